@@ -1,0 +1,1 @@
+"""Each module times one workload beside its peers: `benchmarks/run [NAME...]`."""

@@ -1,0 +1,1 @@
+"""Bounds, exact laws, quantiles, Laplace error, plots and the report."""

@@ -1,0 +1,28 @@
+"""The command line: each command parses, calls one verb and prints. Verbs are imported when called."""
+
+from importlib import import_module
+
+import click
+
+from spdebayes import __version__
+from spdebayes.cli.shared import Commands
+
+_MODULES = ("running", "theory", "laplace", "study", "fit", "report")
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Bayesian inference over functions with Langevin SPDE chains.
+
+    Exit status: 0 done, 2 bad input, 3 the answer is not reliable, 1 any other failure.
+    """
+
+
+for _name in _MODULES:
+    try:
+        _module = import_module(f"spdebayes.cli.{_name}")
+    except ModuleNotFoundError:
+        continue
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

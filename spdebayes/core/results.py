@@ -1,0 +1,95 @@
+"""Results are frozen dataclasses that print as tables and convert to JSON in this one way."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from types import MappingProxyType
+from typing import Any
+
+HIDDEN = MappingProxyType({"show": False})
+"""Field metadata: in the JSON, but too long for the printed table."""
+PRIVATE = MappingProxyType({"show": False, "json": False})
+"""Field metadata: for Python only."""
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, Result):
+        return value.to_dict()
+    if isinstance(value, Mapping):
+        return {str(name): _builtin(item) for name, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_builtin(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, int | str | None) else str(value)
+
+
+def cell(value: Any) -> str:
+    """One value as a table shows it."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} = {cell(item)}" for name, item in value.items())
+    value = _builtin(value)
+    if isinstance(value, list):
+        return ", ".join(map(cell, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.6g}"
+    return "-" if value is None else str(value)
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """Base of every result. Subclasses are `@dataclass(frozen=True, repr=False)`.
+
+    A field that holds a Result, or a sequence of them, prints as a table of its own; a sequence of
+    strings prints one to a line. Infinite and missing numbers are null in JSON.
+    """
+
+    @property
+    def reliable(self) -> bool:
+        """False makes a command exit with status 3."""
+        return bool(getattr(self, "converged", True))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {f.name: _builtin(getattr(self, f.name)) for f in fields(self) if f.metadata.get("json", True)}
+
+    def shown(self) -> dict[str, Any]:
+        """The fields that a table shows, under their headings."""
+        visible = (f.name for f in fields(self) if f.metadata.get("show", True))
+        return {name.replace("_", " "): getattr(self, name) for name in visible}
+
+    def _lines(self, prefix: str = "") -> Iterator[str]:
+        shown = {name: value for name, value in self.shown().items() if value is not None}
+        tables = {name: rows for name, value in shown.items() if (rows := _rows(value))}
+        width = max((len(name) for name in shown if name not in tables), default=0)
+        for name, value in shown.items():
+            if name not in tables:
+                is_text = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+                yield from (f"{name:<{width}}  {cell(item)}" for item in (value if is_text else [value]))
+        for name, rows in tables.items():
+            yield f"\n{prefix}{name}"
+            if any(_rows(value) for row in rows for value in row.shown().values()):
+                yield from (line for row in rows for line in row._lines(f"{prefix}{name}: "))
+            else:
+                yield from _table(rows)
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines()).strip("\n")
+
+
+def _rows(value: Any) -> Sequence[Result]:
+    if isinstance(value, Result):
+        return [value]
+    return value if isinstance(value, list | tuple) and value and isinstance(value[0], Result) else []
+
+
+def _table(rows: Sequence[Result]) -> Iterator[str]:
+    cells = [list(rows[0].shown()), *([cell(value) for value in row.shown().values()] for row in rows)]
+    columns = [column for column in zip(*cells, strict=True) if set(column[1:]) - {"-", ""}]
+    widths = [max(map(len, column)) for column in columns]
+    for row in zip(*columns, strict=True):
+        yield "  " + "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()

@@ -1,0 +1,64 @@
+"""Checked settings: one table of a spec becomes one frozen struct."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.limits import MAX_MODES
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Probability = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+Modes = Annotated[int, msgspec.Meta(ge=1, le=MAX_MODES)]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Base of every table. Subclasses pass `frozen=True, kw_only=True`."""
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def plain(value: Any, key: str) -> Any:
+    """The value in built-in types, as TOML would give it, so that arrays and paths serve in a dict."""
+    if isinstance(value, Settings):
+        return plain(msgspec.to_builtins(value), key)
+    if isinstance(value, Mapping):
+        return {
+            name: plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items() if item is not None
+        }
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [plain(item, key) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"{key} is {value}; it must be a finite number")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _keys(kind: Any, path: list[str]) -> list[str]:
+    info: Any = msgspec.inspect.type_info(kind)
+    for name in path:
+        info = next(field.type for field in info.fields if field.encode_name == name)
+        info = next(option for option in getattr(info, "types", [info]) if hasattr(option, "fields"))
+    return [field.encode_name for field in info.fields]
+
+
+def convert(table: Any, kind: type[S], name: str) -> S:
+    """Check a table against its settings. `name` is the table's place in the spec, for errors."""
+    try:
+        # Not strict, so that 1e4 serves where an integer is expected.
+        return msgspec.convert(plain(table, name), kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$")
+        place = place.rstrip("`")
+        where = (name + place).lstrip(".")
+        if stray := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+            keys = _keys(kind, re.findall(r"\.(\w+)", place))
+            raise unknown(f"{where or 'spec'} key", stray[1], keys) from None
+        cause = cause.replace("Object missing required field", "missing the key").replace("enum ", "")
+        raise InputError(f"{where or 'spec'}: {cause[0].lower()}{cause[1:]}") from None

@@ -1,0 +1,1 @@
+"""Targets, Laplace coordinates, samplers and their diagnostics. Nothing here knows of a model."""

@@ -1,0 +1,102 @@
+"""What the run loop asks of a sampler, and what it gets back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.limits import MAX_CHAINS, MAX_DRAWS
+from spdebayes.core.results import PRIVATE, Result
+from spdebayes.core.settings import Positive, Settings
+
+
+class SamplerSettings(Settings, frozen=True, kw_only=True):
+    """The [sampler] table. What is left out is chosen so that the answer is right."""
+
+    kind: Literal["auto", "spde", "pcn", "mala", "hmc"] = "auto"
+    scheme: Literal["exponential", "euler"] | None = None
+    reference: Literal["fitted", "prior"] | None = None
+    chains: Annotated[int, Meta(ge=1, le=MAX_CHAINS)] | None = None
+    step: Positive | None = None
+    warmup: Annotated[int, Meta(ge=0, le=MAX_DRAWS)] | None = None
+    draws: Annotated[int, Meta(ge=1, le=MAX_DRAWS)] | None = None
+    thin: Annotated[int, Meta(ge=1, le=MAX_DRAWS)] | None = None
+    start: str | float | list[float] | None = None
+    ess: Annotated[float, Meta(gt=0, le=MAX_DRAWS)] | None = None
+    max_time: Positive | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Result):
+    """A sampler's verdict, and the moments of every mode of theta over every draw."""
+
+    converged: bool
+    reasons: tuple[str, ...]
+    """Why it has not converged, each with its remedy."""
+    mean: Array = field(metadata=PRIVATE)
+    sd: Array = field(metadata=PRIVATE)
+    ess: float | None = None
+    """The least effective sample size, over all outputs and their squared deviations."""
+    rhat: float | None = None
+    nested_rhat: float | None = None
+    acceptance: float | None = None
+    divergences: int | None = None
+    stuck_chains: int | None = None
+    stationary_from: int = 0
+    """The first iteration, counted after warm-up, whose state stands for the posterior."""
+
+
+class Sampler(ABC):
+    """Chains that can be advanced, saved and restored. Their bits never depend on threads or block sizes.
+
+    The run loop exhausts `warm_up`, then calls `advance` until `iterations` reaches `wanted()`, and asks
+    `review` whether to go on. A sampler is saved as `tuning` and `state`.
+    """
+
+    settings: SamplerSettings
+    """As resolved, once warm."""
+    chains: int
+    dimension: int
+    """Of theta."""
+    iterations: int
+    """Made since warm-up ended."""
+    scalars: tuple[str, ...]
+    """What each draw holds beside theta, as "group/name", such as "posterior/distance"."""
+
+    @abstractmethod
+    def warm_up(self) -> Iterator[None]:
+        """Do what is left of warm-up. At each yield the sampler can be saved."""
+
+    @abstractmethod
+    def wanted(self) -> int:
+        """The number of iterations at which the next `review` is due."""
+
+    @abstractmethod
+    def advance(self, iterations: int, thin: int, out: Arrays) -> None:
+        """Move every chain on. Each iteration whose count is a multiple of `thin` gives a draw.
+
+        `out` has "posterior/theta" (chain, draw, leading modes) and each of `scalars` (chain, draw), with
+        room for just these draws. They are views whose memory runs in the order (draw, chain, mode).
+        """
+
+    @abstractmethod
+    def review(self) -> bool:
+        """Whether to go on, with a later `wanted()` or, after resetting `iterations`, a new warm-up."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    @abstractmethod
+    def tuning(self) -> Arrays:
+        """What stays fixed between one warm-up or review and the next."""
+
+    @abstractmethod
+    def state(self) -> Arrays:
+        """What `advance` changes, in arrays whose shapes it does not change."""
+
+    @abstractmethod
+    def restore(self, tuning: Arrays, state: Arrays) -> None:
+        """Become the sampler that was saved."""

@@ -1,0 +1,93 @@
+"""What every problem is reduced to: a diagonal Gaussian times exp(-potential)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels import calls
+
+LANES = 64
+
+
+def _flat(parts: Sequence[ArrayLike]) -> Array:
+    return np.concatenate([np.empty(0), *(np.ravel(part) for part in parts)])
+
+
+@dataclass(frozen=True, eq=False)
+class Potential:
+    """A compiled potential (see `kernels.calls`) with its data. It holds addresses: never pickle one."""
+
+    data: Array
+    layout: Array
+    separable: bool = False
+    """A sum of one term a mode, so that samplers can accept mode by mode."""
+    has_gradient: bool = True
+    thread_safe: bool = True
+    """False: it is only ever called from the thread that started the run."""
+    owner: Any = None
+    """Whatever has to stay alive for the addresses to stay good."""
+
+    @classmethod
+    def of(
+        cls, kernel: Any, data: Sequence[ArrayLike] = (), layout: Sequence[int] = (), **traits: Any
+    ) -> "Potential":
+        """The potential of a `@kernel`. The parts of `data` are flattened and joined in order."""
+        return cls(_flat(data), np.array([calls.address_of(kernel), *layout], dtype=np.int64), **traits)
+
+    def wrap(
+        self, kernel: Any, data: Sequence[ArrayLike] = (), layout: Sequence[int] = (), **traits: Any
+    ) -> "Potential":
+        """A potential whose kernel calls this one; it finds both sets of data with `calls.unwrap`."""
+        outer = Potential.of(kernel, [*data, self.data], [0, 2 + len(layout), *layout, *self.layout])
+        outer.layout[1] = outer.data.size - self.data.size
+        return replace(self, data=outer.data, layout=outer.layout, **traits)
+
+    def __call__(self, x: Array, flags: int = calls.VALUE | calls.GRADIENT) -> tuple[Array, Array]:
+        """Values (points,) and gradients (dimension, points) at the columns of x, or at one vector."""
+        tile = np.array(x.reshape(len(x), -1), dtype=float, order="C")
+        gradient, value = np.zeros_like(tile), np.zeros((1, tile.shape[1]))
+        flags = flags if self.has_gradient else calls.VALUE
+        calls.evaluate(tile, gradient, value, self.data, self.layout, flags)
+        return value.reshape(x.shape[1:]), gradient.reshape(x.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The law proportional to N(x; mean, variance) exp(-potential(x)).
+
+    The Gaussian is the prior, times any part of the likelihood that is Gaussian and diagonal.
+    """
+
+    mean: Array
+    variance: Array
+    potential: Potential | None = None
+    mobility: Array | None = None
+    """Q/n of SPDE (5). Without it the target has no SPDE."""
+    log_scale: float = 0.0
+    """The log evidence is log_scale + ln E exp(-potential), the mean taken under the Gaussian."""
+    transform: Callable[[Array], Array] | None = None
+    """The map from x to theta, on arrays (..., dimension, points), if it is not the identity."""
+    hessian: Callable[[Array], Array] | None = None
+    """The potential's Hessian at x, as a matrix or its diagonal. Without it, gradients are differenced."""
+    fold: Callable[[Array, Array], Potential] | None = None
+    """fold(shift, matrix): the potential of z where x = shift + matrix @ z, if that saves a product."""
+    guess: Array | None = None
+    """Where the search for the MAP starts, if not at the mean."""
+    lanes: int = LANES
+    """Chains in a tile. An expensive potential chooses fewer."""
+    symmetric: bool = False
+    """The law is unchanged by the sign of each coordinate, so modes may be bimodal."""
+
+    @property
+    def dimension(self) -> int:
+        return len(self.mean)
+
+    def theta(self, x: Array) -> Array:
+        """The user's coordinates of points (..., dimension, points), or of one vector."""
+        if self.transform is None:
+            return x
+        return self.transform(x[:, None])[:, 0] if x.ndim == 1 else self.transform(x)

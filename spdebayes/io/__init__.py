@@ -1,0 +1,1 @@
+"""Spec files, users' tables and the HDF5 store."""

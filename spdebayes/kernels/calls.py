@@ -1,0 +1,68 @@
+"""The one signature of a potential, and the call through its address.
+
+    potential(x, gradient, value, data, layout, flags) -> None
+
+x and gradient are (dimension, lanes): one chain in each lane, for any number of lanes. `data` (float64)
+and `layout` (int64) are flat, read-only and shared by all threads. The potential overwrites `gradient`
+if `flags & GRADIENT` and `value` if `flags & VALUE`, and may use either as scratch otherwise. `value` is
+(1, lanes). A separable potential may be given (dimension, lanes), for the term of each mode.
+A point outside the model's domain gets a value that is not finite; it never raises.
+
+Calling by address lets one cached sampler serve every model, and lets potentials wrap one another.
+"""
+
+from typing import Any
+
+from numba import float64, int64, void
+from numba.extending import intrinsic
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels.compile import inline, kernel
+
+VALUE, GRADIENT = 1, 2
+_TILE = float64[:, ::1]
+SIGNATURE = void(_TILE, _TILE, _TILE, float64[::1], int64[::1], int64)
+
+
+def address_of(function: Any, signature: Any = SIGNATURE) -> int:
+    """Compile a jitted function for a signature; the address is good in this process while it lives."""
+    function.compile(signature)
+    compiled = function.overloads[signature.args]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def caller(signature: Any) -> Any:
+    """A function `call(address, (arguments...))` for use in kernels. Exceptions pass through it."""
+
+    @intrinsic
+    def call(_typing: Any, _address: Any, arguments: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            convention, result, wanted = context.call_conv, signature.return_type, signature.args
+            pointer = builder.inttoptr(values[0], convention.get_function_type(result, wanted).as_pointer())
+            cast = [
+                context.cast(builder, builder.extract_value(values[1], i), given, kind)
+                for i, (given, kind) in enumerate(zip(arguments, wanted, strict=True))
+            ]
+            status, returned = convention.call_function(builder, pointer, result, wanted, cast)
+            with builder.if_then(status.is_error, likely=False):
+                convention.return_status_propagate(builder, status)
+            return returned
+
+        return signature.return_type(int64, arguments), emit
+
+    return call
+
+
+_call = caller(SIGNATURE)
+
+
+@kernel
+def evaluate(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
+    """Call the potential whose address is layout[0], with the rest of the layout as its own."""
+    _call(layout[0], (x, gradient, value, data, layout[1:], flags))
+
+
+@inline
+def unwrap(data: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
+    """In a potential that wraps another: its own data and layout, then the pair to `evaluate`."""
+    return data[: layout[0]], layout[2 : layout[1]], data[layout[0] :], layout[layout[1] :]

@@ -1,0 +1,101 @@
+"""What a family of models provides: one posterior, given its settings and its data."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.core.settings import Settings
+
+if TYPE_CHECKING:
+    from spdebayes.engine.target import Target
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a problem's data come from."""
+
+    rng: np.random.Generator
+    """Simulates the data when the settings give none."""
+    folder: Path = field(default_factory=Path)
+    """Relative paths in the settings start here."""
+    stored: Arrays | None = None
+    """`Problem.observed` of an earlier build. With it, `build` reads no file and simulates nothing."""
+    model: Any = None
+    """A user's `Model`, or "file.py:make". Code named in a stored spec is never run."""
+    processes: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianLaw:
+    mean: Array
+    covariance: Array
+    """A matrix, or its diagonal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A named function of x that theta determines, for plots, tables and norms."""
+
+    name: str
+    x: Array
+    """(points,) or (points, 2), in the data's units."""
+    values: Array
+    """(draws, points)."""
+    truth: Array | None = None
+
+
+class Problem(ABC):
+    """A prior, a likelihood and one data set."""
+
+    SETTINGS: ClassVar[type[Settings]]
+    """The keys of [model], `kind` among them."""
+    TEMPLATE: ClassVar[str]
+    """A commented [model] table that runs, for `init`."""
+
+    settings: Any
+    """As resolved: building from them and `observed` gives this problem again."""
+    n: float | None
+    prior_variance: Array
+    """The eigenvalues of Q on the simulated modes."""
+    truth: Array | None
+    """theta* on the simulated modes. Without it, distances are from the posterior mean."""
+    simulated: bool
+    """Whether the data were drawn from the truth."""
+    notes: tuple[str, ...] = ()
+    """What the user should hear of how the problem was set up, such as dropped rows."""
+
+    @classmethod
+    @abstractmethod
+    def build(cls, settings: Any, source: Source) -> Self: ...
+
+    @abstractmethod
+    def target(self) -> "Target": ...
+
+    @abstractmethod
+    def observed(self) -> Arrays:
+        """The numeric data that a run file keeps."""
+
+    def redraw(self, rng: np.random.Generator) -> Self:
+        """The same model with a fresh simulated data set. A study calls this once for each replicate."""
+        raise InputError(f"a {self.settings.kind} model cannot simulate data")
+
+    def exact(self) -> GaussianLaw | None:
+        """The posterior of the simulated modes, where it has a closed form."""
+        return None
+
+    def omitted(self, sobolev: float = 0.0) -> float:
+        """What the modes left out add, on average, to the squared distance with weights k**(2 sobolev)."""
+        return 0.0
+
+    def fisher(self) -> Array | None:
+        """n H*, the data's expected information at the truth: a matrix or its diagonal."""
+        return None
+
+    def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
+        """The functions that draws (draws, mode) stand for, at x or on a default grid."""
+        return []
