@@ -1,0 +1,187 @@
+"""Bases of functions on an interval or a rectangle, orthonormal for the uniform probability on it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.formula import evaluate
+from spdebayes.models.wavelets import MAX_ORDER, periodic_wavelets
+
+TRIGONOMETRIC = ("cosine", "sine", "fourier")
+WAVELETS = {"haar": 1} | {f"db{order}": order for order in range(1, MAX_ORDER + 1)}
+NAMES = (*TRIGONOMETRIC, *WAVELETS)
+_BLOCK = 1 << 21
+"""Entries of a design matrix held at once."""
+
+
+def unit_frequencies(name: str, modes: int) -> Array:
+    """Each mode's angular frequency on [0, 1]; for a wavelet, the middle of its level's band."""
+    index = np.arange(modes)
+    if name in WAVELETS:
+        return np.where(index > 0, 1.5 * np.pi * 2 ** np.floor(np.log2(np.maximum(index, 1))), 0.0)
+    return np.pi * {"cosine": index, "fourier": 2 * ((index + 1) // 2)}.get(name, index + 1)
+
+
+def unit_values(name: str, u: Array, modes: int) -> Array:
+    """(points, modes): a named basis on [0, 1], or a formula in k and x.
+
+    cosine: 1, sqrt(2) cos(pi u), ...; sine: sqrt(2) sin(pi u), ...; fourier: 1, sqrt(2) cos(2 pi u),
+    sqrt(2) sin(2 pi u), ...; haar and db1 to db20: 1, then periodic wavelets from coarse to fine.
+    """
+    if name in WAVELETS:
+        return periodic_wavelets(WAVELETS[name], u, modes)
+    if name not in TRIGONOMETRIC:
+        if name.isidentifier():
+            raise unknown("basis", name, NAMES)
+        return evaluate("basis", name, k=np.arange(1.0, modes + 1), x=u[:, None])
+    # Powers of exp(i pi u) cost a tenth of a cosine each, and lose only a digit or two.
+    waves = np.empty((len(u), modes // 2 if name == "fourier" else modes), complex)
+    waves[:] = np.exp((2j if name == "fourier" else 1j) * np.pi * u)[:, None]
+    waves[:, :1] *= np.sqrt(2)
+    np.cumprod(waves, axis=1, out=waves)
+    if name == "sine":
+        return waves.imag.copy()
+    values = np.ones((len(u), modes))
+    values[:, 1:] = (waves.real if name == "cosine" else waves.view(float))[:, : modes - 1]
+    return values
+
+
+class Basis(ABC):
+    """Functions of x, which is (points, dimension) or, on an interval, (points,)."""
+
+    name: str
+    modes: int
+    domain: Array
+    """(dimension, 2): the lower and upper end along each axis."""
+
+    @abstractmethod
+    def values(self, x: Array) -> Array:
+        """(points, modes)."""
+
+    @property
+    def sides(self) -> Array:
+        return self.domain[:, 1] - self.domain[:, 0]
+
+    def unit(self, x: Array) -> Array:
+        """(points, dimension): x with the domain mapped to the unit interval or square."""
+        return (np.reshape(x, (-1, len(self.domain))) - self.domain[:, 0]) / self.sides
+
+    def blocks(self, points: int) -> list[slice]:
+        """Runs of points whose values fit in the cache."""
+        step = max(1, _BLOCK // self.modes)
+        return [slice(start, start + step) for start in range(0, max(points, 1), step)]
+
+    def synthesise(self, theta: Array, x: Array) -> Array:
+        """(..., points): the functions with coefficients theta (..., modes)."""
+        return np.concatenate([theta @ self.values(x[part]).T for part in self.blocks(len(x))], axis=-1)
+
+    def project(self, x: Array, weights: Array) -> Array:
+        """(modes,): the weighted sum of each function over the points."""
+        return np.sum([weights[part] @ self.values(x[part]) for part in self.blocks(len(x))], axis=0)
+
+    def gram(self, x: Array, weights: Array) -> Array:
+        """(modes, modes): the sum of each product of two functions, with weights that are not negative."""
+        total = np.zeros((self.modes, self.modes))
+        for part in self.blocks(len(x)):
+            scaled = self.values(x[part]) * np.sqrt(weights[part, None])
+            total += scaled.T @ scaled
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Series(Basis):
+    """A basis of `unit_values` on an interval; on a rectangle, the products with the lowest frequencies."""
+
+    name: str
+    modes: int
+    domain: Array
+
+    @cached_property
+    def indices(self) -> Array:
+        """(dimension, modes): which function of each axis a mode is the product of."""
+        if len(self.domain) == 1:
+            return np.arange(self.modes)[None]
+        # The pair (i, j) comes after (i + 1)(j + 1) - 1 others, so only these can be among the first.
+        reach = self.modes // np.arange(1, self.modes + 1)
+        first = np.repeat(np.arange(self.modes), reach)
+        pairs = np.array([first, np.arange(len(first)) - np.repeat(np.cumsum(reach) - reach, reach)])
+        squares = (unit_frequencies(self.name, self.modes)[pairs].T * self.sides.max() / self.sides) ** 2
+        # Rounded, so that ties fall the same way in any units.
+        return pairs[:, np.argsort(squares.sum(1).round(5), kind="stable")[: self.modes]]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """How many functions of each axis are in use."""
+        return tuple(int(top) + 1 for top in self.indices.max(1))
+
+    @cached_property
+    def frequencies(self) -> Array:
+        """(modes, dimension): angular frequencies, in radians for each unit of x."""
+        return unit_frequencies(self.name, max(self.shape))[self.indices.T] / self.sides
+
+    def values(self, x: Array) -> Array:
+        axes = [unit_values(self.name, u, top) for u, top in zip(self.unit(x).T, self.shape, strict=True)]
+        return axes[0] if len(axes) == 1 else axes[0][:, self.indices[0]] * axes[1][:, self.indices[1]]
+
+
+class Eigenbasis(Basis):
+    """The leading eigenvectors of a covariance matrix at sites, interpolated linearly between them.
+
+    They are orthonormal for the mean over the sites, and `variances` are the matching eigenvalues.
+    """
+
+    name = "covariance"
+
+    def __init__(self, vectors: Array, variances: Array, sites: Array, domain: Array) -> None:
+        self.vectors, self.variances, self.sites, self.domain = vectors, variances, sites, domain
+        self.modes = len(variances)
+
+    @classmethod
+    def of(cls, covariance: Array, sites: Array, domain: Array, modes: int | None = None) -> "Eigenbasis":
+        if covariance.shape != (len(sites), len(sites)):
+            raise InputError(
+                f"covariance has shape {covariance.shape} for {len(sites)} sites; give a row for each site"
+            )
+        if len(np.unique(sites, axis=0)) < len(sites):
+            raise InputError("the sites of covariance repeat; give each site once")
+        variances, vectors = spectrum("covariance", covariance)
+        if modes is not None and modes > len(variances):
+            raise InputError(f"modes is {modes} but covariance has rank {len(variances)}; ask for fewer")
+        return cls(vectors[:, :modes] * np.sqrt(len(sites)), variances[:modes] / len(sites), sites, domain)
+
+    def values(self, x: Array) -> Array:
+        from scipy import interpolate, spatial
+
+        sites, u = self.unit(self.sites), self.unit(x)
+        values = self.vectors[spatial.KDTree(sites).query(u)[1]]
+        if len(sites) <= len(self.domain) or np.linalg.matrix_rank(sites - sites[0]) < len(self.domain):
+            return values
+        if len(self.domain) == 1:
+            order = np.argsort(sites[:, 0])
+            line = interpolate.make_interp_spline(sites[order, 0], self.vectors[order], k=1)
+            between = line(u[:, 0], extrapolate=False)
+        else:
+            between = interpolate.LinearNDInterpolator(sites, self.vectors)(u)
+        return np.where(np.isnan(between), values, between)
+
+
+def spectrum(key: str, matrix: Array) -> tuple[Array, Array]:
+    """The positive eigenvalues of a user's symmetric matrix, largest first, and their eigenvectors."""
+    if np.abs(matrix - matrix.T).max() > 1e-6 * np.abs(matrix).max():
+        raise InputError(f"{key} is not symmetric; give the whole matrix, not a factor or a triangle")
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    if values[-1] <= 0 or values[0] < -1e-6 * values[-1]:
+        raise InputError(f"{key} has the eigenvalue {values[0]:.3g}; it must be positive semi-definite")
+    keep = np.flatnonzero(values > len(values) * np.finfo(float).eps * values[-1])[::-1]
+    return values[keep], vectors[:, keep]
+
+
+def make_basis(name: str, modes: int, domain: Array | list[float] | None = None) -> Series:
+    """A named basis, or a formula in k and x with x scaled to [0, 1], on [a, b] or [[a, b], [c, d]]."""
+    if name not in NAMES:
+        unit_values(name, np.array([0.5]), 1)
+    return Series(name, modes, np.reshape([0.0, 1.0] if domain is None else domain, (-1, 2)).astype(float))
