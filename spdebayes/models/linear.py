@@ -1,0 +1,64 @@
+"""The linear Gaussian model: xbar_k = g_k theta_k + sqrt(Gamma_k / n) xi_k."""
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.formula import Values
+from spdebayes.engine.target import Target
+from spdebayes.models.problem import GaussianLaw
+from spdebayes.models.sequence import SequenceProblem, SequenceSettings, Terms
+
+
+class LinearSettings(SequenceSettings, frozen=True, kw_only=True):
+    forward: Values = 1.0
+    noise: Values = 1.0
+
+
+class Linear(SequenceProblem):
+    """Conjugate: with lambda = g**2/Gamma and u = 1 + n q lambda, mode k is N(n q g xbar/(u Gamma), q/u)."""
+
+    SETTINGS = LinearSettings
+    SEQUENCES = ("forward", "noise")
+    POSITIVE = ("noise",)
+    TEMPLATE = """\
+[model]
+kind = "linear"      # xbar_k = forward_k theta_k + sqrt(noise_k / n) xi_k
+n = 1000             # sample size
+prior = "k**-2"      # eigenvalues of Q: a formula in k and n, a number or a list
+forward = "1"        # singular values of G
+noise = "k**-2"      # eigenvalues of Gamma
+truth = "k**-2"      # if omitted, with xbar given, distances are from the posterior mean
+# modes = 256        # if omitted: enough that the modes left out do not change the answer
+# xbar = "xbar.csv"  # the observed sample mean, as a file or a list; if omitted, simulated
+# basis = "sqrt(2)*cos((k-0.5)*pi*x)"      # lets theta be plotted as a function on [0, 1]
+# potential = { scale = 1.0, power = 2 }   # the Gibbs prior's V = scale |theta|**power
+"""
+
+    def information(self, terms: Terms) -> Array:
+        return (terms["forward"] * np.sqrt(terms["prior"] / terms["noise"])) ** 2
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        noise = np.sqrt(self.head["noise"] / self.n) * rng.standard_normal(len(self.prior_variance))
+        return self.head["forward"] * self.head["truth"] + noise
+
+    def likelihood(self) -> Target:
+        # In units of the prior's and the noise's sd, nothing divides by a forward map that underflows.
+        prior, noise_sd = self.prior_variance, np.sqrt(self.head["noise"] / self.n)
+        signal, data = self.head["forward"] * np.sqrt(prior) / noise_sd, self.xbar / noise_sd
+        gain = 1 + signal**2
+        marginal = np.sum(data**2 / gain + np.log(2 * np.pi * gain) + 2 * np.log(noise_sd)) / -2
+        mean = np.sqrt(prior) * data * (signal / gain)
+        return Target(mean, prior / gain, mobility=prior / self.n, log_scale=float(marginal))
+
+    def exact(self) -> GaussianLaw | None:
+        target = self.target()
+        return None if target.potential else GaussianLaw(target.mean, target.variance)
+
+    def risk(self, terms: Terms) -> Array:
+        if "xbar" not in terms or "truth" not in terms:
+            return super().risk(terms)
+        # Data given as a formula are known on the omitted modes too.
+        spread = self.risk_terms(terms)[0]
+        with np.errstate(all="ignore"):
+            mean = spread * self.n * terms["forward"] * terms["xbar"] / terms["noise"]
+            return spread + (np.where(np.isnan(mean), 0.0, mean) - terms["truth"]) ** 2

@@ -1,0 +1,249 @@
+"""What the sequence models share: one datum a mode, spectra given as formulas, and an infinite tail."""
+
+import copy
+import math
+from abc import abstractmethod
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from msgspec.structs import replace
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.core.formula import Values, evaluate, sequence
+from spdebayes.core.limits import MAX_MODES
+from spdebayes.core.settings import Modes, Positive, Settings
+from spdebayes.engine.target import Target
+from spdebayes.models.gibbs import Gibbs
+from spdebayes.models.problem import Curve, Problem, Source
+from spdebayes.models.series import Series, beyond, enough_modes
+
+Terms: TypeAlias = dict[str, Array]
+"""A model's sequences at some k, under their keys in the spec, and "k" itself."""
+
+_TINY = 1e-300
+
+
+class SequenceSettings(Settings, frozen=True, kw_only=True):
+    kind: str
+    n: Positive
+    modes: Modes | None = None
+    prior: Values
+    truth: Values | None = None
+    xbar: Values | None = None
+    potential: Gibbs | None = None
+    basis: str | None = None
+
+
+class SequenceProblem(Problem):
+    """A likelihood that is a product over the eigenvectors of Q, with data `xbar`."""
+
+    SEQUENCES: ClassVar[tuple[str, ...]]
+    """The family's own keys that are sequences in k."""
+    POSITIVE: ClassVar[tuple[str, ...]] = ()
+    """Those of them that must be positive."""
+    EXACT_TERMS: ClassVar[int] = 2048
+    """How many terms of an infinite sum are added one by one."""
+
+    n: float
+    head: Terms
+    """The sequences on the simulated modes."""
+    xbar: Array
+    finite: bool
+    """Whether the simulated modes are all there are."""
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator) -> Array:
+        """A draw of `xbar` under the truth."""
+
+    @abstractmethod
+    def likelihood(self) -> Target:
+        """The posterior without V."""
+
+    @abstractmethod
+    def information(self, terms: Terms) -> Array:
+        """q_k lambda_k, the information in one observation in units of the prior precision."""
+
+    def __init__(self, settings: Any) -> None:
+        self.settings, self.n = settings, settings.n
+        self.ridge = settings.potential.ridge if settings.potential else 0.0
+        # What does not depend on the data, shared with every redraw.
+        self._tail: Terms = {}
+        self._omitted: dict[float, float] = {}
+
+    @classmethod
+    def build(cls, settings: Any, source: Source) -> Self:
+        if settings.truth is None and settings.xbar is None:
+            raise InputError(
+                "model has neither xbar nor truth; give the observed xbar, or a truth to simulate"
+            )
+        self = cls(settings)
+        xbar = source.stored["xbar"] if source.stored else _listed(settings.xbar)
+        modes = self._truncate(xbar)
+        self.settings = replace(settings, modes=modes)
+        self.head = {"k": np.arange(1.0, modes + 1)} | {
+            key: sequence(f"model.{key}", values, modes, self.n) for key, values in self._given().items()
+        }
+        self._check(self.head)
+        self.prior_variance, self.truth = self.head["prior"], self.head.get("truth")
+        self.simulated = settings.xbar is None
+        if xbar is None:
+            xbar = self.simulate(source.rng) if self.simulated else self.head["xbar"]
+        elif len(xbar) != modes:
+            raise InputError(f"model.xbar has {len(xbar)} values for {modes} modes; give one value a mode")
+        self.xbar = np.array(xbar, dtype=float)
+        if settings.basis is not None:
+            self.curves(np.zeros((1, min(modes, 16))))
+        return self
+
+    def _given(self) -> dict[str, Values]:
+        """The sequences that the spec gives. Data are among them only as a formula."""
+        given = {key: getattr(self.settings, key) for key in ("prior", "truth", *self.SEQUENCES, "xbar")}
+        if isinstance(given["xbar"], list):
+            del given["xbar"]
+        return {key: values for key, values in given.items() if values is not None}
+
+    def _check(self, terms: Terms) -> None:
+        for key in ("prior", *self.POSITIVE):
+            if (bad := terms[key] < _TINY).any():
+                k, value = int(terms["k"][bad][0]), terms[key][bad][0]
+                remedy = f", or set modes below {k}" if k > 1 and value >= 0 else ""
+                raise InputError(f"model.{key} is {value:g} at k = {k}; it must be positive{remedy}")
+        with np.errstate(all="ignore"):
+            finite = np.isfinite(self.n * self.information(terms))
+        if not finite.all():
+            k = int(terms["k"][~finite][0])
+            raise InputError(f"the data's precision overflows at k = {k}; rescale the model or lower modes")
+
+    def _truncate(self, xbar: Array | None) -> int:
+        """The number of modes. Decides too whether more lie beyond them."""
+        given = self._given()
+        lists = {key: len(values) for key, values in given.items() if isinstance(values, list)}
+        lengths = [*lists.values(), *([] if xbar is None else [len(xbar)])]
+        if not all(0 < length <= MAX_MODES for length in lengths):
+            raise InputError(f"a list in [model] must hold between 1 and {MAX_MODES} values, one a mode")
+        modes = self.settings.modes or next(iter(lengths), None)
+        self.finite = bool(lists.keys() - {"truth"})
+        if self.finite:
+            assert modes
+            return modes
+        series = beyond(0, self.EXACT_TERMS)
+        terms = self.terms(series.k)
+        cause = self._no_limit(series, terms)
+        if modes:
+            self.finite = cause is not None
+            self.notes = (f"{cause}, so the model is finite-dimensional, with {modes} modes",) * self.finite
+            return modes
+        # A fault in the first terms, such as a negative variance, is the more useful one to name.
+        for key, values in given.items():
+            sequence(f"model.{key}", values, 4, self.n)
+        self._check({key: values[:4] for key, values in terms.items()})
+        if cause:
+            raise InputError(
+                f"{cause}; let it decay faster, or set model.modes for a finite-dimensional model"
+            )
+        usable = np.logical_and.reduce([terms[key] >= _TINY for key in ("prior", *self.POSITIVE)])
+        last = MAX_MODES if usable.all() else int(series.k[~usable][0]) - 1
+        return min(enough_modes(series, self.risk(terms)), last)
+
+    def _no_limit(self, series: Series, terms: Terms) -> str | None:
+        """Why the formulas define no model with infinitely many modes."""
+        for key in ("prior", *self.POSITIVE):
+            if (terms[key] < 0).any():
+                return f"model.{key} turns negative at k = {terms['k'][terms[key] < 0][0]:g}"
+        if math.isinf(series.total(terms["prior"])):
+            return "model.prior is not summable"
+        if "truth" in terms:
+            with np.errstate(over="ignore"):
+                if math.isinf(series.total(terms["truth"] ** 2)):
+                    return "model.truth is not square-summable"
+        if "xbar" in terms and math.isinf(series.total(self.risk(terms))):
+            return "the posterior mean that model.xbar gives is not square-summable"
+        return None
+
+    def terms(self, k: Array) -> Terms:
+        """The sequences at any whole k. A truth that is a list continues with zeros."""
+        terms = {"k": k}
+        for key, values in self._given().items():
+            if isinstance(values, list):
+                terms[key] = np.append(values, 0.0)[np.minimum(k - 1, len(values)).astype(int)]
+            else:
+                terms[key] = _continued(evaluate(f"model.{key}", values, finite=False, k=k, n=self.n))
+        return terms
+
+    def tail(self) -> tuple[Series, Terms]:
+        """The rule for sums over the omitted modes, and the sequences at its nodes."""
+        series = beyond(len(self.xbar), self.EXACT_TERMS)
+        if not self._tail:
+            self._tail.update(self.terms(series.k))
+        return series, self._tail
+
+    def far_information(self, terms: Terms) -> Array:
+        """`information` out to any k: where it becomes 0/0 it keeps its last value."""
+        with np.errstate(all="ignore"):
+            return np.minimum(_continued(self.information(terms)), 1e300 / max(self.n, 1.0))
+
+    def risk_terms(self, terms: Terms) -> tuple[Array, Array, Array]:
+        """Each mode's posterior variance, squared bias and sampling variance, if the model is Gaussian.
+
+        With g = n q lambda and u = 1 + g, plus 2 c q for a quadratic V, they are
+        q/u, ((u - g) theta*/u)**2 and q g/u**2.
+        """
+        prior, gain = terms["prior"], self.n * self.far_information(terms)
+        pull = 1 + self.ridge * prior
+        spread, share = prior / (pull + gain), gain / (pull + gain)
+        return spread, (terms.get("truth", 0.0) * pull / (pull + gain)) ** 2, spread * share
+
+    def risk(self, terms: Terms) -> Array:
+        """What each mode adds to the squared distance, on average over the posterior and unseen data."""
+        spread, bias, noise = self.risk_terms(terms)
+        return spread + bias + noise if "truth" in terms else spread
+
+    def omitted(self, sobolev: float = 0.0) -> float:
+        if self.finite:
+            return 0.0
+        if sobolev not in self._omitted:
+            series, terms = self.tail()
+            risk = self.risk(terms)
+            with np.errstate(all="ignore"):
+                weighted = np.where(risk > 0, risk * series.k ** (2 * sobolev), 0.0)
+            self._omitted[sobolev] = series.total(weighted)
+        return self._omitted[sobolev]
+
+    def target(self) -> Target:
+        target = self.likelihood()
+        return self.settings.potential.apply(target) if self.settings.potential else target
+
+    def observed(self) -> Arrays:
+        return {"xbar": self.xbar}
+
+    def redraw(self, rng: np.random.Generator) -> Self:
+        if not self.simulated:
+            raise InputError("model.xbar fixes the data; leave it out to simulate data from model.truth")
+        other = copy.copy(self)
+        other.xbar = self.simulate(rng)
+        return other
+
+    def fisher(self) -> Array | None:
+        return self.n * self.information(self.head) / self.prior_variance
+
+    def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
+        if self.settings.basis is None:
+            return []
+        x = np.linspace(0, 1, 257) if x is None else np.asarray(x, dtype=float)
+        k = self.head["k"][: theta.shape[1], None]
+        functions = evaluate("model.basis", self.settings.basis, k=k, x=x)
+        truth = None if self.truth is None else self.truth[: len(k)] @ functions
+        return [Curve("f", x, theta @ functions, truth)]
+
+
+def _listed(xbar: Values | None) -> Array | None:
+    return np.array(xbar, dtype=float) if isinstance(xbar, list) else None
+
+
+def _continued(values: Array) -> Array:
+    """Far out, a formula may give inf/inf or 0 * inf. Such terms repeat the last one that has a value."""
+    known = ~np.isnan(values)
+    if known.all():
+        return values
+    return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), 0))]

@@ -1,0 +1,86 @@
+"""Infinite sums over modes, from a few thousand terms, and the truncation that they allow."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.core.limits import MAX_MODES
+
+_OCTAVES, _GROUP = 42, 7
+# The four-point Gauss-Legendre rule on [0, 1].
+_SPREADS = np.sqrt(3 / 7 + np.array([2, -2, -2, 2]) / 7 * math.sqrt(6 / 5))
+_NODES = (1 + np.array([-1, -1, 1, 1]) * _SPREADS) / 2
+_WEIGHTS = (18 + np.array([-1, 1, 1, -1]) * math.sqrt(30)) / 72
+
+OMITTED_SHARE = 0.005
+"""By default the modes left out hold at most this share of the mean squared distance."""
+OMITTED_SCATTER = 0.001
+"""Past `_MANY_MODES`, it is enough that the sd of what they add is below this share: its mean is added."""
+_FEW_MODES, _MANY_MODES = 16, 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A quadrature rule for a sum over k, with whole numbers as nodes so that (-1)**k has a value."""
+
+    k: Array
+    weights: Array
+
+    def total(self, terms: Array) -> float:
+        """The sum of non-negative terms, given at `k`; infinite if it diverges."""
+        weighted = terms * self.weights
+        first, middle, last = weighted[-3 * 8 * _GROUP :].reshape(3, -1).sum(axis=1)
+        total = float(weighted.sum())
+        if not math.isfinite(total):
+            return math.inf
+        if last <= 1e-17 * total:
+            return total
+        if last >= 0.999 * middle:
+            return math.inf
+        ratio = float(last / middle)
+        if ratio > 0.5 and last * first > 1.002 * middle**2:
+            # Slower than any power of k: the octaves' sums fall like a power of their number.
+            octave = math.log2(self.k[-1])
+            power = math.log(ratio) / math.log((octave - 1.5 * _GROUP) / (octave - 0.5 * _GROUP))
+            return total + float(last) / _GROUP * octave / (power - 1) if power > 1.1 else math.inf
+        return total + float(last) * ratio / (1 - ratio)
+
+    def supremum(self, terms: Array) -> float:
+        """The least upper bound of non-negative terms; infinite if they are still growing at the end."""
+        before, last = terms[: -8 * _GROUP].max(), terms[-8 * _GROUP :].max()
+        return float(max(before, last)) if last <= 1.01 * before else math.inf
+
+    def infimum(self, terms: Array) -> float:
+        """The greatest lower bound of non-negative terms; zero if they are still falling at the end."""
+        before, last = terms[: -8 * _GROUP].min(), terms[-8 * _GROUP :].min()
+        return float(min(before, last)) if last >= 0.99 * before else 0.0
+
+
+@lru_cache(maxsize=32)
+def beyond(modes: int, exact: int = 2048) -> Series:
+    """The rule for k > modes: `exact` terms one by one, then the integral over log k of the rest."""
+    edge = modes + exact + 0.5
+    x = (edge * 2.0 ** (np.arange(_OCTAVES)[:, None] + _NODES)).ravel()
+    mass = x * math.log(2) * np.tile(_WEIGHTS, _OCTAVES)
+    below = np.floor(x)
+    far = np.stack([below, below + 1], axis=1).ravel()
+    shares = np.stack([mass * (1 - (x - below)), mass * (x - below)], axis=1).ravel()
+    return Series(np.append(np.arange(modes + 1.0, edge), far), np.append(np.ones(exact), shares))
+
+
+def enough_modes(series: Series, risk: Array) -> int:
+    """The truncation after which omitted modes do not matter. `risk` is each mode's mean squared error."""
+    total = series.total(risk)
+    left = total - np.cumsum(risk * series.weights)
+    modes = series.k[left <= OMITTED_SHARE * total].min(initial=math.inf)
+    if modes > _MANY_MODES:
+        variance = 2 * np.cumsum((risk**2 * series.weights)[::-1])[::-1]
+        steady = series.k[variance <= (OMITTED_SCATTER * total) ** 2].min(initial=math.inf)
+        modes = min(modes, max(steady, _MANY_MODES))
+    if modes > MAX_MODES:
+        raise InputError(f"this model needs more than the limit of {MAX_MODES} modes; set model.modes")
+    return max(_FEW_MODES, 8 * math.ceil(modes / 8))
