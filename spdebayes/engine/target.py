@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels import calls
-
-LANES = 64
+from spdebayes.kernels.noise import LANES
 
 
 def _flat(parts: Sequence[ArrayLike]) -> Array:
@@ -53,6 +52,24 @@ class Potential:
         flags = flags if self.has_gradient else calls.VALUE
         calls.evaluate(tile, gradient, value, self.data, self.layout, flags)
         return value.reshape(x.shape[1:]), gradient.reshape(x.shape)
+
+    def in_tiles(
+        self, x: Array, lanes: int, flags: int = calls.VALUE | calls.GRADIENT
+    ) -> tuple[Array, Array]:
+        """The same for many points, `lanes` at a time."""
+        if x.ndim == 1 or x.shape[1] <= lanes:
+            return self(x, flags)
+        values, gradients = zip(
+            *(self(x[:, i : i + lanes], flags) for i in range(0, x.shape[1], lanes)), strict=True
+        )
+        return np.concatenate(values), np.concatenate(gradients, axis=1)
+
+    def terms(self, x: Array) -> tuple[Array, Array]:
+        """A separable potential's value and derivative in each mode, at points (dimension, points)."""
+        tile = np.array(x, dtype=float, order="C")
+        gradient, value = np.zeros_like(tile), np.zeros_like(tile)
+        calls.evaluate(tile, gradient, value, self.data, self.layout, calls.VALUE | calls.GRADIENT)
+        return value, gradient
 
 
 @dataclass(frozen=True, eq=False)

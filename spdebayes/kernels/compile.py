@@ -1,4 +1,4 @@
-"""The two decorators behind all compiled code, and a disk cache that cannot go stale."""
+"""The decorators behind all compiled code, and a disk cache that cannot go stale."""
 
 import hashlib
 import re
@@ -60,3 +60,8 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """Compile into the calling kernel, so that a loop over lanes which calls it still vectorises."""
     return njit(forceinline=True, **_OPTIONS)(function)
+
+
+def reduction(function: F) -> F:
+    """For a sum along a row, called from a kernel. It may be reordered, the same way on one CPU."""
+    return njit(**_OPTIONS | {"fastmath": _OPTIONS["fastmath"] | {"reassoc"}})(function)
