@@ -82,7 +82,7 @@ def parse(cells: Sequence[str], markers: Collection[str], mark: str | None) -> t
 def _convert(cells: list[str], mark: str | None) -> tuple[Array, Kind]:
     if cells[0].lower() in _LABELS and all(cell.lower() in _LABELS for cell in set(cells)):
         return np.array([_LABELS[cell.lower()] for cell in cells]), "number"
-    if _formats([_split(cells[len(cells) // 2])[0]], _DAYS):
+    if any(_formats([_split(cell)[0]], _DAYS) for cell in (cells[0], cells[len(cells) // 2])):
         return _dates(cells), "date"
     return _numbers(cells, mark), "number"
 

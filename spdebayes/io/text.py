@@ -166,6 +166,8 @@ class TextTable:
         if full:
             units = all(re.fullmatch(r"|[\[(].*[\])]", cell) for cell in full[-1])
             self.names, self.aliases = full[-2 if units and len(full) > 1 else -1], full
+        elif above and self.separator == "\t" and len(words := " ".join(above[-1]).split()) == self.width:
+            self.names = words
         elif above and len(above[-1]) == self.width - 1:
             self._read_short_header(above[-1])
         elif above and self.separator == "," and len(above[-1]) > self.width:
