@@ -1,5 +1,6 @@
 """The Gibbs prior's potential V = c |theta|**alpha."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
@@ -12,6 +13,7 @@ from spdebayes.core.settings import Settings
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import calls
 from spdebayes.kernels.compile import kernel
+from spdebayes.models.constants import Constants
 
 _DENSE_HESSIAN = 1024
 
@@ -48,6 +50,26 @@ class Gibbs(Settings, frozen=True, kw_only=True):
         potential = inner.wrap(_add_gibbs, [self.scale, self.power], separable=False)
         hessian = self._adding(target.hessian) if target.dimension <= _DENSE_HESSIAN else None
         return replace(target, potential=potential, hessian=hessian)
+
+    def constants(self, without: Constants, least_variance: float) -> Constants:
+        """The constants with V: those of (A), (B) and (C.3) change."""
+        scale, power, norm, size = self.scale, self.power, without.norm, without.truth_norm
+        if scale == 0:
+            return without
+        if not size:
+            pull = size
+        elif power <= 3:
+            pull = scale * power * 2 ** max(power - 2, 0) * norm * size ** (power - 1)
+        else:
+            # V pulls away from theta* only where <Q theta, theta> is at most <Q theta*, theta*>.
+            with np.errstate(all="ignore"):
+                reach = size * np.sqrt(np.divide(norm, least_variance))
+                pull = float(scale * power * norm * size * reach ** (power - 2))
+        if self.ridge:
+            return replace(without, B=pull, L2=self.ridge * norm, L_V=self.ridge * math.sqrt(norm))
+        # V is convex, but Q grad V need not be monotone unless Q is a multiple of the identity.
+        monotone = without.monotone and (least_variance == norm or None)
+        return replace(without, B=pull, L2=math.inf, L_V=math.inf, monotone=monotone)
 
     def _adding(self, diagonal: Callable[[Array], Array] | None) -> Callable[[Array], Array]:
         return lambda x: self.hessian(x) + (np.diag(diagonal(x)) if diagonal else 0.0)

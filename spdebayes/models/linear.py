@@ -1,10 +1,14 @@
 """The linear Gaussian model: xbar_k = g_k theta_k + sqrt(Gamma_k / n) xi_k."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.formula import Values
 from spdebayes.engine.target import Target
+from spdebayes.models.constants import Constants, gaussian_norm_bound
 from spdebayes.models.problem import GaussianLaw
 from spdebayes.models.sequence import SequenceProblem, SequenceSettings, Terms
 
@@ -62,3 +66,38 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
         with np.errstate(all="ignore"):
             mean = spread * self.n * terms["forward"] * terms["xbar"] / terms["noise"]
             return spread + (np.where(np.isnan(mean), 0.0, mean) - terms["truth"]) ** 2
+
+    def constants(self, delta: float | None) -> Constants:
+        """Corollary 5.1. Q grad(F_n - F) has independent Gaussian terms of variance q**2 lambda/n."""
+        base, noise = self.prior_constants(), self.over_modes(self._noise)
+        if delta is not None:
+            eps2 = gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n)
+        elif self.truth is None:
+            eps2 = None
+        elif "xbar" in self.head:
+            eps2 = math.sqrt(self.over_modes(lambda terms: _error(terms, terms["xbar"]) ** 2).total)
+        else:
+            eps2 = self.gradient_error(_error(self.head, self.xbar), self._noise)
+        return replace(
+            base,
+            L1=base.most_information,
+            mu=base.kappa,
+            eps2=eps2,
+            data_gain=self.over_modes(lambda terms: np.abs(_gain(terms))).largest,
+            noise_trace=noise.total,
+            A=0.0,
+            e1=0.0,
+            e2=0.0,
+        )
+
+    def _noise(self, terms: Terms) -> Array:
+        return terms["prior"] * self.far_information(terms)
+
+
+def _gain(terms: Terms) -> Array:
+    return terms["prior"] * terms["forward"] / terms["noise"]
+
+
+def _error(terms: Terms, xbar: Array) -> Array:
+    """Q grad(F_n - F)."""
+    return _gain(terms) * (xbar - terms["forward"] * terms["truth"])

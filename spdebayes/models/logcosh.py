@@ -1,6 +1,7 @@
 """Model N: with y = theta/sqrt(q), F_n = sum of xbar_k y_k - a_k y_k**2/2 - ln cosh(b_k y_k)."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import calls, vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline, kernel
+from spdebayes.models.constants import Constants, gaussian_norm_bound
 from spdebayes.models.sequence import SequenceProblem, SequenceSettings, Terms
 
 _SATURATED = 300.0
@@ -73,6 +75,27 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
             mobility=prior / n,
             log_scale=float(np.sum((gain * mean**2 - np.log(gain)) / 2 - n * intercept)),
             hessian=lambda x: n * scale**2 * _sech2(scale * x),
+        )
+
+    def constants(self, delta: float | None) -> Constants:
+        """Q grad(F_n - F) is free of theta, and sub-Gaussian with variances q (a + b**2)/n."""
+        eps2 = None
+        if delta is not None:
+            noise = self.over_modes(lambda terms: terms["prior"] * (terms["a"] + terms["b"] ** 2))
+            eps2 = gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n)
+        elif self.truth is not None:
+            a, b, sd = self.head["a"], self.head["b"], np.sqrt(self.prior_variance)
+            errors = sd * (self.xbar - b * np.tanh(b * self.truth / sd)) - a * self.truth
+            eps2 = self.gradient_error(errors, lambda terms: terms["prior"] * self.far_information(terms))
+        third = self.over_modes(lambda terms: np.abs(terms["b"]) ** 3 / terms["prior"])
+        return replace(
+            self.prior_constants(),
+            L1=self.over_modes(lambda terms: terms["a"] + terms["b"] ** 2).largest,
+            mu=self.over_modes(lambda terms: terms["a"]).least,
+            eps2=eps2,
+            A=4 / math.sqrt(27) * third.largest,
+            e1=0.0,
+            e2=0.0,
         )
 
 

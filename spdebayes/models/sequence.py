@@ -2,7 +2,10 @@
 
 import copy
 import math
+import re
 from abc import abstractmethod
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -14,9 +17,11 @@ from spdebayes.core.formula import Values, evaluate, sequence
 from spdebayes.core.limits import MAX_MODES
 from spdebayes.core.settings import Modes, Positive, Settings
 from spdebayes.engine.target import Target
+from spdebayes.models.bases import make_basis
+from spdebayes.models.constants import Constants
 from spdebayes.models.gibbs import Gibbs
 from spdebayes.models.problem import Curve, Problem, Source
-from spdebayes.models.series import Series, beyond, enough_modes
+from spdebayes.models.series import Extent, Series, beyond, enough_modes
 
 Terms: TypeAlias = dict[str, Array]
 """A model's sequences at some k, under their keys in the spec, and "k" itself."""
@@ -78,7 +83,7 @@ class SequenceProblem(Problem):
                 "model has neither xbar nor truth; give the observed xbar, or a truth to simulate"
             )
         self = cls(settings)
-        xbar = source.stored["xbar"] if source.stored else _listed(settings.xbar)
+        xbar = source.stored["xbar"] if source.stored else _read(settings.xbar, source)
         modes = self._truncate(xbar)
         self.settings = replace(settings, modes=modes)
         self.head = {"k": np.arange(1.0, modes + 1)} | {
@@ -93,13 +98,13 @@ class SequenceProblem(Problem):
             raise InputError(f"model.xbar has {len(xbar)} values for {modes} modes; give one value a mode")
         self.xbar = np.array(xbar, dtype=float)
         if settings.basis is not None:
-            self.curves(np.zeros((1, min(modes, 16))))
+            make_basis(settings.basis, modes)
         return self
 
     def _given(self) -> dict[str, Values]:
         """The sequences that the spec gives. Data are among them only as a formula."""
         given = {key: getattr(self.settings, key) for key in ("prior", "truth", *self.SEQUENCES, "xbar")}
-        if isinstance(given["xbar"], list):
+        if isinstance(given["xbar"], list) or _is_path(given["xbar"]):
             del given["xbar"]
         return {key: values for key, values in given.items() if values is not None}
 
@@ -231,13 +236,54 @@ class SequenceProblem(Problem):
         if self.settings.basis is None:
             return []
         x = np.linspace(0, 1, 257) if x is None else np.asarray(x, dtype=float)
-        k = self.head["k"][: theta.shape[1], None]
-        functions = evaluate("model.basis", self.settings.basis, k=k, x=x)
-        truth = None if self.truth is None else self.truth[: len(k)] @ functions
-        return [Curve("f", x, theta @ functions, truth)]
+        values = make_basis(self.settings.basis, theta.shape[-1]).synthesise(theta, x)
+        whole = make_basis(self.settings.basis, len(self.xbar))
+        return [Curve("f", x, values, None if self.truth is None else whole.synthesise(self.truth, x))]
+
+    def over_modes(self, term: Callable[[Terms], Array]) -> Extent:
+        """The sum and the extremes of a non-negative sequence over all modes, omitted ones too."""
+        with np.errstate(all="ignore"):
+            head = term(self.head)
+            if self.finite:
+                return Extent(float(head.sum()), float(head.min()), float(head.max()))
+            series, terms = self.tail()
+            return series.extent(head, _continued(term(terms)))
+
+    def prior_constants(self) -> Constants:
+        """The constants that follow from the prior, V and the information alone."""
+        prior = self.over_modes(lambda terms: terms["prior"])
+        information = self.over_modes(self.far_information)
+        size = None if self.truth is None else math.sqrt(self.over_modes(lambda t: t["truth"] ** 2).total)
+        constants = Constants(
+            n=self.n,
+            trace=prior.total,
+            norm=prior.largest,
+            truth_norm=size,
+            monotone=True,
+            kappa=information.least,
+            most_information=information.largest,
+            squared_information=self.over_modes(lambda terms: self.far_information(terms) ** 2).total,
+        )
+        gibbs = self.settings.potential
+        return gibbs.constants(constants, prior.least) if gibbs else constants
+
+    def gradient_error(self, errors: Array, variance: Callable[[Terms], Array]) -> float:
+        """The norm of Q grad(F_n - F): `errors` on the simulated modes, variance/n on each omitted one."""
+        unseen = 0.0 if self.finite else self.tail()[0].total(variance(self.tail()[1])) / self.n
+        return math.sqrt(errors @ errors + unseen)
 
 
-def _listed(xbar: Values | None) -> Array | None:
+def _is_path(xbar: Values | None) -> bool:
+    """A file's name has an extension, and no formula has a dot before a letter, but for 1.e3."""
+    return isinstance(xbar, str) and bool(re.search(r"\.(?![eE][-+]?\d)[A-Za-z]", xbar))
+
+
+def _read(xbar: Any, source: Source) -> Array | None:
+    """The data, if they are a list or a file."""
+    if _is_path(xbar):
+        from spdebayes.io.tables import read_vector
+
+        return read_vector(source.folder / Path(xbar).expanduser())
     return np.array(xbar, dtype=float) if isinstance(xbar, list) else None
 
 

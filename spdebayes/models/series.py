@@ -23,6 +23,15 @@ OMITTED_SCATTER = 0.001
 _FEW_MODES, _MANY_MODES = 16, 4096
 
 
+@dataclass(frozen=True)
+class Extent:
+    """A sequence's sum, infimum and supremum."""
+
+    total: float
+    least: float
+    largest: float
+
+
 @dataclass(frozen=True, eq=False)
 class Series:
     """A quadrature rule for a sum over k, with whole numbers as nodes so that (-1)**k has a value."""
@@ -49,15 +58,15 @@ class Series:
             return total + float(last) / _GROUP * octave / (power - 1) if power > 1.1 else math.inf
         return total + float(last) * ratio / (1 - ratio)
 
-    def supremum(self, terms: Array) -> float:
-        """The least upper bound of non-negative terms; infinite if they are still growing at the end."""
-        before, last = terms[: -8 * _GROUP].max(), terms[-8 * _GROUP :].max()
-        return float(max(before, last)) if last <= 1.01 * before else math.inf
+    def extent(self, head: Array, terms: Array) -> Extent:
+        """Of the non-negative sequence that starts with `head` and goes on with `terms` at `k`.
 
-    def infimum(self, terms: Array) -> float:
-        """The greatest lower bound of non-negative terms; zero if they are still falling at the end."""
-        before, last = terms[: -8 * _GROUP].min(), terms[-8 * _GROUP :].min()
-        return float(min(before, last)) if last >= 0.99 * before else 0.0
+        One that still grows over the last octaves is unbounded, and one that still falls tends to zero.
+        """
+        before, last = np.append(head, terms[: -8 * _GROUP]), terms[-8 * _GROUP :]
+        least = min(before.min(), last.min()) if last.min() >= 0.99 * before.min() else 0.0
+        largest = max(before.max(), last.max()) if last.max() <= 1.01 * before.max() else math.inf
+        return Extent(float(head.sum()) + self.total(terms), float(least), float(largest))
 
 
 @lru_cache(maxsize=32)
