@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, get_args
 
 import numpy as np
@@ -73,6 +73,8 @@ class Model:
     """Passed after theta. Data given here, unlike a closure's, cost a jitted function no recompiling."""
     batched: bool = False
     """The function takes (chains, modes), and returns values (chains,) and gradients (chains, modes)."""
+    lanes: int | None = None
+    """Chains in a tile, which is one thread's task and a batched function's batch: 16 if jitted, else 64."""
     prior_law: Law = "gaussian"
     """Or independent "uniform" or "laplace" ("besov") coefficients, with the same means and variances."""
     guess: Any = None
@@ -103,6 +105,8 @@ class Model:
         n: Any = self.n
         if n is not None and not (isinstance(n, Real) and 0 < float(n) < np.inf):
             raise InputError(f"Model: n is {n!r}; it must be a positive number")
+        if self.lanes is not None and not (isinstance(self.lanes, Integral) and self.lanes > 0):
+            raise InputError(f"Model: lanes is {self.lanes!r}; it must be a positive whole number")
         if not isinstance(self.args, tuple):
             raise InputError("Model: args must be a tuple; write args=(data,) for one argument")
         checked = {"prior": prior, "prior_mean": _vector("prior_mean", self.prior_mean, modes)}

@@ -1,6 +1,7 @@
 """The family "python": a user's `Model` as a problem."""
 
 import copy
+import json
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,6 +28,7 @@ from spdebayes.models.user.workers import Workers
 _KEPT = ("prior", "prior_mean", "truth", "fisher", "basis", "grid")
 """The arrays of a model that a run file keeps, which are enough to analyse it."""
 _LAWS: tuple[Law, ...] = ("gaussian", "uniform", "laplace", "besov")
+_EXAMPLE = f"{Path(__file__).with_name('example.py')}:make"
 _THREADED_LANES = 16
 """Narrow, so that the default chains make tiles for several threads."""
 
@@ -71,18 +73,19 @@ def _with_spec(model: Model, settings: UserSettings) -> Model:
 
 class UserProblem(Problem):
     SETTINGS = UserSettings
-    TEMPLATE = """\
+    TEMPLATE = f"""\
 [model]
-kind = "python"            # your own prior and log-likelihood
-factory = "model.py:make"  # make(n, rng, **params) returns a spdebayes.Model
-n = 200                    # passed to the factory; a study varies it
-params = { modes = 16 }    # further keywords of the factory
+kind = "python"      # your own prior and log-likelihood
+# make(n, rng, **params) returns a spdebayes.Model. Copy this file beside the spec, and edit it.
+factory = {json.dumps(_EXAMPLE, ensure_ascii=False)}
+n = 200              # passed to the factory; a study varies it
+params.modes = 16    # further keywords of the factory
 """
 
     def __init__(self, settings: UserSettings, origin: Model | Factory, seed: Array, processes: int) -> None:
         self.settings, self.origin, self.seed, self.processes = settings, origin, seed, processes
         self.model = _with_spec(origin() if isinstance(origin, Factory) else origin, settings)
-        self.n, self.truth = self.model.n, self.model.truth
+        self.n, self.truth, self.prior_mean = self.model.n, self.model.truth, self.model.prior_mean
         self.simulated = self.truth is not None
 
     @classmethod
@@ -147,7 +150,7 @@ params = { modes = 16 }    # further keywords of the factory
             potential = interpreted(Workers(make, self.processes), has_gradient)
         elif potential is None:
             potential = interpreted(here, has_gradient, is_stateless(model.log_likelihood))
-        lanes = _THREADED_LANES if is_stateless(model.log_likelihood) else LANES
+        lanes = model.lanes or (_THREADED_LANES if is_stateless(model.log_likelihood) else LANES)
         mobility = None if self.n is None else variance / self.n
         guess = None if np.array_equal(start, mean) else start
         return self._prior(Target(mean, variance, potential, mobility, guess=guess, lanes=lanes))
