@@ -23,7 +23,7 @@ def _leading_block(precision: Array, loss: float) -> int:
 
 
 def _reflections(vectors: Array) -> tuple[Array, Array]:
-    """(left, right) such that I - left @ right.T is orthogonal, with the vectors as first columns, up to sign."""
+    """Factors of an orthogonal I - left @ right.T whose first columns are the vectors, up to sign."""
     size, rank = vectors.shape
     normals = np.tril(np.linalg.qr(vectors, mode="raw")[0].T, -1) + np.eye(size, rank)
     gram = normals.T @ normals

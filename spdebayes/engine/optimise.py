@@ -122,7 +122,7 @@ def _separable_newton(objective: Objective, w: Array, tolerance: float) -> tuple
 
 
 def newton(objective: Objective, guess: Array | None, tolerance: float) -> tuple[Array, Array | Spectrum]:
-    """The whitened MAP and the potential's curvature there, to a squared error of `tolerance` posterior sd."""
+    """The whitened MAP, to a squared error of `tolerance` posterior sd, and the curvature there."""
     if not objective.potential.has_gradient:
         raise InputError(
             "the MAP and its Gaussian need the gradient of the log-likelihood; this model has none"
@@ -160,7 +160,7 @@ def find_map(target: Target, guess: Array | None = None) -> Array:
 
 
 def rival_modes(target: Target, fitted: Gaussian, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Other local maxima x that descents from the prior reach, and by how much their J exceeds the fitted one's.
+    """Other modes x that descents from the prior reach, and by how much their J exceeds the fitted one's.
 
     Chains started near one mode agree with one another however many others there are, so look for others.
     """

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.limits import MAX_CHAINS, MAX_DRAWS
 from spdebayes.core.results import PRIVATE, Result
 from spdebayes.core.settings import Positive, Settings
+from spdebayes.engine.target import Target
 
 
 class SamplerSettings(Settings, frozen=True, kw_only=True):
@@ -45,8 +47,50 @@ class Summary(Result):
     acceptance: float | None = None
     divergences: int | None = None
     stuck_chains: int | None = None
+    non_finite: int | None = None
+    """Proposals refused because the density or its gradient was not finite."""
     stationary_from: int = 0
     """The first iteration, counted after warm-up, whose state stands for the posterior."""
+    findings: tuple[str, ...] = ()
+    """Ways in which the data contradict the model, each with its remedy."""
+
+    @property
+    def reliable(self) -> bool:
+        return self.converged and not self.findings
+
+    @classmethod
+    def failed(cls, dimension: int, *reasons: str) -> "Summary":
+        """The summary of chains that have no draw of the posterior."""
+        return cls(False, reasons, np.full(dimension, np.nan), np.full(dimension, np.nan))
+
+
+@dataclass(frozen=True)
+class Hint:
+    """The tuning of a similar target. It shortens warm-up; the verdict is as strict as ever."""
+
+    step: float
+    length: float
+    easy: bool
+    """The first reference needed no adjusting."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What a sampler is made from."""
+
+    target: Target
+    settings: SamplerSettings
+    seed: np.random.SeedSequence
+    threads: int = 1
+    centre: Array | None = None
+    """The theta that distances are from: by default the posterior mean, as warm-up estimates it."""
+    start: Array | None = None
+    """The x that all chains start at, unless `settings.start` is "map" or "prior"."""
+    hint: Hint | None = None
+
+    @property
+    def usable_threads(self) -> int:
+        return self.threads if self.target.potential is None or self.target.potential.thread_safe else 1
 
 
 class Sampler(ABC):
@@ -65,6 +109,14 @@ class Sampler(ABC):
     """Made since warm-up ended."""
     scalars: tuple[str, ...]
     """What each draw holds beside theta, as "group/name", such as "posterior/distance"."""
+
+    hint: Hint | None = None
+    """Once warm, what a sampler of a similar target can start from."""
+
+    @property
+    def length_is_open(self) -> bool:
+        """Whether the sampler, not the user, chooses the number of draws."""
+        return self.settings.draws is None
 
     @abstractmethod
     def warm_up(self) -> Iterator[None]:
@@ -89,6 +141,10 @@ class Sampler(ABC):
     @abstractmethod
     def summary(self) -> Summary: ...
 
+    def times(self, iterations: Array) -> Array | None:
+        """The time of SPDE (5) after these numbers of iterations, if the chains follow it."""
+        return None
+
     @abstractmethod
     def tuning(self) -> Arrays:
         """What stays fixed between one warm-up or review and the next."""
@@ -100,3 +156,8 @@ class Sampler(ABC):
     @abstractmethod
     def restore(self, tuning: Arrays, state: Arrays) -> None:
         """Become the sampler that was saved."""
+
+
+def next_block(iterations: int, seconds: float) -> int:
+    """The size of the next block, from the last: long enough to hide the overhead, short enough to stop soon."""
+    return max(1, min(32 * iterations, int(0.25 * iterations / max(seconds, 1e-9))))

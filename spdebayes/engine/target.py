@@ -99,9 +99,21 @@ class Target:
     symmetric: bool = False
     """The law is unchanged by the sign of each coordinate, so modes may be bimodal."""
 
+    prior_variance: Array | None = None
+    """Of the centred prior, where the Gaussian is more than the prior. Only `start = "prior"` needs it."""
+
     @property
     def dimension(self) -> int:
         return len(self.mean)
+
+    def guessing(self, x: Array) -> "Target":
+        return replace(self, guess=x)
+
+    def prior_draws(self, normals: Array) -> Array:
+        """Draws x from the prior, given standard normals (dimension, points)."""
+        if self.prior_variance is not None:
+            return np.sqrt(self.prior_variance)[:, None] * normals
+        return self.mean[:, None] + np.sqrt(self.variance)[:, None] * normals
 
     def theta(self, x: Array) -> Array:
         """The user's coordinates of points (..., dimension, points), or of one vector."""

@@ -215,3 +215,9 @@ def move(
 def no_potential(_x: Array, gradient: Array, value: Array, _data: Array, _layout: Array, _flags: int) -> None:
     gradient[:] = 0.0
     value[:] = 0.0
+
+
+@kernel
+def path_room(moves: int, modes: int, lanes: int) -> tuple[Array, Array]:
+    """Room for the `path` and `energies` of `move`."""
+    return scratch_tile(moves * modes, lanes).reshape(moves, modes, lanes), scratch_tile(moves, lanes)

@@ -50,13 +50,12 @@ def _two_sums(row: Array, origin: float) -> tuple[float, float]:
 
 
 @kernel
-def add_pooled(path: Array, lanes: int, origin: Array, sums: Array) -> None:
-    """sums (mode, 2) += the first two powers of each state less the origin, over the first `lanes` lanes."""
-    for j in range(len(path)):
-        for k in range(path.shape[1]):
-            first, second = _two_sums(path[j, k, :lanes], origin[k])
-            sums[k, 0] += first
-            sums[k, 1] += second
+def add_pooled(x: Array, lanes: int, origin: Array, sums: Array) -> None:
+    """sums (mode, 2) += the first two powers of x less the origin, over the first `lanes` lanes."""
+    for k in range(len(x)):
+        first, second = _two_sums(x[k, :lanes], origin[k])
+        sums[k, 0] += first
+        sums[k, 1] += second
 
 
 @kernel
@@ -71,3 +70,56 @@ def store(path: Array, first: int, stride: int, out: Array, chain: int) -> None:
                 row = out[draw, chain + i, start:]
                 for k in range(count):
                     row[k] = tile[start + k, i]
+
+
+@kernel
+def variances(sums: Array, counts: Array, chains: int, groups: int) -> Array:
+    """Analysis of variance of each output and of its squared deviation, between groups of draws.
+
+    `sums` is (tile, batch, output, 4, lane), from `add_powers`, and `counts` the iterations in each batch.
+    A group is one batch of the chains that are equal modulo `groups`. Each row of the result (output, 5) is
+    the mean; the two pooled variances; and the two variances of a group's mean times its size.
+    """
+    wide_vectors()
+    _, batches, outputs, _, lanes = sums.shape
+    used = np.count_nonzero(counts)
+    inverse, grouped = np.zeros((batches, groups)), np.empty((4, batches, groups))
+    for chain in range(chains):
+        for b in range(used):
+            inverse[b, chain % groups] += counts[b]
+    size, weight = inverse.ravel()[: used * groups].copy(), inverse.ravel()[: used * groups]
+    for g in range(len(weight)):
+        weight[g] = 1 / size[g]
+    total, result = counts.sum() * chains, np.empty((outputs, 5))
+    for k in range(outputs):
+        grouped[:] = 0.0
+        chain = 0
+        while chain < chains:
+            tile, lane, group = chain // lanes, chain % lanes, chain % groups
+            run = min(lanes - lane, groups - group, chains - chain)
+            for b in range(used):
+                for power in range(4):
+                    source, row = sums[tile, b, k, power, lane:], grouped[power, b, group:]
+                    for i in range(run):
+                        row[i] += source[i]
+            chain += run
+        _analyse(grouped.reshape(4, batches * groups), size, weight, total, result[k])
+    return result
+
+
+@reduction
+def _analyse(powers: Array, size: Array, weight: Array, total: float, out: Array) -> None:
+    m = m2 = m3 = m4 = 0.0
+    for g in range(len(size)):
+        m, m2, m3, m4 = m + powers[0, g], m2 + powers[1, g], m3 + powers[2, g], m4 + powers[3, g]
+    m, m2, m3, m4 = m / total, m2 / total, m3 / total, m4 / total
+    variance = m2 - m * m
+    first = second = 0.0
+    for g in range(len(size)):
+        offset = powers[0, g] - size[g] * m
+        excess = powers[1, g] - 2 * m * powers[0, g] + size[g] * (m * m - variance)
+        first += weight[g] * offset * offset
+        second += weight[g] * excess * excess
+    out[0], out[1] = m, variance
+    out[2] = m4 - 4 * m * m3 + 6 * m * m * m2 - 3 * m * m * m * m - variance * variance
+    out[3], out[4] = first / (len(size) - 1), second / (len(size) - 1)

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.core.formula import sequence
 from spdebayes.core.settings import Settings
-
-if TYPE_CHECKING:
-    from spdebayes.engine.target import Target
+from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
+from spdebayes.engine.target import Target
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,40 @@ class Problem(ABC):
     def build(cls, settings: Any, source: Source) -> Self: ...
 
     @abstractmethod
-    def target(self) -> "Target": ...
+    def target(self) -> Target: ...
 
     @abstractmethod
     def observed(self) -> Arrays:
         """The numeric data that a run file keeps."""
+
+    def sampler(
+        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int = 1, hint: Hint | None = None
+    ) -> Sampler:
+        """Chains for this posterior, not yet started."""
+        from spdebayes.engine.loop import create
+
+        target = self.target()
+        return create(Job(target, settings, seed, threads, self.truth, self._start(settings, target), hint))
+
+    def _start(self, settings: SamplerSettings, target: Target) -> Array | None:
+        """The point that `sampler.start` names. The SPDE starts at the truth by default."""
+        start = settings.start
+        if start in ("map", "prior") or (start is None and settings.kind != "spde"):
+            return None
+        if target.transform is not None and start is not None:
+            raise InputError("with a prior that is not Gaussian, sampler.start can only be 'map' or 'prior'")
+        if start == "truth" and self.truth is None:
+            raise InputError("sampler.start = 'truth' needs model.truth; give it, or start at 'map'")
+        if start is None or start == "truth":
+            return self.truth
+        return sequence("sampler.start", start, target.dimension, self.n or 1.0)
+
+    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
+        """Ways in which the data contradict the model, each with its remedy. Any makes the exit status 3.
+
+        Judged once, on a few hundred posterior draws theta (draws, mode) and their scalars, by name.
+        """
+        return ()
 
     def redraw(self, rng: np.random.Generator) -> Self:
         """The same model with a fresh simulated data set. A study calls this once for each replicate."""

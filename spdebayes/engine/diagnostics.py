@@ -1,0 +1,98 @@
+"""R-hat, nested R-hat and effective sample sizes, from each chain's running sums.
+
+Chains that are equal modulo 64 share their start and form a group. The effective sample size is
+groups * (pooled variance) / (variance of the groups' means), so it counts whatever the chains remember of
+their starts, and nested R-hat is about sqrt(1 + groups / ESS). Fewer than 32 chains are too few groups:
+then each is also cut into batches, which merge in pairs as the run grows.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.engine.streams import aligned
+from spdebayes.kernels import sums
+
+GROUPS = 64
+
+
+def has_drifted(before: Array, after: Array, threshold: float) -> bool:
+    """Whether the mean over chains moved by more than `threshold` standard errors."""
+    if len(before) < 8:
+        return False
+    error = math.sqrt((before.var(ddof=1) + after.var(ddof=1)) / len(before))
+    return bool(abs(before.mean() - after.mean()) > threshold * error + 1e-9 * abs(after.mean()))
+
+
+def stuck_chains(accepted: Array, moves: int) -> int:
+    """How many chains accept under half the mean rate, beyond chance. `accepted` is (part, chain)."""
+    usual = accepted.mean(1, keepdims=True)
+    chance = 5 * np.sqrt(usual * np.maximum(1 - usual / moves, 0))
+    return int(np.any(usual - accepted > np.maximum(np.maximum(usual / 2, chance), 12), axis=0).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """For each output, the worse of the output and its squared deviation."""
+
+    mean: Array
+    sd: Array
+    ess: Array
+    rhat: Array
+    nested_rhat: Array
+
+
+class RunningSums:
+    """The first four powers of each output, for each chain and batch."""
+
+    def __init__(self, tiles: int, lanes: int, chains: int, outputs: int) -> None:
+        self.chains, self.groups = chains, min(chains, GROUPS)
+        self.batches = 1 if chains >= 32 else 2 * math.ceil(32 / chains)
+        self.sums = aligned((tiles, self.batches, outputs, 4, lanes))
+
+    def _batch_length(self, iterations: int) -> int:
+        """The least power of two whose batches hold this many iterations."""
+        return 1 << 62 if self.batches == 1 else 1 << max(0, -(-iterations // self.batches) - 1).bit_length()
+
+    def add(self, tile: int, done: int, origin: Array, *paths: Array) -> None:
+        """Add iterations done, done + 1, ... of one tile. The paths (move, output, lane) share the outputs."""
+        start, moves = 0, len(paths[0])
+        while start < moves:
+            now, own = done + start, self.sums[tile]
+            length = self._batch_length(now + 1)
+            if length != self._batch_length(now):
+                own[: self.batches // 2], own[self.batches // 2 :] = own[::2] + own[1::2], 0
+            end, row = min(moves, start + length - now % length), 0
+            for path in paths:
+                sums.add_powers(path[start:end], origin[row:], own[now // length, row:])
+                row += path.shape[1]
+            start = end
+
+    def mixing(self, iterations: int, origin: Array) -> Mixing:
+        length = self._batch_length(iterations)
+        counts = np.clip(iterations - float(length) * np.arange(self.batches), 0, length)
+        draws, batches = iterations * self.chains, np.count_nonzero(counts)
+
+        def share(table: Array) -> Array:
+            """Draws per effective draw. An output that cannot vary has nothing to mix."""
+            pooled, between = table[:, 1:3], table[:, 3:]
+            varies = table[:, 1:2] > (1e-13 * (np.abs(origin) + np.abs(table[:, 0]))[:, None]) ** 2
+            return np.where(varies & (pooled > 0), between / np.where(pooled > 0, pooled, 1), 0.0).max(1)
+
+        def reduction(ratio: Array, groups: int) -> Array:
+            """sqrt(pooled variance / variance within groups)."""
+            return np.maximum(1 - ratio * (groups * batches - 1) / draws, 1e-12) ** -0.5
+
+        table = sums.variances(self.sums, counts, self.chains, self.groups)
+        nested = plain = share(table)
+        if self.chains > self.groups:
+            plain = share(sums.variances(self.sums, counts, self.chains, self.chains))
+        return Mixing(
+            mean=origin + table[:, 0],
+            sd=np.sqrt(np.maximum(table[:, 1], 0)),
+            ess=draws / np.maximum(nested, 1e-12),
+            rhat=reduction(plain, self.chains),
+            nested_rhat=reduction(nested, self.groups),
+        )

@@ -1,0 +1,84 @@
+"""The first reference Gaussian of a target, and where its chains start."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.engine.gaussian import Gaussian, fingerprint
+from spdebayes.engine.laplace import fit_laplace
+from spdebayes.engine.optimise import rival_modes
+from spdebayes.engine.target import Target
+
+_GRID = np.linspace(-6, 6, 32)
+
+
+def match_moments(target: Target, gaussian: Gaussian) -> Gaussian:
+    """Each mode's mean and sd under a separable target, by quadrature on a grid that closes in on them."""
+    assert target.potential is not None
+    centre, sd = gaussian.centre, gaussian.sd
+    if target.symmetric:
+        centre, sd = np.zeros_like(centre), np.hypot(centre, sd)
+    for _ in range(40):
+        z = centre[:, None] + sd[:, None] * _GRID
+        energy = target.potential.terms(gaussian.mean[:, None] + gaussian.scale[:, None] * z)[0] + z * z / 2
+        weight = np.nan_to_num(np.exp(np.fmin.reduce(energy, 1, keepdims=True) - energy), copy=False)
+        total = weight.sum(1)
+        shift = (0.0 if target.symmetric else 1.0) * (weight @ _GRID) / total
+        ratio = np.sqrt(np.maximum(weight @ _GRID**2 / total - shift**2, 0.04))
+        centre, sd = centre + sd * shift, sd * ratio
+        if max(np.abs(shift).max(), np.abs(np.log(ratio)).max()) < 0.2:
+            break
+    return replace(gaussian, centre=centre, sd=sd)
+
+
+def first_reference(target: Target, rng: np.random.Generator, explore: bool) -> tuple[Gaussian, Array]:
+    """A Gaussian close to the target, and points x (dimension, rivals) at any other modes that matter."""
+    rivals = np.empty((target.dimension, 0))
+    if target.potential is None or not target.potential.has_gradient:
+        return Gaussian.of(target), rivals
+    gaussian = fit_laplace(target, rough=True)
+    if target.potential.separable:
+        return match_moments(target, gaussian), rivals
+    # A family that supplies its Hessian is log-concave, or knows where to start.
+    if explore and target.hessian is None:
+        rivals, excess = rival_modes(target, gaussian, rng)
+        if len(excess) and excess.min() < -1:
+            first, gaussian = gaussian, fit_laplace(target, rivals[:, excess.argmin()], rough=True)
+            rivals, excess = np.column_stack([rivals, first.location]), np.append(excess, 0.0)
+            apart = np.linalg.norm(gaussian.standardise(rivals), axis=0) > 3
+            rivals = rivals[:, apart & (excess < excess.min() + 12)]
+    return gaussian, rivals
+
+
+def fitted_starts(target: Target, gaussian: Gaussian, count: int, rng: np.random.Generator) -> Array:
+    """Draws x from the Gaussian, each pulled in until it is not high on a wall of the target."""
+    u = rng.standard_normal((target.dimension, count))
+    if target.potential is None or target.potential.separable:
+        return gaussian.point(u)
+    level = fingerprint(target, gaussian.location[:, None])[0] + 2 + np.sqrt(target.dimension)
+    high = np.arange(count)
+    for _ in range(30):
+        remainder = fingerprint(target, gaussian.point(u[:, high])) - np.sum(u[:, high] ** 2, 0) / 2
+        high = high[~(remainder < level)]
+        if not len(high):
+            break
+        u[:, high] /= 2
+    return gaussian.point(u)
+
+
+def prior_starts(target: Target, count: int, rng: np.random.Generator) -> Array:
+    """Draws x from the prior, redrawn where the likelihood is not finite."""
+    found = np.empty((target.dimension, 0))
+    for _ in range(20):
+        x = target.prior_draws(rng.standard_normal((target.dimension, count)))
+        found = np.hstack([found, x[:, np.isfinite(fingerprint(target, x))]])
+        if found.shape[1] >= count:
+            break
+    if not found.size:
+        raise InputError(
+            f"the log-likelihood is not finite at any of {20 * count} draws from the prior; "
+            "check the model, or give sampler.start a point where it is"
+        )
+    return found[:, np.arange(count) % found.shape[1]]

@@ -1,0 +1,133 @@
+"""How fast SPDE (5) forgets its start, and how much a time step distorts it.
+
+Both are read off the Gaussian that stands for the target: exactly so for a linear model, where it is the
+target. Along each of its axes the SPDE is an Ornstein-Uhlenbeck process.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.engine.gaussian import Gaussian
+from spdebayes.engine.target import Target
+
+
+def coefficients(scheme: str, rate: Array, step: float) -> tuple[Array, Array, Array]:
+    """(decay, gain, spread) of one step of dx = -(rate x + force) dt + sqrt(2) dW:
+
+    x <- decay x - gain force + sqrt(spread) N(0, 1). The exponential scheme is exact for a constant force.
+    """
+    if scheme == "euler":
+        return 1 - rate * step, np.full_like(rate, step), np.full_like(rate, 2 * step)
+    return np.exp(-rate * step), -np.expm1(-rate * step) / rate, -np.expm1(-2 * rate * step) / rate
+
+
+def boundary(holds: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
+    """A narrow bracket of where `holds` turns true between low and high, by bisection of logarithms."""
+    while high > 1.01 * low:
+        middle = math.sqrt(low) * math.sqrt(high)
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return low, high
+
+
+@dataclass(frozen=True, eq=False)
+class Relaxation:
+    """Arrays have an entry for each axis of the Gaussian. Offsets are in posterior sd."""
+
+    scheme: str
+    chains: int
+    own_rate: Array
+    """Of the target's diagonal Gaussian, which the exponential scheme integrates exactly."""
+    rate: Array
+    variance: Array
+    """What the axis adds to E r**2 by its spread."""
+    centre_offset: Array
+    start_offset: Array
+    start_variance: Array
+    """As a share of the posterior's."""
+    margin: float
+    """1 if all this is exact; otherwise the factor by which times and biases are overstated, for safety."""
+
+    @classmethod
+    def of(
+        cls, target: Target, gaussian: Gaussian, scheme: str, chains: int, centre: Array, start: Array | None
+    ) -> "Relaxation":
+        """A start of None is a draw from the prior."""
+        assert target.mobility is not None
+        live = gaussian.scale > 0
+        ratio = np.where(live, target.mobility, 1.0) / np.where(live, target.variance, 1.0)
+        own_rate = 1 / gaussian.along_axes(1 / ratio)
+        spread, mean = np.zeros_like(ratio), start
+        if mean is None:
+            mean = target.prior_draws(np.zeros((target.dimension, 1)))[:, 0]
+            sd = target.prior_draws(np.ones((target.dimension, 1)))[:, 0] - mean
+            spread = gaussian.along_axes((sd / np.where(live, gaussian.scale, 1.0)) ** 2) / gaussian.sd**2
+        columns = (
+            own_rate,
+            own_rate / gaussian.sd**2,
+            gaussian.along_axes(target.variance) * gaussian.sd**2,
+            gaussian.standardise(centre),
+            gaussian.standardise(mean),
+            spread,
+        )
+        live = live | gaussian.rotated
+        return cls(
+            scheme, chains, *(column[live] for column in columns), 1.0 if target.potential is None else 1.5
+        )
+
+    def _step(self, step: float) -> tuple[Array, Array]:
+        """One step's contraction of each axis, and the stationary variance as a share of the true one."""
+        _, gain, spread = coefficients(self.scheme, self.own_rate, step)
+        loss = gain * self.rate
+        with np.errstate(all="ignore"):
+            return 1 - loss, spread * self.rate / (loss * (2 - loss))
+
+    def stable(self, step: float) -> bool:
+        return bool(self._step(step)[0].min() > -1)
+
+    def _distance_spread(self) -> float:
+        """The sd of r**2."""
+        return math.sqrt(np.sum(self.variance**2 * (2 + 4 * self.centre_offset**2)))
+
+    def _memory(self, left: Array) -> float:
+        """The bias, in standard errors of one draw of all chains, when this share of the start is left."""
+        mean, square = np.abs(self.start_offset) * left, np.abs(self.start_variance - 1) * left**2
+        distance = np.sum(self.variance * (square + mean * (mean + 2 * np.abs(self.centre_offset))))
+        return math.sqrt(self.chains) * max(
+            mean.max(), square.max() / math.sqrt(2), distance / self._distance_spread()
+        )
+
+    def settling_time(self, step: float | None = None) -> float:
+        """When the start's effect on every mode and on the distance falls below half a standard error."""
+        rate = self.rate
+        if step is not None:  # a long explicit step overshoots, and forgets more slowly than the SPDE
+            rate = np.minimum(rate, -np.log(np.clip(np.abs(self._step(step)[0]), 1e-300, 1 - 1e-16)) / step)
+            rate = self.rate if self.margin == 1 and self.scheme != "euler" else rate
+        slowest = float(rate.min())
+        return (
+            self.margin
+            * boundary(lambda t: self._memory(np.exp(-rate * t)) < 0.5, 0.1 / slowest, 800 / slowest)[1]
+        )
+
+    def bias(self, step: float, draws: float, duration: float) -> tuple[float, float]:
+        """The step's worst bias over the Monte Carlo error of draws spread over a time, and relative to a variance."""
+        if not self.stable(step):
+            return math.inf, math.inf
+        excess = np.abs(self._step(step)[1] - 1)
+        effective = self.chains * np.clip(self.rate * duration, 1, max(draws, 1))
+        distance_error = math.sqrt(np.sum(self.variance**2 * (2 + 4 * self.centre_offset**2) / effective))
+        worst = max(
+            float(np.max(excess * np.sqrt(effective / 2))), float(self.variance @ excess) / distance_error
+        )
+        return self.margin * worst, float(excess.max())
+
+    def largest_step(self, holds: Callable[[float], bool], limit: float) -> float:
+        """The largest step up to `limit` for which something holds, to two digits."""
+        if holds(limit):
+            return limit
+        step = boundary(lambda step: not holds(step), 1e-12 / float(self.rate.max()), limit)[0]
+        unit = 10.0 ** (math.floor(math.log10(step)) - 1)
+        return float(f"{math.floor(step / unit) * unit:.2g}")
