@@ -19,6 +19,12 @@ threads_option = click.option("--threads", type=click.IntRange(1, 4096), help="D
 set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a spec key."
 )
+processes_option = click.option(
+    "--processes",
+    type=click.IntRange(1, 4096),
+    default=1,
+    help="Workers for a user's model that is not jitted.",
+)
 model_option = click.option("--model", metavar="FILE.py:MAKE", help="The factory of a user's model.")
 
 

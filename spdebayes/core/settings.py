@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -48,11 +49,25 @@ def _keys(kind: Any, path: list[str]) -> list[str]:
     return [field.encode_name for field in info.fields]
 
 
+@cache
+def _bulk_keys(kind: Any) -> list[str]:
+    return [field.encode_name for field in msgspec.structs.fields(kind) if field.type is Any]
+
+
 def convert(table: Any, kind: type[S], name: str) -> S:
-    """Check a table against its settings. `name` is the table's place in the spec, for errors."""
+    """Check a table against its settings. `name` is the table's place in the spec, for errors.
+
+    The value of a key typed `Any`, such as a data frame, is passed through untouched.
+    """
+    checked, bulk = table, {}
+    if isinstance(table, Mapping):
+        bulk = {key: table[key] for key in _bulk_keys(kind) if table.get(key) is not None}
+        checked = {key: value for key, value in table.items() if key not in bulk}
+    elif not isinstance(table, Settings):
+        raise InputError(f"{name} must be a table")
     try:
         # Not strict, so that 1e4 serves where an integer is expected.
-        return msgspec.convert(plain(table, name), kind, strict=False)
+        return msgspec.convert(plain(checked, name) | bulk, kind, strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$")
         place = place.rstrip("`")

@@ -51,6 +51,9 @@ class Layout:
         theta = np.empty((draws, self.chains, self.modes)).transpose(1, 0, 2)
         return {THETA: theta} | {name: np.empty((draws, self.chains)).T for name in self.scalars}
 
+    def times(self, sampler: Sampler) -> Array | None:
+        return sampler.times(self.thin * np.arange(1, self.draws + 1))
+
     def kept_from(self, old: "Layout", iterations: int) -> range:
         """Which draws of an earlier layout are this one's first, after so many iterations."""
         stride = self.thin // old.thin

@@ -49,7 +49,7 @@ class Metropolis(Sampler):
             raise InputError(
                 f"sampler.step is an angle for {given.kind!r}, at most pi/2; it is {given.step:g}"
             )
-        self.job, self.dimension, self.iterations = job, target.dimension, 0
+        self.job, self.dimension, self.iterations = job, len(target.theta(target.mean)), 0
         self.chains = given.chains or _default_chains(job)
         self.settings = replace(given, chains=self.chains)
         # A Gaussian target is its own reference, and a quarter turn draws from it exactly.
@@ -79,7 +79,9 @@ class Metropolis(Sampler):
         job, target, ensemble = self.job, self.job.target, self.ensemble
         rng, groups = np.random.default_rng(child(job.seed, 1)), min(self.chains, GROUPS)
         guessed = target if job.start is None else target.guessing(job.start)
-        fitted, rivals = first_reference(guessed, rng, explore=job.hint is None)
+        fitted, rivals = job.gaussian, np.empty((target.dimension, 0))
+        if fitted is None:
+            fitted, rivals = first_reference(guessed, rng, explore=job.hint is None)
         if job.start is not None or self.settings.start == "map":
             x = (find_map(target) if job.start is None else job.start)[:, None]
             if not np.isfinite(fingerprint(target, x)).all():

@@ -10,8 +10,9 @@ from msgspec import Meta
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.limits import MAX_CHAINS, MAX_DRAWS
-from spdebayes.core.results import PRIVATE, Result
+from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.core.settings import Positive, Settings
+from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.target import Target
 
 
@@ -35,8 +36,8 @@ class SamplerSettings(Settings, frozen=True, kw_only=True):
 class Summary(Result):
     """A sampler's verdict, and the moments of every mode of theta over every draw."""
 
-    converged: bool
-    reasons: tuple[str, ...]
+    converged: bool = field(metadata=HIDDEN)
+    reasons: tuple[str, ...] = field(metadata=HIDDEN)
     """Why it has not converged, each with its remedy."""
     mean: Array = field(metadata=PRIVATE)
     sd: Array = field(metadata=PRIVATE)
@@ -49,9 +50,9 @@ class Summary(Result):
     stuck_chains: int | None = None
     non_finite: int | None = None
     """Proposals refused because the density or its gradient was not finite."""
-    stationary_from: int = 0
+    stationary_from: int = field(default=0, metadata=HIDDEN)
     """The first iteration, counted after warm-up, whose state stands for the posterior."""
-    findings: tuple[str, ...] = ()
+    findings: tuple[str, ...] = field(default=(), metadata=HIDDEN)
     """Ways in which the data contradict the model, each with its remedy."""
 
     @property
@@ -87,6 +88,8 @@ class Job:
     start: Array | None = None
     """The x that all chains start at, unless `settings.start` is "map" or "prior"."""
     hint: Hint | None = None
+    gaussian: Gaussian | None = None
+    """A first reference, which spares the search for the MAP."""
 
     @property
     def usable_threads(self) -> int:

@@ -44,7 +44,8 @@ class Progress:
     cost: float = math.inf
     """Steps per independent draw, as the last window had it."""
     sums: Array = field(default_factory=lambda: np.empty(0))
-    """Over the window, of u, g = dJ/du, their squares, u times the u before it, and theta."""
+    """Over the window, of u, g = dJ/du, their squares, and u times the u before it."""
+    theta_sum: Array = field(default_factory=lambda: np.empty(0))
     products: Array = field(default_factory=lambda: np.empty(0))
     """Of u and of g with themselves, on the leading axes."""
     first_energy: Array = field(default_factory=lambda: np.empty(0))
@@ -85,7 +86,7 @@ class Warmup:
         """Over the last window."""
         if not self.progress.clock:
             return self.ensemble.target.theta(self.ensemble.gaussian.location)
-        return self.progress.sums[5] / (self.progress.clock * self.ensemble.tiles * self.ensemble.lanes)
+        return self.progress.theta_sum / (self.progress.clock * self.ensemble.tiles * self.ensemble.lanes)
 
     def retry(self) -> bool:
         """Begin again with a more cautious step and fuller refits, if that has not been tried already."""
@@ -125,19 +126,20 @@ class Warmup:
         state, ensemble = self.progress, self.ensemble
         if not state.clock:
             rank = self._dense_rank()
-            state.sums, state.products = np.zeros((6, ensemble.target.dimension)), np.zeros((2, rank, rank))
+            state.sums, state.products = np.zeros((5, ensemble.target.dimension)), np.zeros((2, rank, rank))
             state.first_energy, state.log_steps, state.acceptance = ensemble.total_energy(), 0.0, 0.0
             ensemble.tallies[:] = 0
         before, tallies = ensemble.u.copy(), ensemble.tallies.sum((0, 3))
-        thetas = np.empty((ensemble.tiles, ensemble.target.dimension))
-        ensemble.move(self.rule, 1, lambda tile, _, theta, __: theta[0].sum(1, out=thetas[tile]))
+        thetas: dict[int, Array] = {}
+        ensemble.move(self.rule, 1, lambda tile, _, theta, __: thetas.update({tile: theta[0].sum(1)}))
+        total = np.sum([thetas[tile] for tile in range(ensemble.tiles)], axis=0)
+        state.theta_sum = state.theta_sum + total if state.clock else total
         u, g = ensemble.u, ensemble.u + ensemble.force
         pairs = (u, u), (g, g), (u, before)
         state.sums += [
             u.sum((0, 2)),
             g.sum((0, 2)),
             *(np.einsum("tkl,tkl->k", *pair) for pair in pairs),
-            thetas.sum(0),
         ]
         if rank := state.products.shape[1]:
             state.products += [

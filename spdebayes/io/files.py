@@ -1,9 +1,10 @@
 """Output files appear whole or not at all, and never over an existing file without `force`."""
 
+import glob
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -41,3 +42,30 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Keep a second writer out, with a lock that dies with its process. Without locks, go on unlocked."""
+    from filelock import FileLock, Timeout
+
+    marker = path.with_name(f".{path.name}.lock")
+    lock = FileLock(marker, blocking=False, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another process is writing {path}; wait for it, or stop it") from None
+    except PermissionError:
+        raise InputError(f"cannot write {path}: its folder is read-only") from None
+    except (NotImplementedError, OSError):
+        pass
+    else:
+        for stale in path.parent.glob(f".{glob.escape(path.stem)}.[0-9]*.part{glob.escape(path.suffix)}"):
+            if stale.name.removeprefix(f".{path.stem}.").removesuffix(f".part{path.suffix}").isdigit():
+                stale.unlink()  # left by a writer that was killed
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            marker.unlink()
+        lock.release()

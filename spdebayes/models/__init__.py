@@ -4,8 +4,12 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from spdebayes.core.arrays import Arrays
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.settings import convert
+from spdebayes.io.spec import Spec
 from spdebayes.models.problem import Problem, Source
 
 FAMILIES = {
@@ -37,3 +41,10 @@ def build(table: Mapping[str, Any], source: Source) -> Problem:
     """The problem that a spec's [model] table describes."""
     cls = family(table.get("kind"))
     return cls.build(convert(table, cls.SETTINGS, "model"), source)
+
+
+def from_spec(spec: Spec, stored: Arrays | None = None, model: Any = None, processes: int = 1) -> Problem:
+    """The problem of a whole spec, whose seed simulates any data that it does not give."""
+    return build(
+        spec.model, Source(np.random.default_rng(spec.data_seed), spec.folder, stored, model, processes)
+    )

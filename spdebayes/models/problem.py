@@ -81,7 +81,11 @@ class Problem(ABC):
         """The numeric data that a run file keeps."""
 
     def sampler(
-        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int = 1, hint: Hint | None = None
+        self,
+        settings: SamplerSettings,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        hint: Hint | None = None,
     ) -> Sampler:
         """Chains for this posterior, not yet started."""
         from spdebayes.engine.loop import create

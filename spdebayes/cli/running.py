@@ -1,0 +1,70 @@
+"""The commands that sample: demo, init, run and resume."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+import spdebayes
+from spdebayes.cli.shared import (
+    PATH,
+    finish,
+    force_option,
+    json_option,
+    model_option,
+    processes_option,
+    set_option,
+    threads_option,
+)
+
+
+@click.command()
+@click.option("-o", "--output", type=PATH, metavar="DIR", help="Default: a new folder, spdebayes-demo.")
+@threads_option
+@force_option
+@json_option
+def demo(as_json: bool, **options: Any) -> None:
+    """Run 4096 chains on the paper's linear example, beside theory."""
+    finish(spdebayes.demo(progress=True, **options), as_json)
+
+
+@click.command()
+@click.argument("kind")
+@json_option
+def init(kind: str, as_json: bool) -> None:
+    """Print a commented spec that runs.
+
+    KIND is linear, logcosh, quartic, phase-retrieval, regression, binary, counts, points, density,
+    inverse, diffusion or python.
+    """
+    text = spdebayes.init(kind)
+    click.echo(json.dumps({"spec": text}) if as_json else text, nl=as_json)
+
+
+@click.command()
+@click.argument("spec", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="RUN.h5", help="The file to write.")
+@set_option
+@threads_option
+@processes_option
+@force_option
+@json_option
+def run(spec: Path, as_json: bool, **options: Any) -> None:
+    """Sample the posterior of a spec, and stream it to HDF5."""
+    finish(spdebayes.run(spec, progress=True, **options), as_json)
+
+
+@click.command()
+@click.argument("path", type=PATH, metavar="RUN.h5")
+@click.option("--draws", type=click.IntRange(1), help="Extend the run to this many draws in all.")
+@model_option
+@threads_option
+@processes_option
+@json_option
+def resume(path: Path, as_json: bool, **options: Any) -> None:
+    """Finish or extend a run."""
+    finish(spdebayes.resume(path, progress=True, **options), as_json)
+
+
+COMMANDS = [demo, init, run, resume]

@@ -1,0 +1,28 @@
+"""`run`: sample the posterior that a spec describes."""
+
+from spdebayes.analysis.run import Run
+from spdebayes.io.files import PathLike, check_output
+from spdebayes.io.spec import Overrides, SpecLike, load_spec
+from spdebayes.models import from_spec
+from spdebayes.workflows.execute import execute
+
+
+def run(
+    spec: SpecLike,
+    output: PathLike | None = None,
+    *,
+    overrides: Overrides = (),
+    threads: int | None = None,
+    processes: int = 1,
+    force: bool = False,
+    progress: bool = False,
+) -> Run:
+    """Sample the posterior of a spec, a dict or a TOML file's path, into the HDF5 file `output` or into memory.
+
+    The run is returned whatever the verdict: see `Run.converged`.
+    """
+    loaded = load_spec(spec, overrides)
+    if output is not None:
+        check_output(output, force)
+    problem = from_spec(loaded, processes=processes)
+    return execute(loaded, problem, output, force=force, threads=threads, progress=progress)
