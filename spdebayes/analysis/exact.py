@@ -1,0 +1,90 @@
+"""The exact law of the distance for a Gaussian posterior, and for its Langevin chains at any time."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.engine.target import Target
+from spdebayes.kernels.chisquare import upper_quantile
+from spdebayes.models.problem import GaussianLaw, Problem
+
+
+@dataclass(frozen=True, eq=False)
+class DistanceLaw:
+    """r**2 = omitted + the sum of (offset_k + sqrt(variance_k) Z_k)**2, for independent standard normals."""
+
+    offset: Array
+    variance: Array
+    omitted: float = 0.0
+
+    @classmethod
+    def of(cls, law: GaussianLaw, centre: Array | None, omitted: float = 0.0, sobolev: float = 0.0) -> Self:
+        """The distance from the centre, or else from the law's mean, with weights k**(2 sobolev)."""
+        scale = np.arange(1.0, len(law.mean) + 1) ** sobolev
+        offset = np.zeros(len(scale)) if centre is None else scale * (law.mean - centre)
+        if law.covariance.ndim == 1:
+            return cls(offset, scale**2 * law.covariance, omitted)
+        variance, axes = np.linalg.eigh(scale[:, None] * law.covariance * scale)
+        return cls(offset @ axes, np.maximum(variance, 0.0), omitted)
+
+    def cumulant(self, order: int) -> float:
+        """Of r**2."""
+        terms = self.variance ** (order - 1) * (self.variance + order * self.offset**2)
+        return 2.0 ** (order - 1) * math.factorial(order - 1) * float(terms.sum()) + self.omitted * (order == 1)
+
+    def moment(self, p: int) -> float:
+        """(E r**p)**(1/p) for even p."""
+        unit = self.cumulant(1)
+        if not 0 < unit < math.inf:
+            return unit
+        scaled = DistanceLaw(self.offset / math.sqrt(unit), self.variance / unit, self.omitted / unit)
+        cumulants, moments = [scaled.cumulant(j + 1) for j in range(p // 2)], [1.0]
+        for j in range(p // 2):
+            moments.append(sum(math.comb(j, i) * cumulants[i] * moments[j - i] for i in range(j + 1)))
+        return math.sqrt(unit) * moments[-1] ** (1 / p)
+
+    def radius(self, delta: float) -> float:
+        """The R with P(r > R) = delta."""
+        squares = self.offset**2
+        mean = float(self.variance.sum() + squares.sum())
+        variance, squares = self.variance / (mean or 1.0), squares / (mean or 1.0)
+        sd = math.sqrt(2 * variance @ (variance + 2 * squares))
+        if sd < 1e-10:
+            return math.sqrt(mean + self.omitted)
+        largest, level = variance.max() / sd, max(-math.log(2 * delta), 0.0)
+        # A little short of Birge's bound on the quantile, which overshoots.
+        start = 1 / sd + math.sqrt(1.2 * level) + largest * level
+        quantile = upper_quantile(variance / sd, squares / sd, float(delta), start, largest)
+        return math.sqrt(quantile * sd * mean + self.omitted)
+
+
+def posterior_distance(problem: Problem, sobolev: float = 0.0) -> DistanceLaw | None:
+    """The distance from the truth, or else from the posterior mean, if the posterior is Gaussian."""
+    law = problem.exact()
+    return None if law is None else DistanceLaw.of(law, problem.truth, problem.omitted(sobolev), sobolev)
+
+
+def exact_radius(problem: Problem, delta: float, sobolev: float = 0.0) -> float | None:
+    """The posterior's 1 - delta quantile of the distance for this data set, omitted modes included."""
+    law = posterior_distance(problem, sobolev)
+    return None if law is None else law.radius(delta)
+
+
+def law_at_time(target: Target, start: GaussianLaw, time: float, euler_step: float | None = None) -> GaussianLaw:
+    """The law of SPDE (5) on a target with no potential, or that of its Euler chain.
+
+    Mode k relaxes at the rate w = mobility/variance, by exp(-w t) or by (1 - w step)**(t/step). The Euler
+    chain's stationary variance is too large by the factor 1/(1 - w step/2).
+    """
+    assert target.potential is None and target.mobility is not None
+    rate, limit = target.mobility / target.variance, target.variance
+    if euler_step is None:
+        decay, forgotten = np.exp(-rate * time), -np.expm1(-2 * rate * time)
+    else:
+        decay = (1 - rate * euler_step) ** round(time / euler_step)
+        forgotten, limit = 1 - decay**2, limit / (1 - rate * euler_step / 2)
+    mean = target.mean + decay * (start.mean - target.mean)
+    return GaussianLaw(mean, forgotten * limit + decay**2 * start.covariance)
