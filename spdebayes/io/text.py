@@ -21,7 +21,7 @@ from spdebayes.io.cells import MISSING, is_value
 _SEPARATORS = "\t;,|"
 _SAMPLE = 50
 _MAX_TITLE = 200
-_COMMENT = re.compile(r"\s*(#(?!N/?A\b)|@|%|&\s*$)")
+_COMMENT = re.compile(r"\s*(#(?!N/?A\b)|@|%|```|&\s*$)")
 # Lines that start like a number are data, which spares most of them a closer look.
 _DIGITS = frozenset("0123456789-")
 

@@ -1,0 +1,226 @@
+"""Coordinates in which coefficients and hyperparameters together are nearly standard normal.
+
+Directions that the data fix must not move with the hyperparameters, and directions that they leave free
+must scale with them. A Gaussian approximation to the likelihood tells which is which (`kernels.joint`).
+It only sets the coordinates: the target is exact in any of them.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.engine.hyper import Hyperparameter, Peak, climb, values_at
+from spdebayes.engine.target import Target
+from spdebayes.engine.threads import single_blas
+from spdebayes.kernels import joint
+from spdebayes.kernels.calls import GRADIENT, VALUE
+
+DENSE = 1024
+"""The Hessian is a matrix on this many leading modes, and diagonal beyond."""
+_INFORMED = 0.02
+"""A mode whose curvature is below this share of the prior's is not rotated."""
+_TABLE_REACH, _TABLE_STEP = 7.0, 0.1
+"""The table spans this many prior sds each way, in steps of this much in the logarithm of a value."""
+
+Variances = Callable[[dict[str, float]], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A potential near a point, as constant - pull . d + d . H d / 2 in d = theta - prior mean."""
+
+    block: Array
+    tail: Array
+    """H is `block` on the leading modes, and this diagonal beyond."""
+    pull: Array
+    constant: float
+
+    @classmethod
+    def of(cls, target: Target, offset: Array, step: float) -> Self:
+        assert target.potential is not None
+        potential, theta, modes = target.potential, target.mean + offset, len(offset)
+        rank = min(modes, DENSE)
+        value, slope = potential(theta)
+
+        def times(directions: Array) -> Array:
+            moved = potential.in_tiles(theta[:, None] + step * directions, target.lanes, GRADIENT)[1]
+            return np.nan_to_num((moved - slope[:, None]) / step, posinf=0, neginf=0)
+
+        if rank == modes and target.hessian is not None and (block := target.hessian(theta)).ndim == 2:
+            tail = np.empty(0)
+        else:
+            block = times(np.eye(modes, rank))[:rank]
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (modes, 64 if rank < modes else 1))
+            signs[:rank] = 0
+            tail = np.maximum(np.mean(signs * times(signs), axis=1)[rank:], 0)
+        block = (block + block.T) / 2
+        try:
+            np.linalg.cholesky(block + 1e-13 * np.trace(block) * np.eye(rank))
+        except np.linalg.LinAlgError:
+            curvatures, axes = np.linalg.eigh(block)
+            block = axes * np.maximum(curvatures, 0) @ axes.T
+        bent = np.concatenate([block @ offset[:rank], tail * offset[rank:]])
+        return cls(block, tail, bent - slope, float(value - slope @ offset + bent @ offset / 2))
+
+    def factor(self, variance: Array) -> tuple[Array, Array]:
+        """Square roots of the prior-whitened posterior precision, on the block and beyond it."""
+        rank = len(self.block)
+        scale = np.sqrt(variance[:rank])
+        matrix = self.block * scale * scale[:, None]
+        matrix.flat[:: rank + 1] += 1
+        return np.linalg.cholesky(matrix), np.sqrt(1 + self.tail * variance[rank:])
+
+    def log_evidence(self, variance: Array) -> float:
+        try:
+            lower, beyond = self.factor(variance)
+        except np.linalg.LinAlgError:
+            return -math.inf
+        pull, rank = np.sqrt(variance) * self.pull, len(lower)
+        head = solve_triangular(lower, pull[:rank], lower=True, check_finite=False)
+        fit = head @ head + np.sum((pull[rank:] / beyond) ** 2)
+        return float(fit / 2 - np.log(np.diag(lower)).sum() - np.log(beyond).sum() - self.constant)
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """The most probable hyperparameters, and the Laplace approximation to theta's posterior there."""
+
+    peak: Peak
+    variance: Array
+    theta: Array
+    quadratic: Quadratic
+
+    def draws(self, rng: np.random.Generator, count: int) -> Array:
+        """(modes, count)."""
+        lower, beyond = self.quadratic.factor(self.variance)
+        z = rng.standard_normal((len(self.theta), count))
+        z[: len(lower)] = solve_triangular(lower, z[: len(lower)], lower=True, trans="T")
+        z[len(lower) :] /= beyond[:, None]
+        return self.theta[:, None] + np.sqrt(self.variance)[:, None] * z
+
+
+def _descend(target: Target, quadratic: Quadratic, variance: Array, offset: Array) -> tuple[Array, float]:
+    """A few steps towards the MAP with the Hessian held. Returns the new offset and the height gained."""
+    assert target.potential is not None
+    lower, beyond = quadratic.factor(variance)
+    scale, rank, gained = np.sqrt(variance), len(lower), 0.0
+    lengths = np.append(0.0, 2.0 * 0.5 ** np.arange(15))
+    for _ in range(6):
+        slope = scale * target.potential(target.mean + offset)[1] + offset / scale
+        solved = cho_solve((lower, True), slope[:rank], check_finite=False)
+        trials = offset[:, None] - np.outer(scale * np.append(solved, slope[rank:] / beyond**2), lengths)
+        values = target.potential(target.mean[:, None] + trials, VALUE)[0] + (1 / variance) @ trials**2 / 2
+        best = np.argmin(np.where(np.isfinite(values), values, np.inf))
+        offset, gained = trials[:, best], gained + values[0] - values[best]
+        if values[0] - values[best] < 0.01:
+            break
+    return offset, gained
+
+
+@single_blas()
+def find_centre(
+    free: Sequence[Hyperparameter],
+    variance_at: Variances,
+    target: Target,
+    scores: Array | None = None,
+    theta: Array | None = None,
+) -> Centre:
+    """Alternate between the MAP of theta and the hyperparameters of greatest Laplace evidence.
+
+    `target` gives the prior mean and the potential. The search starts from `scores` and `theta`.
+    """
+    scores = np.zeros(len(free)) if scores is None else scores
+    theta = target.guess if theta is None else theta
+    offset = np.zeros_like(target.mean) if theta is None else theta - target.mean
+    variance = variance_at(values_at(free, scores))
+    step = 1e-6 * math.sqrt(variance.max())
+    gained = math.inf
+    for remaining in range(40, -1, -1):
+        quadratic = Quadratic.of(target, offset, step)
+        # Far from the MAP the quadratic says nothing about the hyperparameters.
+        if gained < 10 + len(offset) / 4 or not remaining:
+            peak = climb(lambda s, q=quadratic: q.log_evidence(variance_at(values_at(free, s))), scores, 3)  # type: ignore[misc]
+            moved = np.linalg.norm(np.linalg.solve(peak.root, peak.scores - scores))
+            scores, variance = peak.scores, variance_at(values_at(free, peak.scores))
+            if moved < 0.3 and gained < 1:
+                break
+        offset, gained = _descend(target, quadratic, variance, offset)
+    peak = replace(peak, height=peak.height + target.log_scale)
+    return Centre(peak, variance, target.mean + _descend(target, quadratic, variance, offset)[0], quadratic)
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The arrays of `kernels.joint`, but for the table, which the prior gives again."""
+
+    centre: Array
+    root: Array
+    axes: Array
+    curvature: Array
+    pull: Array
+
+    @classmethod
+    @single_blas()
+    def around(cls, centre: Centre, mean: Array) -> Self:
+        quadratic, scale = centre.quadratic, np.sqrt(centre.variance)
+        curvature = np.append(np.diag(quadratic.block), quadratic.tail) * centre.variance
+        rank = 1 + int(np.max(np.flatnonzero(curvature[: len(quadratic.block)] > _INFORMED), initial=0))
+        values, axes = np.linalg.eigh(quadratic.block[:rank, :rank] * scale[:rank] * scale[:rank, None])
+        curvature[:rank] = np.maximum(values, 0)
+        w = (centre.theta - mean) / scale
+        w[:rank] = w[:rank] @ axes
+        return cls(centre.peak.scores, centre.peak.root, axes, curvature, (1 + curvature) * w)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls(*(np.array(arrays[f"joint_{f.name}"]) for f in fields(cls)))
+
+    def to_arrays(self) -> dict[str, Array]:
+        return {f"joint_{f.name}": getattr(self, f.name) for f in fields(self)}
+
+    @single_blas()
+    def target(self, free: Sequence[Hyperparameter], variance_at: Variances, target: Target) -> Target:
+        """The joint posterior. Its transform gives theta, and then the scores of the hyperparameters."""
+        assert target.potential is not None
+        modes, rank, count = target.dimension, len(self.axes), len(free)
+        central = variance_at(values_at(free, self.centre))
+
+        def ratios(shifts: Array) -> Array:
+            return np.log([central / variance_at(values_at(free, self.centre + shift)) for shift in shifts])
+
+        tables, drifts, w = [], np.zeros((count, modes)), (self.pull / (1 + self.curvature))[:rank]
+        for hyperparameter, unit, drift in zip(free, np.eye(count), drifts, strict=True):
+            table = ratios(np.outer(np.linspace(-_TABLE_REACH, _TABLE_REACH, 4), unit))
+            if np.abs(np.diff(table, 2, axis=0)).max() > 1e-9:
+                knots = 4 + int(2 * _TABLE_REACH * hyperparameter.spread / _TABLE_STEP)
+                table = ratios(np.outer(np.linspace(-_TABLE_REACH, _TABLE_REACH, knots), unit))
+            tables.append(np.hstack([table, table[:, :rank] @ self.axes**2]))
+            slope = ratios(1e-4 * unit[None])[0, :rank] / 1e-4
+            drift[:rank] = (slope @ self.axes**2) * w - (slope * (self.axes @ w)) @ self.axes
+        steps = [2 * _TABLE_REACH / (len(table) - 1) for table in tables]
+        parts = [target.mean, np.sqrt(central), self.curvature, self.pull, drifts]
+        parts += [self.centre, self.centre - _TABLE_REACH, np.array(steps), self.root, self.axes, *tables]
+        layout = [modes, rank, count, *np.cumsum([0, *map(len, tables)])]
+        potential = target.potential.wrap(joint.joint_potential, parts, layout, separable=False)
+        data, sizes = potential.data[: potential.layout[1]], np.array(layout, np.int64)
+
+        def transform(x: Array) -> Array:
+            tiles = np.ascontiguousarray(x).reshape(-1, *x.shape[-2:])
+            out = np.empty_like(tiles)
+            for tile, room in zip(tiles, out, strict=True):
+                joint.unfold(tile, data, sizes, room)
+            return out.reshape(x.shape)
+
+        return Target(
+            np.zeros(modes + count),
+            np.ones(modes + count),
+            potential,
+            log_scale=target.log_scale + float(np.log(np.diag(self.root)).sum()),
+            transform=transform,
+            lanes=min(target.lanes, 32 if modes <= DENSE else 16),
+        )

@@ -1,0 +1,168 @@
+"""The joint potential of a series' coefficients and the hyperparameters of their prior variances.
+
+A point is x = (u, t). The hyperparameters' scores are s = centre + root @ t, and g_k(s) is the logarithm
+of mode k's prior precision relative to that at the centre. Along axis i of the likelihood's Hessian,
+
+    w_i = (pull_i + drift_i . (s - centre)) / p_i + u_i / sqrt(p_i),    p_i = curvature_i + exp(h_i(s)),
+
+where h_i is the mean of g over that axis. Then theta = mean + scale * z, with z = axes @ w on the leading
+modes and z = w beyond. g and h are sums of one term for each score, interpolated in a table by cubics.
+"""
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels import calls, vmath
+from spdebayes.kernels.compile import inline, kernel
+
+
+@inline
+def _parts(data: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
+    """Rows (mean, scale, curvature, pull, drift...); (centre, first knot, step, root...); axes; table.
+
+    layout is (modes, rotated modes, scores, the first table row of each score, the number of rows).
+    """
+    modes, rank, scores = layout[0], layout[1], layout[2]
+    first = (4 + scores) * modes
+    second = first + (3 + scores) * scores
+    third = second + rank * rank
+    return (
+        data[:first].reshape(4 + scores, modes),
+        data[first:second].reshape(3 + scores, scores),
+        data[second:third].reshape(rank, rank),
+        data[third:].reshape(layout[3 + scores], modes + rank),
+    )
+
+
+@kernel
+def _cubics(x: Array, grid: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
+    """s - centre, the table rows in use, and each lane's weights for them with their derivatives.
+
+    A lane beyond the table gets weights that are not numbers.
+    """
+    modes, scores, lanes = layout[0], layout[2], x.shape[1]
+    shift = np.zeros((scores, lanes))
+    weights, slopes = np.zeros((layout[3 + scores], lanes)), np.zeros((layout[3 + scores], lanes))
+    spans = np.empty((scores, 2), np.int64)
+    for j in range(scores):
+        knots, step = layout[4 + j] - layout[3 + j], grid[2, j]
+        spans[j, 0], spans[j, 1] = layout[4 + j], 0
+        for lane in range(lanes):
+            for other in range(scores):
+                shift[j, lane] += grid[3 + j, other] * x[modes + other, lane]
+            place = (grid[0, j] + shift[j, lane] - grid[1, j]) / step
+            inside = 0 <= place <= knots - 1
+            cell = min(max(int(place) - 1, 0), knots - 4) if inside else knots // 2 - 2
+            a, row = place - cell if inside else np.nan, layout[3 + j] + cell
+            b, c, d = a - 1, a - 2, a - 3
+            values = (-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6)
+            ab, ac, ad, bc, bd, cd = a * b, a * c, a * d, b * c, b * d, c * d
+            rates = (-(bc + bd + cd) / 6, (ac + ad + cd) / 2, -(ab + ad + bd) / 2, (ab + ac + bc) / 6)
+            for i in range(4):
+                weights[row + i, lane], slopes[row + i, lane] = values[i], rates[i] / step
+            spans[j, 0], spans[j, 1] = min(spans[j, 0], row), max(spans[j, 1], row + 4)
+    return shift, spans, weights, slopes
+
+
+@kernel
+def _forward(x: Array, data: Array, layout: Array, value: Array) -> tuple[Array, ...]:
+    """z and what its derivatives need. Adds sum(ln p - g) / 2 to `value` (lanes,), unless that is empty."""
+    rows, grid, axes, table = _parts(data, layout)
+    modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
+    shift, spans, weights, slopes = _cubics(x, grid, layout)
+    ratio = np.dot(table[spans[0, 0] : spans[0, 1]].T, weights[spans[0, 0] : spans[0, 1]])
+    for j in range(1, scores):
+        ratio += np.dot(table[spans[j, 0] : spans[j, 1]].T, weights[spans[j, 0] : spans[j, 1]])
+    for k in range(modes):
+        for lane in range(len(value)):
+            value[lane] -= ratio[k, lane] / 2
+    flat = ratio.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = vmath.exp(flat[i])
+    sd, z, pull = np.empty((modes, lanes)), np.empty((modes, lanes)), np.empty(lanes)
+    for i in range(modes):
+        own, curvature = ratio[modes + i if i < rank else i], rows[2, i]
+        pull[:] = rows[3, i]
+        for j in range(scores if i < rank else 0):
+            for lane in range(lanes):
+                pull[lane] += rows[4 + j, i] * shift[j, lane]
+        for lane in range(lanes):
+            sd[i, lane] = 1 / np.sqrt(curvature + own[lane])
+        for lane in range(lanes):
+            z[i, lane] = (pull[lane] * sd[i, lane] + x[i, lane]) * sd[i, lane]
+        for lane in range(len(value)):
+            value[lane] -= vmath.log(sd[i, lane])
+    w = z[:rank].copy()
+    if rank:
+        np.dot(axes, w, z[:rank])
+    return z, w, sd, ratio, shift, spans.astype(np.float64), slopes
+
+
+@kernel
+def unfold(x: Array, data: Array, layout: Array, out: Array) -> None:
+    """theta, then the scores, into out (modes + scores, lanes)."""
+    rows, grid, _, _ = _parts(data, layout)
+    z, _, _, _, shift, _, _ = _forward(x, data, layout, np.empty(0))
+    for lane in range(x.shape[1]):
+        for j in range(len(shift)):
+            out[len(z) + j, lane] = grid[0, j] + shift[j, lane]
+    for k in range(len(z)):
+        for lane in range(x.shape[1]):
+            out[k, lane] = rows[0, k] + rows[1, k] * z[k, lane]
+
+
+@kernel
+def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
+    """potential(theta) + (sum(exp(g) z**2 - g + ln p) + |s|**2 - |x|**2) / 2, wrapping theta's potential."""
+    data, layout, inner_data, inner_layout = calls.unwrap(data, layout)
+    rows, grid, axes, table = _parts(data, layout)
+    modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
+    total = np.zeros(lanes if flags & calls.VALUE else 0)
+    z, w, sd, ratio, shift, spans, slopes = _forward(x, data, layout, total)
+    theta = np.empty_like(z)
+    for k in range(modes):
+        for lane in range(lanes):
+            theta[k, lane] = rows[0, k] + rows[1, k] * z[k, lane]
+        for lane in range(len(total)):
+            total[lane] += (ratio[k, lane] * z[k, lane] ** 2 - x[k, lane] ** 2) / 2
+    calls.evaluate(theta, gradient[:modes], value, inner_data, inner_layout, flags)
+    for lane in range(len(total)):
+        for j in range(scores):
+            total[lane] += ((grid[0, j] + shift[j, lane]) ** 2 - x[modes + j, lane] ** 2) / 2
+        value[0, lane] += total[lane]
+    if not flags & calls.GRADIENT:
+        return
+
+    # From here `theta` holds the gradient in z and then in w, and `ratio` becomes the gradient in g and h.
+    for k in range(modes):
+        for lane in range(lanes):
+            theta[k, lane] = rows[1, k] * gradient[k, lane] + ratio[k, lane] * z[k, lane]
+    if rank:
+        np.dot(axes.T, theta[:rank].copy(), theta[:rank])
+    by_score, through = np.zeros((scores, lanes)), np.empty(lanes)
+    for i in range(modes):
+        own, along = (ratio[modes + i], w[i]) if i < rank else (ratio[i], z[i])
+        for lane in range(lanes):
+            centre = along[lane] - x[i, lane] * sd[i, lane] / 2
+            through[lane] = own[lane] * sd[i, lane] ** 2 * (0.5 - theta[i, lane] * centre)
+        for lane in range(lanes):
+            gradient[i, lane] = theta[i, lane] * sd[i, lane] - x[i, lane]
+        for lane in range(lanes):
+            ratio[i, lane] = (ratio[i, lane] * z[i, lane] ** 2 - 1) / 2
+        for lane in range(lanes):
+            own[lane] = through[lane] + (0.0 if i < rank else own[lane])
+        for j in range(scores if i < rank else 0):
+            for lane in range(lanes):
+                by_score[j, lane] += theta[i, lane] * sd[i, lane] ** 2 * rows[4 + j, i]
+    for j in range(scores):
+        first, last = int(spans[j, 0]), int(spans[j, 1])
+        by_row = np.dot(table[first:last], ratio)
+        for lane in range(lanes):
+            by_score[j, lane] += grid[0, j] + shift[j, lane]
+            for row in range(first, last):
+                by_score[j, lane] += slopes[row, lane] * by_row[row - first, lane]
+    for j in range(scores):
+        for lane in range(lanes):
+            gradient[modes + j, lane] = -x[modes + j, lane]
+            for other in range(scores):
+                gradient[modes + j, lane] += grid[3 + other, j] * by_score[other, lane]
