@@ -171,7 +171,7 @@ class Coordinates:
         curvature = np.append(np.diag(quadratic.block), quadratic.tail) * centre.variance
         rank = 1 + int(np.max(np.flatnonzero(curvature[: len(quadratic.block)] > _INFORMED), initial=0))
         values, axes = np.linalg.eigh(quadratic.block[:rank, :rank] * scale[:rank] * scale[:rank, None])
-        curvature[:rank] = np.maximum(values, 0)
+        curvature[:rank], axes = np.maximum(values[::-1], 0), axes[:, ::-1].copy()
         w = (centre.theta - mean) / scale
         w[:rank] = w[:rank] @ axes
         return cls(centre.peak.scores, centre.peak.root, axes, curvature, (1 + curvature) * w)

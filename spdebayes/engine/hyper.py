@@ -7,7 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.engine.sampler import Job
 
 REACH = 30.0
 """No score is tried beyond this."""
@@ -86,3 +88,27 @@ def climb(log_evidence: Callable[[Array], float], start: Array, iterations: int 
             step, trial = 2 * step, further
         scores, top = scores + step, trial
     return Peak(scores, np.linalg.cholesky(covariance), top)
+
+
+def check_job(job: Job, free: Sequence[Hyperparameter]) -> None:
+    """Refuse the settings that make sense only for one fixed prior."""
+    given = job.settings
+    if given.kind == "spde" or given.reference == "prior" or given.start not in (None, "map"):
+        key = "kind = 'spde'" if given.kind == "spde" else "reference" if given.reference else "start"
+        names = " and ".join(f"model.{h.name}" for h in free)
+        raise InputError(f"sampler.{key} needs a fixed prior; set {names} to a number")
+
+
+def scalar_names(free: Sequence[Hyperparameter]) -> tuple[str, ...]:
+    return ("posterior/distance", *(f"posterior/{h.name}" for h in free))
+
+
+def store_draws(
+    out: Arrays, first: int, free: Sequence[Hyperparameter], theta: Array, scores: Array, centre: Array
+) -> None:
+    """Write theta (chain, draw, mode) and scores (chain, draw, score) into a sampler's output, from a draw on."""
+    part, room = slice(first, first + theta.shape[1]), out["posterior/theta"]
+    room[:, part] = theta[..., : room.shape[2]]
+    out["posterior/distance"][:, part] = np.linalg.norm(theta - centre, axis=2)
+    for index, h in enumerate(free):
+        out[f"posterior/{h.name}"][:, part] = h.median * np.exp(h.spread * scores[..., index])

@@ -1,6 +1,6 @@
 """The joint potential of a series' coefficients and the hyperparameters of their prior variances.
 
-A point is x = (u, t). The hyperparameters' scores are s = centre + root @ t, and g_k(s) is the logarithm
+A point is x = (t, u). The hyperparameters' scores are s = centre + root @ t, and g_k(s) is the logarithm
 of mode k's prior precision relative to that at the centre. Along axis i of the likelihood's Hessian,
 
     w_i = (pull_i + drift_i . (s - centre)) / p_i + u_i / sqrt(p_i),    p_i = curvature_i + exp(h_i(s)),
@@ -35,12 +35,12 @@ def _parts(data: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
 
 
 @kernel
-def _cubics(x: Array, grid: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
+def _cubics(t: Array, grid: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
     """s - centre, the table rows in use, and each lane's weights for them with their derivatives.
 
     A lane beyond the table gets weights that are not numbers.
     """
-    modes, scores, lanes = layout[0], layout[2], x.shape[1]
+    scores, lanes = t.shape
     shift = np.zeros((scores, lanes))
     weights, slopes = np.zeros((layout[3 + scores], lanes)), np.zeros((layout[3 + scores], lanes))
     spans = np.empty((scores, 2), np.int64)
@@ -49,7 +49,7 @@ def _cubics(x: Array, grid: Array, layout: Array) -> tuple[Array, Array, Array, 
         spans[j, 0], spans[j, 1] = layout[4 + j], 0
         for lane in range(lanes):
             for other in range(scores):
-                shift[j, lane] += grid[3 + j, other] * x[modes + other, lane]
+                shift[j, lane] += grid[3 + j, other] * t[other, lane]
             place = (grid[0, j] + shift[j, lane] - grid[1, j]) / step
             inside = 0 <= place <= knots - 1
             cell = min(max(int(place) - 1, 0), knots - 4) if inside else knots // 2 - 2
@@ -69,7 +69,8 @@ def _forward(x: Array, data: Array, layout: Array, value: Array) -> tuple[Array,
     """z and what its derivatives need. Adds sum(ln p - g) / 2 to `value` (lanes,), unless that is empty."""
     rows, grid, axes, table = _parts(data, layout)
     modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
-    shift, spans, weights, slopes = _cubics(x, grid, layout)
+    shift, spans, weights, slopes = _cubics(x[:scores], grid, layout)
+    u = x[scores:]
     ratio = np.dot(table[spans[0, 0] : spans[0, 1]].T, weights[spans[0, 0] : spans[0, 1]])
     for j in range(1, scores):
         ratio += np.dot(table[spans[j, 0] : spans[j, 1]].T, weights[spans[j, 0] : spans[j, 1]])
@@ -89,7 +90,7 @@ def _forward(x: Array, data: Array, layout: Array, value: Array) -> tuple[Array,
         for lane in range(lanes):
             sd[i, lane] = 1 / np.sqrt(curvature + own[lane])
         for lane in range(lanes):
-            z[i, lane] = (pull[lane] * sd[i, lane] + x[i, lane]) * sd[i, lane]
+            z[i, lane] = (pull[lane] * sd[i, lane] + u[i, lane]) * sd[i, lane]
         for lane in range(len(value)):
             value[lane] -= vmath.log(sd[i, lane])
     w = z[:rank].copy()
@@ -119,16 +120,16 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
     modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
     total = np.zeros(lanes if flags & calls.VALUE else 0)
     z, w, sd, ratio, shift, spans, slopes = _forward(x, data, layout, total)
-    theta = np.empty_like(z)
+    u, by_u, theta = x[scores:], gradient[scores:], np.empty_like(z)
     for k in range(modes):
         for lane in range(lanes):
             theta[k, lane] = rows[0, k] + rows[1, k] * z[k, lane]
         for lane in range(len(total)):
-            total[lane] += (ratio[k, lane] * z[k, lane] ** 2 - x[k, lane] ** 2) / 2
-    calls.evaluate(theta, gradient[:modes], value, inner_data, inner_layout, flags)
+            total[lane] += (ratio[k, lane] * z[k, lane] ** 2 - u[k, lane] ** 2) / 2
+    calls.evaluate(theta, by_u, value, inner_data, inner_layout, flags)
     for lane in range(len(total)):
         for j in range(scores):
-            total[lane] += ((grid[0, j] + shift[j, lane]) ** 2 - x[modes + j, lane] ** 2) / 2
+            total[lane] += ((grid[0, j] + shift[j, lane]) ** 2 - x[j, lane] ** 2) / 2
         value[0, lane] += total[lane]
     if not flags & calls.GRADIENT:
         return
@@ -136,17 +137,17 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
     # From here `theta` holds the gradient in z and then in w, and `ratio` becomes the gradient in g and h.
     for k in range(modes):
         for lane in range(lanes):
-            theta[k, lane] = rows[1, k] * gradient[k, lane] + ratio[k, lane] * z[k, lane]
+            theta[k, lane] = rows[1, k] * by_u[k, lane] + ratio[k, lane] * z[k, lane]
     if rank:
         np.dot(axes.T, theta[:rank].copy(), theta[:rank])
     by_score, through = np.zeros((scores, lanes)), np.empty(lanes)
     for i in range(modes):
         own, along = (ratio[modes + i], w[i]) if i < rank else (ratio[i], z[i])
         for lane in range(lanes):
-            centre = along[lane] - x[i, lane] * sd[i, lane] / 2
+            centre = along[lane] - u[i, lane] * sd[i, lane] / 2
             through[lane] = own[lane] * sd[i, lane] ** 2 * (0.5 - theta[i, lane] * centre)
         for lane in range(lanes):
-            gradient[i, lane] = theta[i, lane] * sd[i, lane] - x[i, lane]
+            by_u[i, lane] = theta[i, lane] * sd[i, lane] - u[i, lane]
         for lane in range(lanes):
             ratio[i, lane] = (ratio[i, lane] * z[i, lane] ** 2 - 1) / 2
         for lane in range(lanes):
@@ -163,6 +164,6 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
                 by_score[j, lane] += slopes[row, lane] * by_row[row - first, lane]
     for j in range(scores):
         for lane in range(lanes):
-            gradient[modes + j, lane] = -x[modes + j, lane]
+            gradient[j, lane] = -x[j, lane]
             for other in range(scores):
-                gradient[modes + j, lane] += grid[3 + other, j] * by_score[other, lane]
+                gradient[j, lane] += grid[3 + other, j] * by_score[other, lane]

@@ -1,0 +1,216 @@
+"""Exact draws from a Gaussian posterior whose hyperparameters are integrated over on a lattice.
+
+Each node's evidence has a closed form. The trapezoid rule converges geometrically for a smooth density,
+so nodes 1.5 standard deviations apart give moments to a fraction of a percent.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.core.limits import require_memory
+from spdebayes.engine.hyper import (
+    REACH,
+    Hyperparameter,
+    Peak,
+    check_job,
+    climb,
+    scalar_names,
+    store_draws,
+    values_at,
+)
+from spdebayes.engine.sampler import Job, Sampler, Summary
+from spdebayes.engine.streams import child
+from spdebayes.engine.target import Target
+from spdebayes.engine.threads import each, single_blas
+
+SPACING = 1.5
+_DEPTH = 6.0
+"""Nodes within this many nats of the highest get neighbours."""
+_MOST_NODES = 20_000
+_BATCH = 4096
+"""Draws made together, so that each node's matrix is factorised once for all of them."""
+
+Targets = Callable[[dict[str, float]], Target]
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    scores: Array
+    """(nodes, scores)."""
+    weights: Array
+    cell: Array
+    """Its columns are the steps between neighbours."""
+    log_evidence: float
+    imbalance: float
+    """How far the odd and the even nodes disagree on the evidence, beyond what they would for a Gaussian."""
+
+    @property
+    def mean(self) -> Array:
+        return self.weights @ self.scores
+
+    @property
+    def covariance(self) -> Array:
+        return (self.scores - self.mean).T * self.weights @ (self.scores - self.mean)
+
+    @property
+    def is_sound(self) -> bool:
+        return self.imbalance < 0.12
+
+    def spread(self, nodes: Array, rng: np.random.Generator) -> Array:
+        """(draws, scores): each draw moved within its node's cell, keeping the mean and the covariance."""
+        count, covariance = len(self.cell), self.covariance + 1e-6 * self.cell @ self.cell.T
+        moved = self.scores[nodes] - self.mean + rng.uniform(-0.5, 0.5, (len(nodes), count)) @ self.cell.T
+        wider = np.linalg.cholesky(covariance + self.cell @ self.cell.T / 12)
+        return self.mean + np.linalg.solve(wider, moved.T).T @ np.linalg.cholesky(covariance).T
+
+
+def _flood(log_evidence: Callable[[Array], float], peaks: Sequence[Peak], cell: Array, threads: int) -> Nodes:
+    origin, count = peaks[0].scores, len(cell)
+    heights: dict[tuple[int, ...], float] = {}
+    front = sorted({tuple(np.round(np.linalg.solve(cell, p.scores - origin)).astype(int)) for p in peaks})
+    steps = np.vstack([np.eye(count, dtype=int), -np.eye(count, dtype=int)])
+    while front and len(heights) < _MOST_NODES:
+        found = np.full(len(front), -math.inf)
+
+        def measure(index: int, front: list[tuple[int, ...]] = front, found: Array = found) -> None:
+            scores = origin + cell @ front[index]
+            if np.abs(scores).max() < REACH:
+                found[index] = np.fmax(log_evidence(scores) - scores @ scores / 2, -math.inf)
+
+        each(measure, len(front), threads)
+        heights.update(zip(front, found, strict=True))
+        high = np.array(front)[found > max(heights.values()) - _DEPTH]
+        front = sorted(set(map(tuple, (high[:, None] + steps).reshape(-1, count).tolist())) - set(heights))
+    indices, top = np.array(list(heights)), max(heights.values())
+    if not math.isfinite(top):
+        raise InputError("the evidence is not finite at any hyperparameters tried; check the data and priors")
+    weights = np.exp(np.array(list(heights.values())) - top)
+    total = weights.sum()
+    gaussian = (2 * math.exp(-((math.pi / SPACING) ** 2) / 2)) ** count
+    imbalance = math.inf if front else abs(weights @ (-1.0) ** indices.sum(1)) / total - gaussian
+    evidence = top + math.log(total * abs(np.linalg.det(cell))) - count * math.log(2 * math.pi) / 2
+    return Nodes(origin + indices @ cell.T, weights / total, cell, evidence, imbalance)
+
+
+def lay_nodes(log_evidence: Callable[[Array], float], peaks: Sequence[Peak], threads: int = 1) -> Nodes:
+    """A lattice that covers every peak that matters, made finer until its two halves agree."""
+    peaks = sorted(peaks, key=lambda peak: -peak.log_evidence)
+    peaks = [peak for peak in peaks if peak.log_evidence >= peaks[0].log_evidence - _DEPTH]
+    for spacing in SPACING * (2 / 3) ** np.arange(4):
+        nodes = _flood(log_evidence, peaks, spacing * peaks[0].root, threads)
+        if nodes.is_sound or math.isinf(nodes.imbalance):
+            break
+    return nodes
+
+
+class Lattice(Sampler):
+    """Independent draws. `target_at` gives targets with no potential, whose `log_scale` is their evidence.
+
+    `peaks` are the local maxima of the hyperparameters' posterior, if the caller has looked for them.
+    """
+
+    nodes: Nodes
+
+    def __init__(
+        self, job: Job, free: Sequence[Hyperparameter], target_at: Targets, peaks: Sequence[Peak] = ()
+    ) -> None:
+        check_job(job, free)
+        if job.settings.kind != "auto":
+            names = " and ".join(f"model.{h.name}" for h in free)
+            raise InputError(f"this posterior is drawn exactly; leave out sampler.kind, or fix {names}")
+        self.job, self.free, self.target_at, self.peaks = job, free, target_at, peaks
+        self.dimension = len(job.target.theta(job.target.mean))
+        self.chains, self.iterations, self.scalars = job.settings.chains or 4, 0, scalar_names(free)
+        self.settings = replace(job.settings, chains=self.chains)
+        self._length = -(-_BATCH // self.chains)
+        size = 24.0 * self._length * self.chains * self.dimension
+        require_memory(size, f"{self.chains} chains of {self.dimension} modes", "use fewer chains or modes")
+        self._sums, self._mean = np.zeros((2, self.dimension)), np.empty(0)
+        self._batch: tuple[int, Array, Array] = (-1, np.empty(0), np.empty(0))
+
+    def _at(self, scores: Array) -> Target:
+        return self.target_at(values_at(self.free, scores))
+
+    def _log_evidence(self, scores: Array) -> float:
+        return self._at(scores).log_scale
+
+    def warm_up(self) -> Iterator[None]:
+        if not self._mean.size:
+            with single_blas():
+                peaks = self.peaks or [climb(self._log_evidence, np.zeros(len(self.free)))]
+                self.nodes = lay_nodes(self._log_evidence, peaks, self.job.threads)
+                self._mean = self._draws(0)[0].mean((0, 1))
+        yield from ()
+
+    def _draws(self, batch: int) -> tuple[Array, Array]:
+        """theta (iteration, chain, mode) and scores (iteration, chain, score) of one batch."""
+        if self._batch[0] != batch:
+            rng, count = np.random.default_rng(child(self.job.seed, batch)), self._length * self.chains
+            chosen = rng.choice(len(self.nodes.weights), count, p=self.nodes.weights)
+            used, theta = np.unique(chosen), np.empty((count, self.dimension))
+
+            def fill(index: int) -> None:
+                rows, target = np.flatnonzero(chosen == used[index]), self._at(self.nodes.scores[used[index]])
+                own = np.random.default_rng(child(self.job.seed, batch, index))
+                normals = own.standard_normal((target.dimension, len(rows)))
+                theta[rows] = target.theta(target.mean[:, None] + np.sqrt(target.variance)[:, None] * normals).T
+
+            each(fill, len(used), self.job.threads)
+            shape = (self._length, self.chains, -1)
+            self._batch = batch, theta.reshape(shape), self.nodes.spread(chosen, rng).reshape(shape)
+        return self._batch[1:]
+
+    def theta_points(self) -> Array:
+        """(mode, draws): some draws from the posterior."""
+        return self._draws(max(self._batch[0], 0))[0].reshape(-1, self.dimension)[:64].T
+
+    def wanted(self) -> int:
+        given = self.settings
+        return (given.thin or 1) * (given.draws or math.ceil((given.ess or 4000) / self.chains))
+
+    def advance(self, iterations: int, thin: int, out: Arrays) -> None:
+        centre = self._mean if self.job.centre is None else self.job.centre
+        end, first = self.iterations + iterations, 0
+        while self.iterations < end:
+            batch, start = divmod(self.iterations, self._length)
+            theta, scores = (part[start : start + end - self.iterations] for part in self._draws(batch))
+            # One iteration at a time, so that the sums do not depend on where blocks end.
+            for deviation in theta - self._mean:
+                self._sums += deviation.sum(0), (deviation**2).sum(0)
+            kept = slice(thin - 1 - self.iterations % thin, None, thin)
+            store_draws(out, first, self.free, theta[kept].swapaxes(0, 1), scores[kept].swapaxes(0, 1), centre)
+            self.iterations, first = self.iterations + len(theta), first + len(theta[kept])
+
+    def review(self) -> bool:
+        return False
+
+    def summary(self) -> Summary:
+        draws = self.iterations * self.chains
+        if draws < 2:
+            return Summary.failed(self.dimension, "there are no draws yet; `resume` the run")
+        shift, square = self._sums / draws
+        names = ", ".join(h.name for h in self.free)
+        reasons = () if self.nodes.is_sound else (f"the lattice does not resolve {names}; fix one of them",)
+        if draws < 160:
+            reasons = (*reasons, f"{draws} draws are too few; raise sampler.draws")
+        sd = np.sqrt(np.maximum(square - shift**2, 0))
+        return Summary(not reasons, reasons, self._mean + shift, sd, ess=float(draws))
+
+    def tuning(self) -> Arrays:
+        return {f"lattice_{name}": np.asarray(value) for name, value in vars(self.nodes).items()} | {
+            "centre": self._mean
+        }
+
+    def state(self) -> Arrays:
+        return {"sums": self._sums, "iterations": np.asarray(self.iterations)}
+
+    def restore(self, tuning: Arrays, state: Arrays) -> None:
+        self.nodes = Nodes(*(np.array(tuning[f"lattice_{name}"])[()] for name in Nodes.__annotations__))
+        self._mean, self._sums = np.array(tuning["centre"]), np.array(state["sums"])
+        self.iterations, self._batch = int(state["iterations"]), (-1, np.empty(0), np.empty(0))
