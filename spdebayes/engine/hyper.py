@@ -106,7 +106,7 @@ def scalar_names(free: Sequence[Hyperparameter]) -> tuple[str, ...]:
 def store_draws(
     out: Arrays, first: int, free: Sequence[Hyperparameter], theta: Array, scores: Array, centre: Array
 ) -> None:
-    """Write theta (chain, draw, mode) and scores (chain, draw, score) into a sampler's output, from a draw on."""
+    """Write theta (chain, draw, mode) and scores (chain, draw, score) into a sampler's output."""
     part, room = slice(first, first + theta.shape[1]), out["posterior/theta"]
     room[:, part] = theta[..., : room.shape[2]]
     out["posterior/distance"][:, part] = np.linalg.norm(theta - centre, axis=2)

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.engine.centring import Centre, Coordinates, Variances, find_centre
 from spdebayes.engine.gaussian import Gaussian
@@ -21,7 +19,7 @@ _ROOM = 1 << 22
 class Joint(Sampler):
     """`job.target` gives the prior mean and a potential in theta, and `variance_at` the prior variances.
 
-    `chains` run on `inner.job.target`, whose points are described in `engine.centring`.
+    The chains run on `inner.job.target`, whose points are described in `engine.centring`.
     """
 
     def __init__(
@@ -69,7 +67,9 @@ class Joint(Sampler):
     def summary(self) -> Summary:
         summary, modes = self.inner.summary(), self.dimension
         names = {f"mode {modes + 1 + index}": h.name for index, h in enumerate(self.free)}
-        reasons = tuple(re.sub(r"mode \d+", lambda m: names.get(m[0], m[0]), text) for text in summary.reasons)
+        reasons = tuple(
+            re.sub(r"mode \d+", lambda m: names.get(m[0], m[0]), text) for text in summary.reasons
+        )
         return replace(summary, reasons=reasons, mean=summary.mean[:modes], sd=summary.sd[:modes])
 
     def tuning(self) -> Arrays:

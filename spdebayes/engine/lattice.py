@@ -7,6 +7,7 @@ so nodes 1.5 standard deviations apart give moments to a fraction of a percent.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -159,7 +160,9 @@ class Lattice(Sampler):
                 rows, target = np.flatnonzero(chosen == used[index]), self._at(self.nodes.scores[used[index]])
                 own = np.random.default_rng(child(self.job.seed, batch, index))
                 normals = own.standard_normal((target.dimension, len(rows)))
-                theta[rows] = target.theta(target.mean[:, None] + np.sqrt(target.variance)[:, None] * normals).T
+                theta[rows] = target.theta(
+                    target.mean[:, None] + np.sqrt(target.variance)[:, None] * normals
+                ).T
 
             each(fill, len(used), self.job.threads)
             shape = (self._length, self.chains, -1)
@@ -184,7 +187,9 @@ class Lattice(Sampler):
             for deviation in theta - self._mean:
                 self._sums += deviation.sum(0), (deviation**2).sum(0)
             kept = slice(thin - 1 - self.iterations % thin, None, thin)
-            store_draws(out, first, self.free, theta[kept].swapaxes(0, 1), scores[kept].swapaxes(0, 1), centre)
+            store_draws(
+                out, first, self.free, theta[kept].swapaxes(0, 1), scores[kept].swapaxes(0, 1), centre
+            )
             self.iterations, first = self.iterations + len(theta), first + len(theta[kept])
 
     def review(self) -> bool:
@@ -196,11 +201,11 @@ class Lattice(Sampler):
             return Summary.failed(self.dimension, "there are no draws yet; `resume` the run")
         shift, square = self._sums / draws
         names = ", ".join(h.name for h in self.free)
-        reasons = () if self.nodes.is_sound else (f"the lattice does not resolve {names}; fix one of them",)
+        reasons = [] if self.nodes.is_sound else [f"the lattice does not resolve {names}; fix one of them"]
         if draws < 160:
-            reasons = (*reasons, f"{draws} draws are too few; raise sampler.draws")
+            reasons.append(f"{draws} draws are too few; raise sampler.draws")
         sd = np.sqrt(np.maximum(square - shift**2, 0))
-        return Summary(not reasons, reasons, self._mean + shift, sd, ess=float(draws))
+        return Summary(not reasons, tuple(reasons), self._mean + shift, sd, ess=float(draws))
 
     def tuning(self) -> Arrays:
         return {f"lattice_{name}": np.asarray(value) for name, value in vars(self.nodes).items()} | {
@@ -211,6 +216,7 @@ class Lattice(Sampler):
         return {"sums": self._sums, "iterations": np.asarray(self.iterations)}
 
     def restore(self, tuning: Arrays, state: Arrays) -> None:
-        self.nodes = Nodes(*(np.array(tuning[f"lattice_{name}"])[()] for name in Nodes.__annotations__))
+        stored: list[Any] = [np.array(tuning[f"lattice_{name}"])[()] for name in Nodes.__annotations__]
+        self.nodes = Nodes(*stored)
         self._mean, self._sums = np.array(tuning["centre"]), np.array(state["sums"])
         self.iterations, self._batch = int(state["iterations"]), (-1, np.empty(0), np.empty(0))

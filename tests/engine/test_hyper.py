@@ -44,7 +44,11 @@ def glm(x, gradient, value, data, layout, flags):
 
 
 def variance_at(values):
-    return values["amplitude"] ** 2 * values["length"] / (1 + (values["length"] * 2 * np.arange(MODES)) ** 2) ** 2
+    return (
+        values["amplitude"] ** 2
+        * values["length"]
+        / (1 + (values["length"] * 2 * np.arange(MODES)) ** 2) ** 2
+    )
 
 
 def closed_form(values):
@@ -58,7 +62,9 @@ def closed_form(values):
 def node(values):
     mean, covariance, evidence = closed_form(values)
     root = np.linalg.cholesky(covariance)
-    return Target(np.zeros(MODES), np.ones(MODES), log_scale=evidence, transform=lambda x: mean[:, None] + root @ x)
+    return Target(
+        np.zeros(MODES), np.ones(MODES), log_scale=evidence, transform=lambda x: mean[:, None] + root @ x
+    )
 
 
 @cache
@@ -66,7 +72,9 @@ def reference():
     """Means and mean squares of (theta, scores), and the log evidence."""
     axis = np.arange(-5, 5.01, 0.25)
     grid = np.array([(a, b) for a in axis for b in axis])
-    means, covariances, evidences = map(np.array, zip(*(closed_form(values_at(FREE, s)) for s in grid), strict=True))
+    means, covariances, evidences = map(
+        np.array, zip(*(closed_form(values_at(FREE, s)) for s in grid), strict=True)
+    )
     logs = evidences + stats.norm.logpdf(grid).sum(1) + 2 * np.log(0.25)
     weights = np.exp(logs - logsumexp(logs))
     squares = means**2 + np.diagonal(covariances, axis1=1, axis2=2)
@@ -108,7 +116,9 @@ def test_a_skewed_posterior_matches_quadrature():
     weights = np.exp(6 * b - np.exp(a) - np.exp(b) - (z**2 + w**2 + score**2) / 2)
     moments = [[(weights * v**power).sum() / weights.sum() for v in (a, b, score)] for power in (1, 2)]
     job = Job(target, SamplerSettings(chains=64, ess=5000), np.random.SeedSequence(2))
-    assert_moments(draw(Joint(job, free, lambda values: np.full(2, values["amplitude"] ** 2))), free, *moments)
+    assert_moments(
+        draw(Joint(job, free, lambda values: np.full(2, values["amplitude"] ** 2))), free, *moments
+    )
 
 
 @pytest.mark.parametrize("dense", [5, 100])
