@@ -14,7 +14,7 @@ from spdebayes.models.wavelets import MAX_ORDER, periodic_wavelets
 TRIGONOMETRIC = ("cosine", "sine", "fourier")
 WAVELETS = {"haar": 1} | {f"db{order}": order for order in range(1, MAX_ORDER + 1)}
 NAMES = (*TRIGONOMETRIC, *WAVELETS)
-_BLOCK = 1 << 21
+_BLOCK = 1 << 16
 """Entries of a design matrix held at once."""
 
 
@@ -72,7 +72,7 @@ class Basis(ABC):
 
     def blocks(self, points: int) -> list[slice]:
         """Runs of points whose values fit in the cache."""
-        step = max(1, _BLOCK // self.modes)
+        step = max(256, _BLOCK // self.modes)
         return [slice(start, start + step) for start in range(0, max(points, 1), step)]
 
     def synthesise(self, theta: Array, x: Array) -> Array:
@@ -123,9 +123,35 @@ class Series(Basis):
         """(modes, dimension): angular frequencies, in radians for each unit of x."""
         return unit_frequencies(self.name, max(self.shape))[self.indices.T] / self.sides
 
+    def axis(self, u: Array, modes: int) -> Array:
+        """(points, modes): the functions of one axis, on [0, 1]."""
+        return unit_values(self.name, u, modes)
+
+    def _axes(self, x: Array, shape: tuple[int, ...]) -> list[Array]:
+        return [self.axis(u, top) for u, top in zip(self.unit(x).T, shape, strict=True)]
+
     def values(self, x: Array) -> Array:
-        axes = [unit_values(self.name, u, top) for u, top in zip(self.unit(x).T, self.shape, strict=True)]
+        axes = self._axes(x, self.shape)
         return axes[0] if len(axes) == 1 else axes[0][:, self.indices[0]] * axes[1][:, self.indices[1]]
+
+    def moments(self, x: Array, weights: Array, shape: tuple[int, ...]) -> Array:
+        """The weighted sum of every product of the axes' first functions; one column on an interval."""
+        total = np.zeros((*shape, 1)[:2])
+        for part in self.blocks(len(x)):
+            first, *second = self._axes(x[part], shape)
+            total += first.T @ (weights[part, None] * second[0] if second else weights[part, None])
+        return total
+
+    def project(self, x: Array, weights: Array) -> Array:
+        return self.moments(x, weights, self.shape).reshape(self.shape)[tuple(self.indices)]
+
+    def synthesise(self, theta: Array, x: Array) -> Array:
+        if theta.ndim > 1 or len(self.domain) == 1:
+            return super().synthesise(theta, x)
+        square = np.zeros(self.shape)
+        square[tuple(self.indices)] = theta
+        pairs = (self._axes(x[part], self.shape) for part in self.blocks(len(x)))
+        return np.concatenate([np.einsum("ij,ij->i", first @ square, second) for first, second in pairs])
 
 
 class Eigenbasis(Basis):

@@ -1,0 +1,41 @@
+"""The cosine basis, whose sums cost less than a general basis's."""
+
+from functools import cached_property
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels.compile import kernel
+from spdebayes.kernels.cosines import cosine_table
+from spdebayes.models.bases import Series
+
+
+@kernel
+def _products(moments: Array, first: Array, second: Array, norms: Array) -> Array:
+    """(modes, modes) from moments[p, q], the sums of cos(p pi u) cos(q pi v)."""
+    gram = np.empty((len(norms), len(norms)))
+    for k in range(len(norms)):
+        for j in range(len(norms)):
+            p, q = first[k] + first[j], second[k] + second[j]
+            r, s = abs(first[k] - first[j]), abs(second[k] - second[j])
+            total = moments[p, q] + moments[p, s] + moments[r, q] + moments[r, s]
+            gram[k, j] = norms[k] * norms[j] * total / 4
+    return gram
+
+
+class Cosines(Series):
+    def axis(self, u: Array, modes: int) -> Array:
+        return cosine_table(np.cos(np.pi * u), modes).T
+
+    @cached_property
+    def norms(self) -> Array:
+        """(modes,): the factor in front of each product of cosines."""
+        return np.sqrt(2.0) ** np.count_nonzero(self.indices, axis=0)
+
+    def gram(self, x: Array, weights: Array) -> Array:
+        """Products of cosines are sums of cosines, so the matrix is Toeplitz plus Hankel in the moments."""
+        moments = self.moments(x, weights, tuple(2 * top - 1 for top in self.shape))
+        moments[1:] /= np.sqrt(2)
+        moments[:, 1:] /= np.sqrt(2)
+        second = self.indices[1] if len(self.domain) == 2 else np.zeros_like(self.indices[0])
+        return _products(moments, self.indices[0].copy(), second.copy(), self.norms)

@@ -1,0 +1,59 @@
+"""Counts: y is Poisson with mean exposure * exp(f(x))."""
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.models.functions.data import Data, require
+from spdebayes.models.functions.exponential import ExponentialProblem, log_factorials
+from spdebayes.models.functions.settings import Column, ResponseSettings, Typical
+from spdebayes.models.functions.truth import Truth
+
+
+class CountsSettings(ResponseSettings, frozen=True, kw_only=True):
+    exposure: Column | None = None
+
+
+class Counts(ExponentialProblem):
+    SETTINGS = CountsSettings
+    CURVE = "rate"
+    TEMPLATE = """\
+[model]
+kind = "counts"        # y is Poisson with mean exposure * exp(f(x))
+n = 500
+truth = "1 + sin(2*pi*x)"   # or data = "table.csv", x = "age", y = "cases", exposure = "years"
+basis = "cosine"
+domain = [0, 1]
+modes = 64
+prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated over
+"""
+
+    def typical(self, data: Data | None) -> Typical:
+        if data is None:
+            return Typical(0.0, 1.0, self.n)
+        events = data.weigh(data.y).sum() + 0.5
+        return Typical(float(np.log(events / data.weigh(data.exposure).sum())), 1.0, events)
+
+    def check(self, data: Data) -> None:
+        assert data.y is not None
+        require((data.y >= 0) & (data.y % 1 == 0), data.y, "y", self.settings, "whole numbers from 0 up")
+        if data.exposure is not None:
+            good = (data.exposure > 0) | ((data.exposure == 0) & (data.y == 0) & (data.exposure.max() > 0))
+            require(good, data.exposure, "exposure", self.settings, "positive")
+
+    def response(self, f: Array) -> Array:
+        return np.exp(f)
+
+    def simulate(self, function: Truth, rng: np.random.Generator) -> Data:
+        x = self.uniform(rng)
+        f = self.settings.mean + function(x)
+        if f.max() > 30:
+            raise InputError(
+                f"model.truth reaches {f.max():.3g}; it is the logarithm of the rate, so lower it"
+            )
+        return Data(x, rng.poisson(np.exp(f)).astype(float))
+
+    def base_measure(self) -> float:
+        exposure, y = self.data.exposure, self.y
+        offset = 0.0 if exposure is None else y * np.log(np.where(y > 0, exposure, 1.0))
+        return self.data.weigh(offset - log_factorials(y)).sum()

@@ -1,0 +1,100 @@
+"""A function model's observations, from a table or from a run file."""
+
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.io.tables import Column, Table, complete, read_table
+
+IN_MEMORY = "(given in Python)"
+"""What a stored spec says in place of an array or a data frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    x: Array
+    """(rows, dimension)."""
+    y: Array | None = None
+    exposure: Array | None = None
+    """A count's exposure, or a binomial's trials."""
+    weights: Array | None = None
+    """The power of each row's likelihood."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        parts = {f.name: np.asarray(arrays[f.name], dtype=float) for f in fields(cls) if f.name in arrays}
+        return cls(**parts | {"x": parts["x"][:, None] if parts["x"].ndim == 1 else parts["x"]})
+
+    def to_arrays(self) -> dict[str, Array]:
+        parts = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) is not None}
+        return parts | {"x": self.x[:, 0] if self.x.shape[1] == 1 else self.x}
+
+    def weigh(self, values: Array | None = None) -> Array:
+        """One value a row, or else ones, times the weights."""
+        values = np.ones(len(self.x)) if values is None else values
+        return values if self.weights is None else self.weights * values
+
+    @property
+    def extent(self) -> Array:
+        """(dimension, 2)."""
+        return np.array([[axis.min(), axis.max()] for axis in self.x.T])
+
+
+def located(given: Any, folder: Path) -> Any:
+    """A path from the spec's folder; anything else as it is."""
+    if isinstance(given, str) and given == IN_MEMORY:
+        raise InputError("this spec's arrays were given in Python and are not in it; give them again")
+    return folder / given if isinstance(given, str | os.PathLike) else given
+
+
+def recorded(given: Any) -> str | None:
+    """What a stored spec keeps of a path or of bulk data."""
+    return None if given is None else os.fspath(given) if isinstance(given, str | os.PathLike) else IN_MEMORY
+
+
+def _response(table: Table, settings: Any) -> tuple[Column, tuple[str, ...]]:
+    """The column y. A binary one may hold any two labels."""
+    if settings.kind == "binary" and settings.trials is None:
+        coded = table.categories(settings.y)
+        if len(coded.labels) == 2 and coded.labels != ("0", "1"):
+            return coded, (f"the probability is that of {coded.name!r} = {coded.labels[1]!r}",)
+    return table.column(settings.y), ()
+
+
+def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
+    """The complete rows of the table, the settings with the columns' names, and notes."""
+    table = read_table(located(settings.data, folder), settings.missing)
+    has_response = hasattr(settings, "y")
+    only = 1 if len(table.names) == 1 else "x"
+    settings = replace(settings, x=only if settings.x is None else settings.x)
+    keys = settings.x if isinstance(settings.x, list) else [settings.x]
+    if len(keys) not in (1, 2):
+        raise InputError(f"model.x names {len(keys)} columns; a function has one or two arguments")
+    axes, notes = [table.column(key) for key in keys], tuple(table.notes)
+    others = {}
+    if has_response:
+        settings = replace(settings, y="y" if settings.y is None else settings.y)
+        others["y"], labels = _response(table, settings)
+        notes += labels
+    for key, field in [("exposure", "exposure"), ("trials", "exposure"), ("weights", "weights")]:
+        if getattr(settings, key, None) is not None:
+            others[field] = table.column(getattr(settings, key))
+    columns, dropped = complete([*axes, *others.values()])
+    values = [column.values for column in columns]
+    data = Data(np.column_stack(values[: len(axes)]), **dict(zip(others, values[len(axes) :], strict=True)))
+    return data, replace(settings, dates=axes[0].is_date or settings.dates), notes + dropped
+
+
+def require(good: Array, values: Array, key: str, settings: Any, wanted: str) -> None:
+    """Refuse a column in which some value is not as `wanted`."""
+    if not good.all():
+        raise InputError(
+            f"the column {getattr(settings, key) or key!r} has {np.sum(~good)} value(s), such as "
+            f"{values[~good][0]:g}, that are not {wanted}; correct them, or name a marker with missing"
+        )

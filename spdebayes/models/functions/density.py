@@ -1,0 +1,59 @@
+"""Density estimation: the rows are independent, with a density proportional to exp(f(x)) on the window."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.models.functions.data import Data
+from spdebayes.models.functions.exponential import ExponentialProblem
+from spdebayes.models.functions.prior import starts_constant
+from spdebayes.models.functions.settings import FunctionSettings, Typical
+from spdebayes.models.functions.truth import Truth
+from spdebayes.models.problem import Curve
+
+
+class Density(ExponentialProblem):
+    SETTINGS = FunctionSettings
+    CURVE = "density"
+    NORMALISED = True
+    MARGIN = 0.1
+    TEMPLATE = """\
+[model]
+kind = "density"       # the density is proportional to exp(f(x))
+n = 1000
+truth = "cos(2*pi*x)"  # or, in place of n and truth: data = "table.csv", x = "waiting"
+basis = "cosine"
+domain = [0, 1]
+modes = 64
+prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated over
+"""
+
+    def typical(self, data: Data | None) -> Typical:
+        return Typical(0.0, 2.0, self.n)
+
+    def pinned(self, terms: Array) -> Array:
+        """A constant cancels from the density; left free, it would never contract."""
+        if starts_constant(self.basis):
+            terms[0] *= 1e-16
+        return terms
+
+    def simulate(self, function: Truth, rng: np.random.Generator) -> Data:
+        return Data(function.scatter(rng, int(self.n)))
+
+    def base_measure(self) -> float:
+        return 0.0
+
+    def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
+        (curve,) = super().curves(theta, x)
+        rule, mean = self.likelihood.rule, self.settings.mean
+        f = self.latent(theta, rule.nodes)
+        top = f.max(-1, keepdims=True)
+        log_total = top + np.log(np.exp(f - top) @ rule.weights)[..., None]
+        inside = np.all(
+            np.abs(self.points(curve.x) - self.window.mean(1)) <= np.diff(self.window).T * (0.5 + 1e-9), 1
+        )
+        truth = None
+        if self.function and curve.truth is not None:
+            truth = inside * np.exp(curve.truth - mean - self.function.log_mean_exp) / rule.weights.sum()
+        return [replace(curve, values=inside * np.exp(curve.values - log_total), truth=truth)]

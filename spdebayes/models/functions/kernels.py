@@ -1,0 +1,226 @@
+"""The potential of every family, with f = mean + sum_k theta_k phi_k at the nodes of a rule:
+
+    S = sum_j w_j A(f_j),    potential = (S, or rows ln S for a density) - theta . statistic
+
+A is ln(1 + e**f) or e**f. The three kernels differ only in how they get from theta to the nodes and back.
+All begin their data with (mean, rows or 0, statistic, weights) and their layout with (link, nodes).
+"""
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels import vmath
+from spdebayes.kernels.bits import wide_vectors
+from spdebayes.kernels.calls import GRADIENT, VALUE
+from spdebayes.kernels.compile import inline, kernel
+from spdebayes.kernels.cosines import from_grid, to_grid
+from spdebayes.kernels.packs import WIDTH, aligned, load, repeat, store
+
+LOGISTIC, EXPONENTIAL = 0, 1
+_NODES = 256
+"""Handled at once, so that their values stay in the nearest cache."""
+
+
+@inline
+def _head(data: Array, modes: int, nodes: int) -> tuple[Array, Array]:
+    """The weights, and the data that follow them."""
+    return data[2 + modes : 2 + modes + nodes], data[2 + modes + nodes :]
+
+
+@kernel
+def _link(f: Array, terms: Array, mean: float, link: int, flags: int) -> None:
+    """On flat arrays: terms = A(mean + f) if the value is asked for, and f = A'(mean + f)."""
+    wide_vectors()
+    if link == EXPONENTIAL:
+        for i in range(len(f)):
+            terms[i] = f[i] = vmath.exp(mean + f[i])
+    elif flags & VALUE:
+        for i in range(len(f)):
+            terms[i], f[i] = vmath.softplus(mean + f[i])
+    else:
+        for i in range(len(f)):
+            f[i] = 1 / (1 + vmath.exp(-mean - f[i]))
+
+
+@kernel
+def weigh(f: Array, weights: Array, total: Array, mean: float, link: int, flags: int) -> None:
+    """For f (nodes, lanes): add each lane's share of S to `total`, and leave dS/df in f."""
+    wide_vectors()
+    terms = np.empty_like(f)
+    _link(f.reshape(f.size), terms.reshape(f.size), mean, link, flags)
+    for j in range(len(f)):
+        weight = weights[j]
+        for lane in range(f.shape[1]):
+            f[j, lane] *= weight
+        if flags & VALUE or link == EXPONENTIAL:
+            for lane in range(f.shape[1]):
+                total[lane] += weight * terms[j, lane]
+
+
+@kernel
+def _finish(x: Array, gradient: Array, total: Array, data: Array, flags: int) -> None:
+    """Turn S and its gradient into the potential and its gradient."""
+    wide_vectors()
+    rows, lanes = data[1], x.shape[1]
+    factor = np.ones(lanes)
+    for lane in range(lanes if rows > 0 else 0):
+        factor[lane], total[lane] = rows / total[lane], rows * vmath.log(total[lane])
+    for k in range(len(x)):
+        statistic = data[2 + k]
+        if flags & VALUE:
+            for lane in range(lanes):
+                total[lane] -= statistic * x[k, lane]
+        if flags & GRADIENT:
+            for lane in range(lanes):
+                gradient[k, lane] = factor[lane] * gradient[k, lane] - statistic
+
+
+@kernel
+def dense(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
+    """Any basis and nodes.
+
+    More data: the design (nodes, modes); then, if wanted, a shift for each f and one for theta . statistic.
+    """
+    wide_vectors()
+    modes, lanes, nodes = x.shape[0], x.shape[1], layout[1]
+    weights, rest = _head(data, modes, nodes)
+    design, offsets = rest[: nodes * modes].reshape(nodes, modes), rest[nodes * modes :]
+    value[0] = 0.0
+    for start in range(0, nodes, _NODES):
+        block = design[start : start + _NODES]
+        f = np.dot(block, x)
+        for j in range(len(block) if len(offsets) else 0):
+            offset = offsets[start + j]
+            for lane in range(lanes):
+                f[j, lane] += offset
+        weigh(f, weights[start:], value[0], data[0], layout[0], flags)
+        if flags & GRADIENT:
+            part = np.dot(block.T, f)
+            for k in range(modes):
+                for lane in range(lanes):
+                    gradient[k, lane] = part[k, lane] + (gradient[k, lane] if start else 0.0)
+    _finish(x, gradient, value[0], data, flags)
+    for lane in range(lanes if len(offsets) else 0):
+        value[0, lane] -= offsets[nodes]
+
+
+@kernel
+def tensor(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
+    """A product basis at a grid of nodes, one axis at a time.
+
+    More layout: the grid's rows, the functions of each axis (p, q), and each mode's place in (p, q).
+    More data: the designs of the axes, (rows, p) and (columns, q).
+    """
+    wide_vectors()
+    modes, lanes, rows, p, q = x.shape[0], x.shape[1], layout[2], layout[3], layout[4]
+    columns, places = layout[1] // rows, layout[5:]
+    weights, rest = _head(data, modes, layout[1])
+    first, second = rest[: rows * p].reshape(rows, p), rest[rows * p :].reshape(columns, q)
+    square = np.zeros((p * q, lanes))
+    for k in range(modes):
+        for lane in range(lanes):
+            square[places[k], lane] = x[k, lane]
+    lines = np.dot(first, square.reshape(p, q * lanes))
+    f = np.empty((columns, lanes))
+    value[0] = 0.0
+    for row in range(rows):
+        line = lines[row].reshape(q, lanes)
+        np.dot(second, line, f)
+        weigh(f, weights[row * columns :], value[0], data[0], layout[0], flags)
+        if flags & GRADIENT:
+            np.dot(second.T, f, line)
+    if flags & GRADIENT:
+        np.dot(first.T, lines, square.reshape(p, q * lanes))
+        for k in range(modes):
+            for lane in range(lanes):
+                gradient[k, lane] = square[places[k], lane]
+    _finish(x, gradient, value[0], data, flags)
+
+
+@kernel
+def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
+    """Cosines at any nodes: a fast transform to a grid, then a spline, for one pack of lanes at a time.
+
+    More layout: the grid's rows and columns, the rows that hold modes, the grid points a node draws on;
+    then each mode's place in the grid, and each node's places. More data: a factor for each mode, the
+    plans of the two axes, and each node's spline weights. An interval is a grid of one row.
+    """
+    wide_vectors()
+    modes, lanes, link, nodes = x.shape[0], x.shape[1], layout[0], layout[1]
+    rows, columns, used, span = layout[2], layout[3], layout[4], layout[5]
+    places, stencils = layout[6 : 6 + modes], layout[6 + modes :]
+    weights, rest = _head(data, modes, nodes)
+    scales, down, across = rest[:modes], rest[modes : modes + rows], rest[modes + rows :][:columns]
+    splines = rest[modes + rows + columns :]
+    # One pack more than a row, or a column's packs would all fall in one set of the cache.
+    size, pitch = rows * (columns + 1), (columns + 1) * WIDTH
+    grid, sums, f, terms = aligned(size), aligned(size), aligned(_NODES), aligned(_NODES)
+    flat, slopes, totals = x.reshape(x.size), gradient.reshape(x.size), value[0]
+    zero, summed = repeat(0.0), flags & VALUE or link == EXPONENTIAL
+    for start in range(0, lanes, WIDTH):
+        width = min(WIDTH, lanes - start)
+        for i in range(size):
+            store(grid, i * WIDTH, zero)
+            store(sums, i * WIDTH, zero)
+        for k in range(modes):
+            if width == WIDTH:
+                store(grid, places[k], scales[k] * load(flat, k * lanes + start))
+            else:
+                for lane in range(width):
+                    grid[places[k] + lane] = scales[k] * x[k, start + lane]
+        for row in range(used):
+            to_grid(grid, row * pitch, WIDTH, across)
+        for column in range(columns if rows > 1 else 0):
+            to_grid(grid, column * WIDTH, pitch, down)
+
+        total = zero
+        for first in range(0, nodes, _NODES):
+            count = min(_NODES, nodes - first)
+            _gather(grid, f, stencils[first * span :], splines[first * span :], count, span)
+            _link(f[: count * WIDTH], terms, data[0], link, flags)
+            for j in range(count if summed else 0):
+                total = total + weights[first + j] * load(terms, j * WIDTH)
+            if flags & GRADIENT:
+                _spread(
+                    sums, f, stencils[first * span :], splines[first * span :], weights[first:], count, span
+                )
+        store(f, 0, total)
+        for lane in range(width):
+            totals[start + lane] = f[lane]
+        if not flags & GRADIENT:
+            continue
+
+        for column in range(columns if rows > 1 else 0):
+            from_grid(sums, column * WIDTH, pitch, down)
+        for row in range(used):
+            from_grid(sums, row * pitch, WIDTH, across)
+        for k in range(modes):
+            if width == WIDTH:
+                store(slopes, k * lanes + start, scales[k] * load(sums, places[k]))
+            else:
+                for lane in range(width):
+                    gradient[k, start + lane] = scales[k] * sums[places[k] + lane]
+    _finish(x, gradient, totals, data, flags)
+
+
+@inline
+def _gather(grid: Array, f: Array, stencils: Array, splines: Array, count: int, span: int) -> None:
+    for j in range(count):
+        even = odd = repeat(0.0)
+        for i in range(span // 2):
+            at = np.uint64(j * span + 2 * i)
+            even = even + splines[at] * load(grid, stencils[at])
+            odd = odd + splines[at + np.uint64(1)] * load(grid, stencils[at + np.uint64(1)])
+        store(f, j * WIDTH, even + odd)
+
+
+@inline
+def _spread(
+    sums: Array, f: Array, stencils: Array, splines: Array, weights: Array, count: int, span: int
+) -> None:
+    for j in range(count):
+        slope = weights[j] * load(f, j * WIDTH)
+        for i in range(span):
+            at = np.uint64(j * span + i)
+            place = stencils[at]
+            store(sums, place, load(sums, place) + splines[at] * slope)

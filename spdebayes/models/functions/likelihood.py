@@ -1,0 +1,138 @@
+"""A likelihood in exponential form on a rule: its compiled potential and its Hessian."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.limits import require_memory
+from spdebayes.engine.target import Potential
+from spdebayes.kernels.calls import VALUE
+from spdebayes.kernels.cosines import LEAF, plan
+from spdebayes.kernels.packs import WIDTH
+from spdebayes.models.bases import Basis, Series
+from spdebayes.models.functions import kernels
+from spdebayes.models.functions.cosines import Cosines
+from spdebayes.models.functions.rules import Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The potential that `kernels` describes."""
+
+    basis: Basis
+    rule: Rule
+    link: int
+    mean: float
+    statistic: Array
+    rows: float = 0.0
+    """If positive, the potential holds rows ln S in place of S."""
+    level: int = 0
+    """Of refinement, which widens the fast transform's splines."""
+
+    @cached_property
+    def _design(self) -> Array:
+        size = 24.0 * len(self.rule.nodes) * self.basis.modes
+        require_memory(size, "the design matrix", "use fewer modes, or the cosine basis")
+        return self.basis.values(self.rule.nodes)
+
+    @property
+    def is_tensor(self) -> bool:
+        return bool(self.rule.axes) and isinstance(self.basis, Series)
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether the fast transform costs less than the product with the design."""
+        least = 48 if len(self.basis.domain) == 1 else 200
+        is_large = min(self.basis.modes, len(self.rule.nodes) // 2) >= least
+        return isinstance(self.basis, Cosines) and is_large and not self.is_tensor
+
+    @property
+    def is_dense(self) -> bool:
+        return not (self.is_fast or self.is_tensor)
+
+    def fold(self, shift: Array, matrix: Array) -> Potential:
+        """The potential of z, where theta = shift + matrix @ z, for a design that is dense anyway."""
+        parts = [self._design @ matrix, self._design @ shift, np.array([self.statistic @ shift])]
+        return self._potential(kernels.dense, self.statistic @ matrix, parts, [])
+
+    def _potential(
+        self, kernel: object, statistic: Array, data: list[Array], layout: list[Array]
+    ) -> Potential:
+        head = [np.array([self.mean, self.rows]), statistic, self.rule.weights]
+        numbers = np.concatenate([[self.link, len(self.rule.nodes)], *map(np.ravel, layout)])
+        return Potential.of(kernel, head + data, numbers.tolist())
+
+    @cached_property
+    def potential(self) -> Potential:
+        basis = self.basis
+        if self.is_fast:
+            assert isinstance(basis, Cosines)
+            return self._potential(kernels.fast, self.statistic, *_transform(basis, self.rule, self.level))
+        if self.is_tensor:
+            assert isinstance(basis, Series)
+            ends = zip(self.rule.axes, basis.domain, basis.shape, strict=True)
+            designs = [basis.axis((x - low) / (high - low), top) for x, (low, high), top in ends]
+            places = basis.indices[0] * basis.shape[1] + basis.indices[1]
+            sizes = np.array([len(designs[0]), *basis.shape])
+            return self._potential(kernels.tensor, self.statistic, designs, [sizes, places])
+        return self._potential(kernels.dense, self.statistic, [self._design], [])
+
+    def sum_at(self, theta: Array) -> Array:
+        """(points,): the potential at theta (modes, points) straight from its definition, in blocks."""
+        total = np.zeros(theta.shape[1])
+        for part in self.basis.blocks(len(self.rule.nodes)):
+            f = self.basis.values(self.rule.nodes[part]) @ theta
+            kernels.weigh(f, self.rule.weights[part], total, self.mean, self.link, VALUE)
+        return (self.rows * np.log(total) if self.rows else total) - self.statistic @ theta
+
+    def hessian(self, theta: Array) -> Array:
+        nodes = self.rule.nodes
+        f = self.mean + (self._design @ theta if self.is_dense else self.basis.synthesise(theta, nodes))
+        if self.link == kernels.LOGISTIC:
+            small = np.exp(-np.abs(f))
+            return self.basis.gram(nodes, self.rule.weights * small / (1 + small) ** 2)
+        if not self.rows:
+            return self.basis.gram(nodes, self.rule.weights * np.exp(np.minimum(f, 600)))
+        shares = self.rule.weights * np.exp(f - f.max())
+        shares /= shares.sum()
+        centre = self.basis.project(nodes, shares)
+        return self.rows * (self.basis.gram(nodes, shares) - np.outer(centre, centre))
+
+
+def _splines(position: Array, order: int) -> Array:
+    """(points, order): the B-splines of an even order that are not zero at these fractions of a cell."""
+    values = np.ones((1, len(position)))
+    for degree in range(1, order):
+        rising = (position + np.arange(degree - 1, -1, -1)[:, None]) / degree
+        values, lower = np.zeros((degree + 1, len(position))), values
+        values[1:] = rising * lower
+        values[:-1] += (1 - rising) * lower
+    return values.T
+
+
+def _transform(basis: Cosines, rule: Rule, level: int) -> tuple[list[Array], list[Array]]:
+    """The data and layout of `kernels.fast`.
+
+    A spline of order r through N midpoints multiplies mode k by sinc(k / 2N)**r, which the scales undo.
+    What is left is aliasing, of relative size (k / (2N - k))**r: least for the modes that matter most.
+    """
+    order, count = 6 + 2 * level, len(rule.nodes)
+    sizes = [max(2 * LEAF, 1 << (2 * top - 1).bit_length()) for top in basis.shape]
+    steps = [(sizes[-1] + 1) * WIDTH, WIDTH][-len(sizes) :]
+    scales, places = basis.norms.copy(), np.zeros(basis.modes, np.int64)
+    stencils, splines = np.zeros((count, 1), np.int64), np.ones((count, 1))
+    require_memory(80.0 * count * order ** len(sizes), "the data's spline weights", "use fewer rows")
+    for u, index, size, step in zip(basis.unit(rule.nodes).T, basis.indices, sizes, steps, strict=True):
+        scales /= np.sinc(index / (2 * size)) ** order
+        places += step * index
+        cell, position = np.divmod(u * size - 0.5, 1)
+        points = (cell.astype(np.int64)[:, None] + np.arange(1 - order // 2, 1 + order // 2)) % (2 * size)
+        # Cosines are even about both ends of the domain.
+        mirrored = step * plan(size)[1][np.minimum(points, 2 * size - 1 - points)]
+        stencils = (stencils[:, :, None] + mirrored[:, None]).reshape(count, -1)
+        splines = (splines[:, :, None] * _splines(position, order)[:, None]).reshape(count, -1)
+    rows, used = (sizes[0], basis.shape[0]) if len(sizes) == 2 else (1, 1)
+    header = np.array([rows, sizes[-1], used, splines.shape[1]])
+    return [scales, plan(rows)[0], plan(sizes[-1])[0], splines], [header, places, stencils]

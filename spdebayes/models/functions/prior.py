@@ -1,0 +1,122 @@
+"""A function model's basis and the variances of its coefficients."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.formula import sequence
+from spdebayes.io.tables import read_matrix
+from spdebayes.models.bases import WAVELETS, Basis, Eigenbasis, Series, make_basis
+from spdebayes.models.functions.cosines import Cosines
+from spdebayes.models.functions.data import Data, located
+from spdebayes.models.functions.rules import product
+from spdebayes.models.functions.settings import MAX_FUNCTION_MODES, hyperparameters, is_stationary
+from spdebayes.models.problem import Source
+from spdebayes.models.spectra import SPECTRA, stationary_variances
+
+_DEFAULT_LIMIT = 1024
+_LEFT_OUT = 0.01
+"""By default the modes left out hold at most this share of the posterior variance."""
+
+
+def series(name: str, modes: int, domain: Array) -> Series:
+    return Cosines(name, modes, domain) if name == "cosine" else make_basis(name, modes, domain)
+
+
+def starts_constant(basis: Basis) -> bool:
+    return basis.name in ("cosine", "fourier", *WAVELETS)
+
+
+def variances(settings: Any, basis: Basis, values: Mapping[str, float]) -> Array:
+    """The prior variances at these hyperparameters."""
+    if isinstance(basis, Eigenbasis):
+        terms = basis.variances * values.get("amplitude", 1.0) ** 2
+    elif is_stationary(settings):
+        assert isinstance(basis, Series)
+        shape = values["amplitude"], values["length"], settings.smoothness or 0.0
+        terms = stationary_variances(settings.prior, basis, *shape)
+    else:
+        if (
+            isinstance(settings.prior, str)
+            and settings.prior.replace("-", "").isalpha()
+            and settings.prior[1:]
+        ):
+            raise unknown("model.prior", settings.prior, SPECTRA)
+        terms = sequence("model.prior", settings.prior, basis.modes, settings.n)
+        terms = terms * values.get("amplitude", 1.0) ** 2
+    if starts_constant(basis):
+        terms[0] += (settings.mean_sd or 0.0) ** 2
+    return terms
+
+
+def checked_variances(settings: Any, basis: Basis) -> Array:
+    """The variances at the hyperparameters' medians."""
+    with np.errstate(over="ignore"):
+        terms = variances(settings, basis, hyperparameters(settings)[0])
+    if (bad := ~((terms > 1e-300) & (terms < 1e300))).any():
+        k = int(bad.argmax()) + 1
+        remedy = f", or set modes below {k}" if k > 1 and terms[k - 1] >= 0 else ""
+        raise InputError(f"model.prior is {terms[k - 1]:g} at k = {k}; it must be positive{remedy}")
+    return terms
+
+
+def _enough_modes(settings: Any, domain: Array, information: float) -> tuple[int, tuple[str, ...]]:
+    """The truncation, were the information spread evenly, at a length scale on the short side."""
+    values, free = hyperparameters(settings)
+    values |= {h.name: h.median * np.exp(-1.5 * h.spread) for h in free if h.name == "length"}
+    prior = np.maximum(variances(settings, series(settings.basis, MAX_FUNCTION_MODES, domain), values), 0)
+    kept = np.cumsum(prior / (1 + information * prior))
+    if not is_stationary(settings) and 0 < prior[len(prior) // 4 : len(prior) // 2].sum() < (
+        prior[len(prior) // 2 :].sum() * 1.001
+    ):
+        raise InputError("model.prior is not summable; let it decay faster, or set model.modes")
+    needed = int(np.argmax(kept >= (1 - _LEFT_OUT) * kept[-1])) + 1
+    if needed <= _DEFAULT_LIMIT:
+        return min(max(16, -(-needed // 8) * 8), max(1, int(np.sum(prior > 1e-300)))), ()
+    share = 1 - kept[_DEFAULT_LIMIT - 1] / kept[-1]
+    note = f"modes beyond {_DEFAULT_LIMIT} are left out, with about {share:.0%} of the variance; raise modes"
+    return _DEFAULT_LIMIT, (note,)
+
+
+def _sites(settings: Any, source: Source, data: Data | None, domain: Array, count: int) -> Array:
+    if isinstance(settings.sites, str) and settings.sites == "data":
+        if data is None:
+            raise InputError('model.sites is "data" but the data are simulated; list the sites')
+        return data.x
+    if settings.sites is not None:
+        sites = read_matrix(located(settings.sites, source.folder))
+        if sites.shape[1] != len(domain):
+            raise InputError(f"model.sites has {sites.shape[1]} columns and x has {len(domain)}")
+        return sites
+    return product([np.linspace(low, high, round(count ** (1 / len(domain)))) for low, high in domain])
+
+
+def choose_basis(
+    settings: Any, source: Source, data: Data | None, domain: Array, information: float
+) -> tuple[Basis, tuple[str, ...]]:
+    """The basis, with the number of modes chosen if the settings leave it open, and notes."""
+    if settings.covariance is not None:
+        if source.stored:
+            parts = (np.asarray(source.stored[key]) for key in ("eigenvectors", "eigenvalues", "sites"))
+            return Eigenbasis(*parts, domain), ()  # type: ignore[call-arg]
+        matrix = read_matrix(located(settings.covariance, source.folder))
+        return Eigenbasis.of(
+            matrix, _sites(settings, source, data, domain, len(matrix)), domain, settings.modes
+        ), ()
+    lengths = [len(given) for given in (settings.prior, settings.truth) if isinstance(given, list)]
+    if not all(0 < length <= MAX_FUNCTION_MODES for length in lengths):
+        raise InputError(f"a list in [model] must hold between 1 and {MAX_FUNCTION_MODES} values, one a mode")
+    modes, notes = settings.modes or next(iter(lengths), 0), tuple[str, ...]()
+    if not modes:
+        modes, notes = _enough_modes(settings, domain, information)
+    return series(settings.basis, modes, domain), notes
+
+
+def basis_arrays(basis: Basis) -> Arrays:
+    """What a run file must keep of a basis."""
+    if not isinstance(basis, Eigenbasis):
+        return {}
+    return {"eigenvectors": basis.vectors, "eigenvalues": basis.variances, "sites": basis.sites}

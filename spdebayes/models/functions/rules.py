@@ -1,0 +1,127 @@
+"""Positive quadrature rules that stand in for a sum over the data, or an integral over a window.
+
+The weights must be positive: with a negative one, exp(f) can make the potential unbounded below, and
+chains run away.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels.compile import kernel
+from spdebayes.models.bases import TRIGONOMETRIC, Basis, Series
+
+ORDER = 16
+"""Nodes in a cell, for a smooth basis. A long rule needs fewer nodes a wave than a short one."""
+_ROUGH_ORDER = 4
+NODES_PER_MODE = 1.75
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    nodes: Array
+    """(nodes, dimension), in the data's units."""
+    weights: Array
+    axes: tuple[Array, ...] = ()
+    """On a rectangle, the nodes along each axis if `nodes` is their product, the last running fastest."""
+
+
+@kernel
+def _recurrences(u: Array, weights: Array, cells: int, order: int) -> tuple[Array, Array]:
+    """The Jacobi matrix and the mass of the data in each equal cell of [0, 1], by Lanczos's method.
+
+    Rounding may repeat a node, but the rule still matches the moments, so nothing is re-orthogonalised.
+    A cell with few distinct points ends early, and its rule is those points.
+    """
+    cell = np.empty(len(u), np.int64)
+    ends = np.zeros(cells + 1, np.int64)
+    for i in range(len(u)):
+        cell[i] = min(max(int(u[i] * cells), 0), cells - 1)
+        ends[cell[i] + 1] += 1
+    for c in range(cells):
+        ends[c + 1] += ends[c]
+    offsets, current, previous = np.empty(len(u)), np.empty(len(u)), np.zeros(len(u))
+    work, filled = np.empty(len(u)), ends.copy()
+    for i in range(len(u)):
+        offsets[filled[cell[i]]] = u[i] * cells - cell[i] - 0.5
+        current[filled[cell[i]]] = np.sqrt(weights[i])
+        filled[cell[i]] += 1
+    jacobi, mass = np.zeros((cells, order, order)), np.zeros(cells)
+    for c in range(cells):
+        part = slice(ends[c], ends[c + 1])
+        t, q, last, moved = offsets[part], current[part], previous[part], work[part]
+        mass[c] = np.dot(q, q) if len(q) else 0.0
+        beta = np.sqrt(mass[c])
+        for j in range(min(order, len(t)) if beta > 0 else 0):
+            for i in range(len(t)):
+                q[i] /= beta
+                moved[i] = t[i] * q[i] - beta * last[i]
+            alpha = jacobi[c, j, j] = np.dot(q, moved)
+            for i in range(len(t)):
+                last[i] = moved[i] - alpha * q[i]
+            q, last = last, q
+            beta = np.sqrt(np.dot(q, q))
+            if beta < 1e-9 or j + 1 == min(order, len(t)):
+                break
+            jacobi[c, j + 1, j] = beta
+    return jacobi, mass
+
+
+def _layout(basis: Basis, axis: int, level: int) -> tuple[int, int]:
+    """The cells across the domain, and the nodes in each."""
+    modes = basis.shape[axis] if isinstance(basis, Series) else round(basis.modes ** (1 / len(basis.domain)))
+    if basis.name not in TRIGONOMETRIC:
+        # Dyadic cells follow the joints of wavelets.
+        return 1 << ((modes - 1).bit_length() + level), _ROUGH_ORDER
+    return int(np.ceil(NODES_PER_MODE * 1.3**level * modes / ORDER)) + level, ORDER
+
+
+def whole_sum(x: Array, weights: Array) -> Rule:
+    """The data themselves, with ties merged."""
+    keys = np.ascontiguousarray(x).view(complex if x.shape[1] == 2 else float).ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    totals = np.bincount(inverse, weights)
+    return Rule(x[first[totals > 0]], totals[totals > 0])
+
+
+def reduce_data(basis: Basis, x: Array, weights: Array, level: int) -> Rule:
+    """The Gauss rule of the data in each cell of an interval. Its size does not depend on theirs."""
+    cells, order = _layout(basis, 0, level)
+    if x.shape[1] == 2 or len(x) <= cells * order:
+        return whole_sum(x, weights)
+    jacobi, mass = _recurrences(basis.unit(x)[:, 0], weights, cells, order)
+    offsets, vectors = np.linalg.eigh(jacobi)
+    shares = vectors[:, 0] ** 2
+    keep = (shares > 1e-18) & (mass[:, None] > 0)
+    u = np.clip((np.arange(cells)[:, None] + 0.5 + offsets) / cells, 0, 1)
+    return Rule(basis.domain[0, 0] + basis.sides * u[keep][:, None], (mass[:, None] * shares)[keep])
+
+
+@cache
+def _legendre(order: int) -> tuple[Array, Array]:
+    return np.polynomial.legendre.leggauss(order)
+
+
+def product(axes: list[Array] | tuple[Array, ...]) -> Array:
+    """(points, dimension): the grid of these axes, the last running fastest."""
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+
+
+def integrate_window(basis: Basis, window: Array, level: int) -> Rule:
+    """A Gauss-Legendre rule for the integral over a window (dimension, 2)."""
+    axes, weights = [], np.ones(1)
+    for axis, (low, high) in enumerate(window):
+        cells, order = _layout(basis, axis, level)
+        if basis.name in TRIGONOMETRIC:
+            wanted = cells * order * (high - low) / basis.sides[axis] + 4
+            cells = int(np.ceil(wanted / 128))
+            edges, order = np.linspace(low, high, cells + 1), int(np.ceil(wanted / cells))
+        else:
+            edges = np.unique(np.clip([low, *np.linspace(*basis.domain[axis], cells + 1), high], low, high))
+        t, w = _legendre(order)
+        widths = np.diff(edges)[:, None]
+        axes.append((edges[:-1, None] + widths * (t + 1) / 2).ravel())
+        weights = np.outer(weights, widths * w / 2).ravel()
+    return Rule(product(axes), weights, tuple(axes) if len(axes) == 2 else ())

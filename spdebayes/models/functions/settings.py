@@ -1,0 +1,126 @@
+"""The keys of [model] that the function models share, and their defaults."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.core.formula import Values
+from spdebayes.core.limits import MAX_ROWS
+from spdebayes.core.settings import Positive, Settings
+from spdebayes.engine.hyper import Hyperparameter
+from spdebayes.models.priors import Law
+from spdebayes.models.spectra import SPECTRA
+
+MAX_FUNCTION_MODES = 1 << 14
+PADDING = 0.25
+"""A stationary prior's default domain reaches this share of the data's range beyond each end."""
+
+Column: TypeAlias = str | int
+Box: TypeAlias = list[float | list[float]]
+"""[a, b], or [[a, b], [c, d]]."""
+
+
+class LogNormal(Settings, frozen=True, kw_only=True):
+    median: Positive
+    spread: Annotated[float, Meta(gt=0, le=10)] = 1.0
+    """The standard deviation of the logarithm."""
+
+
+Scale: TypeAlias = Positive | LogNormal | None
+"""A number fixes it; otherwise it is integrated over."""
+
+
+class FunctionSettings(Settings, frozen=True, kw_only=True):
+    kind: str
+    n: Annotated[int, Meta(ge=1, le=MAX_ROWS)] | None = None
+    data: Any = None
+    x: Column | list[Column] | None = None
+    missing: str | float | list[str | float] | None = None
+    dates: bool | None = None
+    """Whether x counts days since 1970."""
+    truth: Values | None = None
+    domain: Box | None = None
+    window: Box | None = None
+    basis: str | None = None
+    modes: Annotated[int, Meta(ge=1, le=MAX_FUNCTION_MODES)] | None = None
+    prior: Values | None = None
+    law: Law = "gaussian"
+    smoothness: Annotated[float, Meta(gt=0, le=100)] | None = None
+    amplitude: Scale = None
+    length: Scale = None
+    covariance: Any = None
+    sites: Any = None
+    mean: float | None = None
+    mean_sd: Annotated[float, Meta(ge=0)] | None = None
+
+
+class ResponseSettings(FunctionSettings, frozen=True, kw_only=True):
+    y: Column | None = None
+    weights: Column | None = None
+
+
+@dataclass(frozen=True)
+class Typical:
+    """What the data suggest of f, for the defaults."""
+
+    level: float
+    spread: float
+    information: float
+    """The data's total precision on a constant f."""
+
+
+def box(key: str, given: Box, dimension: int | None = None) -> Array:
+    """(dimension, 2)."""
+    rows: Any = given if all(isinstance(row, list) for row in given) else [given]
+    if len(rows) not in (1, 2) or any(len(row) != 2 or list in map(type, row) for row in rows):
+        raise InputError(f"model.{key} must be [a, b], or [[a, b], [c, d]] for a rectangle")
+    ends = np.array(rows, dtype=float)
+    if not np.all((ends[:, 0] < ends[:, 1]) & (np.abs(ends).max(1) < 1e150)):
+        raise InputError(f"model.{key} is {given}; each lower end must come first, and be below 1e150")
+    if dimension not in (None, len(ends)):
+        raise InputError(f"model.{key} has {len(ends)} dimension(s) and x has {dimension}; make them agree")
+    return ends
+
+
+def listed(ends: Array) -> Box:
+    return ends[0].tolist() if len(ends) == 1 else ends.tolist()
+
+
+def widened(ends: Array, share: float) -> Array:
+    return ends + share * np.diff(ends) * [-1, 1]
+
+
+def is_stationary(settings: FunctionSettings) -> bool:
+    return settings.covariance is None and (settings.prior is None or settings.prior in SPECTRA)
+
+
+def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
+    """The settings with the prior's defaults filled in, for data that span `extent` (dimension, 2)."""
+    unused = ["length", "smoothness"] * (not is_stationary(settings))
+    unused += ["smoothness"] * (settings.prior == "squared-exponential")
+    unused += ["sites"] if settings.covariance is None else ["prior", "basis"]
+    for key in unused:
+        if getattr(settings, key) is not None:
+            raise InputError(f"model.{key} has no part in this prior; remove it, or choose another prior")
+    defaults: dict[str, Any] = {"mean": typical.level, "basis": None if "basis" in unused else "cosine"}
+    if is_stationary(settings):
+        defaults |= {
+            "prior": "matern",
+            "smoothness": None if "smoothness" in unused else 1.5,
+            "amplitude": LogNormal(median=typical.spread),
+            "length": LogNormal(median=0.2 * float(np.exp(np.log(np.diff(extent)).mean())), spread=1.25),
+            "mean_sd": 2 * typical.spread if settings.mean is None else 0.0,
+        }
+    return replace(settings, **{key: v for key, v in defaults.items() if getattr(settings, key) is None})
+
+
+def hyperparameters(settings: Any) -> tuple[dict[str, float], tuple[Hyperparameter, ...]]:
+    """The value or median of each, and those that are free."""
+    given = {key: getattr(settings, key, None) for key in ("amplitude", "length", "noise")}
+    free = tuple(Hyperparameter(k, v.median, v.spread) for k, v in given.items() if isinstance(v, LogNormal))
+    return {key: getattr(v, "median", v) for key, v in given.items() if v is not None}, free

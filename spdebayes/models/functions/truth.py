@@ -1,0 +1,70 @@
+"""The true function of a simulation, less the model's `mean`: a formula in x, or coefficients in k."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.formula import Values, evaluate, sequence
+from spdebayes.models.bases import Basis, Eigenbasis
+from spdebayes.models.functions.prior import series
+from spdebayes.models.functions.rules import integrate_window, product
+
+_CELLS = {1: 1 << 14, 2: 1 << 9}
+"""Along each axis of the grid on which points are simulated."""
+
+
+class Truth:
+    """It does not depend on the data, so every redraw shares one."""
+
+    def __init__(self, given: Values, basis: Basis, window: Array, n: float) -> None:
+        self.given, self.basis, self.window, self.n = given, basis, window, n
+        self.in_k = isinstance(given, list) or re.search(r"\bk\b", str(given)) is not None
+        self.coefficients = self._coefficients(basis)
+
+    def __call__(self, x: Array) -> Array:
+        """Its values at x (points, dimension). A truth in k ends with the simulated modes."""
+        if self.in_k:
+            return self.basis.synthesise(self.coefficients, x)
+        assert not isinstance(self.given, list)
+        axes = dict(zip("xy", x.T, strict=False))
+        return evaluate("model.truth", self.given, finite=True, n=self.n, **axes)
+
+    def _coefficients(self, basis: Basis) -> Array:
+        if self.in_k:
+            return sequence("model.truth", self.given, basis.modes, self.n)
+        if isinstance(basis, Eigenbasis):
+            return self(basis.sites) @ basis.vectors / len(basis.sites)
+        level = 3 if basis.modes < 300 and len(basis.domain) == 1 else 1
+        rule = integrate_window(basis, basis.domain, level)
+        return basis.project(rule.nodes, rule.weights * self(rule.nodes)) / basis.sides.prod()
+
+    def beyond(self, sobolev: float) -> float:
+        """The sum of k**(2 sobolev) theta*_k**2 over the omitted modes, up to eight times as many."""
+        basis = self.basis
+        if self.in_k or isinstance(basis, Eigenbasis):
+            return 0.0
+        more = series(basis.name, max(basis.modes, min(8 * basis.modes, 4096)), basis.domain)
+        terms = np.arange(1.0, more.modes + 1) ** (2 * sobolev) * self._coefficients(more) ** 2
+        return float(terms[basis.modes :].sum())
+
+    @cached_property
+    def _cells(self) -> tuple[Array, Array, float]:
+        """The centres of fine cells of the window, their cumulative shares of e**f, and ln mean e**f."""
+        middles = (np.arange(_CELLS[len(self.window)]) + 0.5) / _CELLS[len(self.window)]
+        centres = product([low + (high - low) * middles for low, high in self.window])
+        f = self(centres)
+        totals = np.cumsum(np.exp(f - f.max()))
+        return centres, totals / totals[-1], f.max() + np.log(totals[-1] / len(f))
+
+    @property
+    def log_mean_exp(self) -> float:
+        return self._cells[2]
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Array:
+        """(count, dimension): independent points of the window, with a density proportional to e**f."""
+        centres, shares, _ = self._cells
+        jitter = rng.random((count, len(self.window))) - 0.5
+        widths = np.diff(self.window).T / _CELLS[len(self.window)]
+        return centres[np.searchsorted(shares, rng.random(count))] + widths * jitter
