@@ -146,10 +146,18 @@ class Series(Basis):
         return self.moments(x, weights, self.shape).reshape(self.shape)[tuple(self.indices)]
 
     def synthesise(self, theta: Array, x: Array) -> Array:
-        if theta.ndim > 1 or len(self.domain) == 1:
+        if len(self.domain) == 1:
             return super().synthesise(theta, x)
-        square = np.zeros(self.shape)
-        square[tuple(self.indices)] = theta
+        (us, rows), (vs, columns) = (np.unique(u, return_inverse=True) for u in self.unit(x).T)
+        on_grid = len(us) * len(vs) <= 2 * len(x)
+        if theta.ndim > 1 and not on_grid:
+            return super().synthesise(theta, x)
+        square = np.zeros((*theta.shape[:-1], *self.shape))
+        square[..., self.indices[0], self.indices[1]] = theta
+        if on_grid:
+            return (self.axis(us, self.shape[0]) @ square @ self.axis(vs, self.shape[1]).T)[
+                ..., rows, columns
+            ]
         pairs = (self._axes(x[part], self.shape) for part in self.blocks(len(x)))
         return np.concatenate([np.einsum("ij,ij->i", first @ square, second) for first, second in pairs])
 

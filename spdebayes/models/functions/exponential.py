@@ -8,15 +8,23 @@ from typing import ClassVar
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.engine.loop import create
+from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
+from spdebayes.engine.threads import single_blas
 from spdebayes.kernels.calls import VALUE
 from spdebayes.models.functions.data import Data
+from spdebayes.models.functions.guard import DRAWS, GuardedJoint, GuardedMetropolis, tolerance
 from spdebayes.models.functions.kernels import EXPONENTIAL
 from spdebayes.models.functions.likelihood import Likelihood
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.rules import Rule, integrate_window, reduce_data
 from spdebayes.models.functions.settings import is_stationary
 from spdebayes.models.priors import with_law
+
+_MOST_NODES = 1 << 18
+"""A window's quadrature is not refined beyond this."""
 
 
 class ExponentialProblem(FunctionProblem):
@@ -88,6 +96,39 @@ class ExponentialProblem(FunctionProblem):
             fold=likelihood.fold if likelihood.is_dense else None,
         )
         return with_law(target, self.settings.law)
+
+    def can_refine(self) -> bool:
+        return len(self.likelihood.rule.nodes) < _MOST_NODES or self.data.y is not None
+
+    def sampler(
+        self,
+        settings: SamplerSettings,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        hint: Hint | None = None,
+    ) -> Sampler:
+        if self.free and self.settings.law != "gaussian":
+            names = " and ".join(f"model.{h.name}" for h in self.free)
+            raise InputError(f"with law = {self.settings.law!r}, {names} must be fixed; give a number")
+
+        def arguments(given: SamplerSettings = settings) -> tuple:
+            target = self.target()
+            job = Job(target, given, seed, threads, self.truth, self._start(given, target), hint)
+            return (job, self.free, self.variance_at) if self.free else (job,)
+
+        guarded = GuardedJoint if self.free else GuardedMetropolis
+        is_spde = settings.kind == "spde" and not self.free
+        if is_spde or settings.warmup is not None or (settings.chains or DRAWS) < DRAWS:
+            # These chains give too few posterior draws before they count, so others do the checking.
+            allowed = tolerance(settings, settings.chains or 1024)
+            pilot = guarded(self, lambda: arguments(SamplerSettings(chains=32)), allowed)
+            with single_blas():
+                for _ in pilot.warm_up():
+                    pass
+            if is_spde:
+                return create(*arguments())
+            return guarded(self, arguments, allowed, pilot.error)
+        return guarded(self, arguments)
 
     def fisher(self) -> Array | None:
         return None if self.truth is None else self.likelihood.hessian(self.truth)

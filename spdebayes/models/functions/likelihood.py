@@ -16,6 +16,8 @@ from spdebayes.models.functions import kernels
 from spdebayes.models.functions.cosines import Cosines
 from spdebayes.models.functions.rules import Rule
 
+_ROWS = 1 << 14
+
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
@@ -82,9 +84,11 @@ class Likelihood:
     def sum_at(self, theta: Array) -> Array:
         """(points,): the potential at theta (modes, points) straight from its definition, in blocks."""
         total = np.zeros(theta.shape[1])
-        for part in self.basis.blocks(len(self.rule.nodes)):
-            f = self.basis.values(self.rule.nodes[part]) @ theta
-            kernels.weigh(f, self.rule.weights[part], total, self.mean, self.link, VALUE)
+        for start in range(0, len(self.rule.nodes), _ROWS):
+            f = self.basis.synthesise(theta.T, self.rule.nodes[start : start + _ROWS]).T
+            kernels.weigh(
+                np.ascontiguousarray(f), self.rule.weights[start:], total, self.mean, self.link, VALUE
+            )
         return (self.rows * np.log(total) if self.rows else total) - self.statistic @ theta
 
     def hessian(self, theta: Array) -> Array:

@@ -119,7 +119,8 @@ def integrate_window(basis: Basis, window: Array, level: int) -> Rule:
             cells = int(np.ceil(wanted / 128))
             edges, order = np.linspace(low, high, cells + 1), int(np.ceil(wanted / cells))
         else:
-            edges = np.unique(np.clip([low, *np.linspace(*basis.domain[axis], cells + 1), high], low, high))
+            joints = basis.domain[axis, 0] + basis.sides[axis] * np.arange(cells + 1) / cells
+            edges = np.unique(np.clip([low, *joints, high], low, high))
         t, w = _legendre(order)
         widths = np.diff(edges)[:, None]
         axes.append((edges[:-1, None] + widths * (t + 1) / 2).ravel())
