@@ -1,0 +1,216 @@
+"""Eight lanes as one number, real or complex, for kernels that LLVM would not vectorise by itself.
+
+A recurrence written on packs reads as scalar code and runs on vector registers. Packs mix with floats in
++, -, * and /, and are the elements of ordinary arrays, made by `zeros` and `complex_empty`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import boolean, float64, intp, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, overload_attribute, register_model
+from numba.np.arrayobj import populate_array
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels.compile import F, inline
+
+WIDTH = 8
+Pack: TypeAlias = Any
+
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INLINED = {"forceinline": True}
+
+
+def on_packs(function: F) -> F:
+    """Compile a function that only kernels call: packs have no form in Python. LLVM inlines the small ones."""
+    dispatcher: Any = inline(function)
+    dispatcher.targetoptions.update(no_cpython_wrapper=True, forceinline=False)
+    return dispatcher
+
+
+class _PackType(types.Type):
+    pass
+
+
+_REAL, _COMPLEX = _PackType("pack"), _PackType("complex_pack")
+
+
+@register_model(_PackType)
+def _model(manager: Any, kind: Any) -> Any:
+    return models.PrimitiveModel(manager, kind, _VECTOR if kind == _REAL else ir.ArrayType(_VECTOR, 2))
+
+
+def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments as vectors: a number is the same in every lane."""
+    vectors = []
+    for value, kind in zip(values, signature.args, strict=True):
+        if kind != _REAL:
+            number, value = context.cast(builder, value, kind, float64), _VECTOR(ir.Undefined)
+            for index in range(WIDTH):
+                value = builder.insert_element(value, number, ir.IntType(32)(index))
+        vectors.append(value)
+    return vectors
+
+
+def _instruction(name: str) -> Any:
+    @intrinsic
+    def apply(_typing: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, name)(*_vectors(context, builder, signature, values), flags=["contract"])
+
+        return _REAL(a, b), emit
+
+    return apply
+
+
+@intrinsic
+def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b, `otherwise` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right, *choices = _vectors(context, builder, signature, values)
+        return builder.select(builder.fcmp_ordered("<", left, right), *choices)
+
+    return _REAL(a, b, then, otherwise), emit
+
+
+@intrinsic
+def any_less(_typing: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        less = builder.fcmp_ordered("<", *_vectors(context, builder, signature, values))
+        return builder.icmp_unsigned("!=", builder.bitcast(less, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
+
+    return boolean(a, b), emit
+
+
+@intrinsic
+def pack(_typing: Any, number: Any) -> Any:
+    """The same number in every lane."""
+    return _REAL(number), lambda *call: _vectors(*call)[0]
+
+
+@intrinsic
+def lane(_typing: Any, _pack: Any, _index: Any) -> Any:
+    return float64(_REAL, intp), lambda _c, builder, _s, values: builder.extract_element(*values)
+
+
+@intrinsic
+def with_lane(_typing: Any, _pack: Any, _index: Any, _number: Any) -> Any:
+    """The pack with one lane replaced."""
+    return _REAL(_REAL, intp, float64), lambda _c, builder, _s, v: builder.insert_element(v[0], v[2], v[1])
+
+
+@intrinsic
+def join(_typing: Any, real: Any, imaginary: Any) -> Any:
+    """The complex pack with these parts."""
+    return _COMPLEX(real, imaginary), lambda *call: cgutils.pack_array(call[1], _vectors(*call))
+
+
+def _define_part(name: str, index: int) -> None:
+    @intrinsic
+    def part(_typing: Any, _number: Any) -> Any:
+        return _REAL(_COMPLEX), lambda _c, builder, _s, values: builder.extract_value(values[0], index)
+
+    @overload_attribute(_PackType, name, jit_options=_INLINED, strict=False)
+    def _get(number: Any) -> Any:
+        return (lambda number: part(number)) if number == _COMPLEX else None
+
+
+def _define(name: str, on_complex: Callable[[Any, Any], Any] | None) -> None:
+    instruction = _instruction("fdiv" if name == "truediv" else f"f{name}")
+
+    def choose(a: Any, b: Any) -> Any:
+        if _COMPLEX in (a, b):
+            return on_complex
+        return (lambda a, b: instruction(a, b)) if _REAL in (a, b) else None
+
+    for function in (getattr(operator, name), getattr(operator, f"i{name}")):
+        overload(function, jit_options=_INLINED, strict=False)(choose)
+
+
+_define_part("real", 0)
+_define_part("imag", 1)
+_define("add", lambda a, b: join(a.real + b.real, a.imag + b.imag))
+_define("sub", lambda a, b: join(a.real - b.real, a.imag - b.imag))
+_define("mul", lambda a, b: join(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real))
+_define("truediv", None)
+
+
+@on_packs
+def minus_product(a: Pack, b: Pack, c: Pack) -> Pack:
+    """a - b c for complex packs, in four fused operations."""
+    return join(a.real - b.real * c.real + b.imag * c.imag, a.imag - b.real * c.imag - b.imag * c.real)
+
+
+@on_packs
+def reciprocal(a: Pack) -> Pack:
+    """1 / a for a complex pack."""
+    scale = 1 / (a.real * a.real + a.imag * a.imag)
+    return join(a.real * scale, (0 - a.imag) * scale)
+
+
+def _viewer(element: Any) -> Any:
+    @intrinsic
+    def view(_typing: Any, array: Any, shape: Any) -> Any:
+        result = types.Array(element, len(shape), "C")
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            old = context.make_array(array)(context, builder, values[0])
+            new = context.make_array(result)(context, builder)
+            extents = cgutils.unpack_tuple(builder, values[1])
+            kind = context.get_data_type(element)
+            strides = [context.get_constant(intp, context.get_abi_sizeof(kind))]
+            for extent in extents[:0:-1]:
+                strides.insert(0, builder.mul(strides[0], extent))
+            data = builder.bitcast(old.data, kind.as_pointer())
+            populate_array(new, data, extents, strides, strides[-1], old.meminfo)
+            context.nrt.incref(builder, signature.args[0], values[0])
+            return new._getvalue()
+
+        return result(array, types.UniTuple(intp, len(shape))), emit
+
+    return view
+
+
+_as_floats, _as_real, _as_complex = _viewer(float64), _viewer(_REAL), _viewer(_COMPLEX)
+
+
+@on_packs
+def _aligned(shape: tuple[int, ...], floats: int) -> Array:
+    for extent in shape:
+        floats *= extent
+    memory = np.empty(floats + WIDTH)
+    return memory[(-(np.int64(memory.ctypes.data) // 8)) % WIDTH :][:floats]
+
+
+@on_packs
+def zeros(shape: tuple[int, ...]) -> Array:
+    memory = _aligned(shape, WIDTH)
+    memory[:] = 0
+    return _as_real(memory, shape)
+
+
+@on_packs
+def complex_empty(shape: tuple[int, ...]) -> Array:
+    return _as_complex(_aligned(shape, 2 * WIDTH), shape)
+
+
+@on_packs
+def flat(packs: Array) -> Array:
+    """The floats of a contiguous array of packs, as one vector that shares its memory."""
+    return _as_floats(packs, (packs.size * packs.itemsize // 8,))
+
+
+def reshape(packs: Array, shape: tuple[int, ...]) -> Array:
+    """A contiguous array of packs in another shape. For kernels only."""
+    raise NotImplementedError
+
+
+@overload(reshape, jit_options=_INLINED, strict=False)
+def _reshape(packs: Any, shape: Any) -> Any:
+    view = _as_real if packs.dtype == _REAL else _as_complex
+    return lambda packs, shape: view(packs, shape)

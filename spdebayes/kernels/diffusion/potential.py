@@ -1,0 +1,108 @@
+"""The potential: minus the sum of a linear part and of terms, each a set of pairs on a mesh of its own."""
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.kernels import calls
+from spdebayes.kernels.compile import kernel
+from spdebayes.kernels.diffusion import packs, short, spectral
+from spdebayes.kernels.diffusion.packs import WIDTH, where_less
+from spdebayes.kernels.diffusion.parts import NODES, integrate, integrate_back, real, whole
+
+STEEPEST = 26.0
+"""The largest change of H in one step. p is K exp(change / 2), so past this the floor would be magnified
+into a better fit than the truth's. Steeper steps are penalised by more than they could gain."""
+
+
+@packs.on_packs
+def _penalise(
+    slope: Array, pairs: tuple[Array, ...], rule: tuple[Array, Array], logs: Array, slope_bar: Array
+) -> None:
+    start, end, cell, weight = pairs
+    variation = packs.pack(0.0)
+    for node in range(len(slope)):
+        variation += rule[0][node % NODES] * where_less(slope[node], 0.0, 0 - slope[node], slope[node])
+    if not packs.any_less(STEEPEST, variation):
+        return
+    height, height_bar = integrate(slope, rule[0], cell, rule[1]), packs.zeros((len(cell),))
+    for pair in range(len(start)):
+        rise = height[end[pair]] - height[start[pair]]
+        excess = where_less(
+            STEEPEST, rise, rise - STEEPEST, where_less(rise, -STEEPEST, rise + STEEPEST, 0.0)
+        )
+        if packs.any_less(0.0, excess * excess):
+            logs[pair] -= excess * excess / 16
+            height_bar[end[pair]] -= weight[pair] / 8 * excess
+            height_bar[start[pair]] += weight[pair] / 8 * excess
+    integrate_back(height_bar, rule[0], cell, rule[1], slope_bar)
+
+
+@packs.on_packs
+def _term(theta: Array, data: Array, layout: Array, back: bool, gradient: Array) -> Array:
+    """ln(K + floor) for each pair of a term, at theta (dimension, 8). Adds its weighted gradient."""
+    is_short, count, split = whole(layout, 0)
+    offset, floor = real(data, layout, 0), real(data, layout, 6)[0]
+    pairs = (whole(layout, 1), whole(layout, 2), whole(layout, 3), real(data, layout, 3))
+    rule, nodes = (real(data, layout, 4), real(data, layout, 5)), len(offset) // count
+    fields, fields_bar = packs.zeros((count, nodes)), packs.zeros((count, nodes))
+    values, bars = packs.flat(fields).reshape(-1, WIDTH), packs.flat(fields_bar).reshape(-1, WIDTH)
+    # The first field, g, depends on the first `split` coefficients alone.
+    first = real(data, layout, 1).reshape(nodes, split)
+    rest = real(data, layout, 2).reshape(len(offset) - nodes, -1)
+    since = len(theta) - rest.shape[1]
+    if split:
+        np.dot(first, theta[:split], values[:nodes])
+    np.dot(rest, theta[since:], values[nodes:])
+    for k in range(count):
+        for node in range(nodes):
+            fields[k, node] += offset[k * nodes + node]
+    own_data, own_layout = real(data, layout, 7), whole(layout, 4)
+    if is_short:
+        logs = short.log_kernel(fields, pairs, rule, floor, own_data, own_layout, back, fields_bar)
+    else:
+        logs = spectral.log_kernel(fields, pairs, floor, own_data, own_layout, back, fields_bar)
+    _penalise(fields[1], pairs, rule, logs, fields_bar[1])
+    if back:
+        if split:
+            _add(np.dot(first.T, bars[:nodes]), gradient[:split])
+        _add(np.dot(rest.T, bars[nodes:]), gradient[since:])
+    return logs
+
+
+@packs.on_packs
+def _add(part: Array, total: Array) -> None:
+    for k in range(len(part)):
+        for lane in range(WIDTH):
+            total[k, lane] += part[k, lane]
+
+
+@kernel
+def pair_logs(theta: Array, data: Array, layout: Array) -> Array:
+    """ln(K + floor) for each pair of one term, at theta (dimension, 8), in the first lane."""
+    return packs.flat(_term(theta, data, layout, np.bool_(False), theta))[::WIDTH]
+
+
+@kernel
+def potential(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
+    """Parts: the linear coefficients followed by a constant, then each term's data and layout."""
+    linear, back = real(data, layout, 0), flags & calls.GRADIENT != 0
+    theta, slope = np.empty((len(x), WIDTH)), np.empty((len(x), WIDTH))
+    for first in range(0, x.shape[1], WIDTH):
+        lanes = min(WIDTH, x.shape[1] - first)
+        total = packs.pack(linear[-1])
+        for k in range(len(x)):
+            for lane in range(WIDTH):
+                theta[k, lane], slope[k, lane] = x[k, first + min(lane, lanes - 1)], linear[k]
+        for term in range(1, layout[0] - 2):
+            own_data, own_layout = real(data, layout, term), whole(layout, term - 1)
+            logs, weight = _term(theta, own_data, own_layout, back, slope), real(own_data, own_layout, 3)
+            for pair in range(len(logs)):
+                total += weight[pair] * logs[pair]
+        for lane in range(lanes):
+            found = packs.lane(total, lane)
+            for k in range(len(x)):
+                found += linear[k] * theta[k, lane]
+            value[0, first + lane] = -found
+            if back:
+                for k in range(len(x)):
+                    gradient[k, first + lane] = -slope[k, lane] if np.isfinite(found) else np.nan

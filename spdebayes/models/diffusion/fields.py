@@ -1,0 +1,132 @@
+"""The prior series for g and H, and the process that their coefficients stand for.
+
+theta lists the coefficients of g, then those of H. Both sets of functions are orthonormal for the uniform
+law on the interval, so a distance between two thetas is the root mean square distance between the fields.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.models.bases import unit_frequencies, unit_values
+from spdebayes.models.diffusion.piecewise import Function, Interval, quadrature
+from spdebayes.models.diffusion.process import Process
+from spdebayes.models.wavelets import wavelet
+
+_KNEE = 3.0
+"""The cosines up to about this one have the same prior variance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """Functions on [0, 1] with the prior sd of their coefficients, at scale 1."""
+
+    values: Callable[[Array], Array]
+    """Maps points to (points, functions)."""
+    sd: Array
+
+
+NOTHING = Expansion(lambda u: np.empty((len(u), 0)), np.empty(0))
+
+
+@cache
+def waves(modes: int, decay: float, periodic: bool, free_ends: bool) -> Expansion:
+    """sqrt(2) cos(j pi u), or a Fourier series, from j = 1 on, with sd (1 + (j / 3)**2)**(-decay / 2).
+
+    Cosines are flat at the ends. `free_ends` adds u and u**2; the functions are then the principal axes of
+    the resulting prior, which keeps them orthonormal and their coefficients independent.
+    """
+    name = "fourier" if periodic else "cosine"
+    sd = (1 + (unit_frequencies(name, modes + 1)[1:] / (np.pi * _KNEE)) ** 2) ** (-decay / 2)
+    if periodic or not free_ends:
+        return Expansion(lambda u: unit_values(name, u, modes + 1)[:, 1:], sd)
+
+    def terms(u: Array) -> Array:
+        t = 2 * u[:, None] - 1
+        return np.hstack(
+            [np.sqrt(3) * t, np.sqrt(1.25) * (3 * t * t - 1), unit_values(name, u, modes - 1)[:, 1:]]
+        )
+
+    nodes, weights = quadrature(modes, 12)
+    spread = np.r_[sd[:2], sd[:-2]]
+    _, sd, axes = np.linalg.svd(np.sqrt(weights)[:, None] * terms(nodes) * spread, full_matrices=False)
+    mixing = spread[:, None] * axes.T / sd
+    mixing *= np.sign(terms(np.zeros(1)) @ mixing)
+    return Expansion(lambda u: terms(u) @ mixing, sd)
+
+
+def with_constant(expansion: Expansion) -> Expansion:
+    return Expansion(
+        lambda u: np.column_stack([np.ones(len(u)), expansion.values(u)]), np.r_[1.0, expansion.sd]
+    )
+
+
+def interior_wavelets(order: int, levels: int, support: Interval, decay: float) -> Expansion:
+    """The Daubechies wavelets supported within `support`, on the first levels that have any.
+
+    A coefficient at level l, uniform within -+2**(-l decay) / l**2, has that bound over sqrt(3) as its sd.
+    """
+    length = 2 * order - 1
+
+    def shifts(level: int) -> Array:
+        return np.arange(np.ceil(support[0] * 2**level), np.floor(support[1] * 2**level) - length + 1)
+
+    first = next((level for level in range(1, 9) if len(shifts(level))), None)
+    if first is None:
+        raise InputError(f"no db{order} wavelet of level 8 or less fits in model.support; widen it")
+    level = np.concatenate([np.full(len(shifts(j)), float(j)) for j in range(first, first + levels)])
+    shift = np.concatenate([shifts(j) for j in range(first, first + levels)])
+    return Expansion(
+        lambda u: 2 ** (level / 2) * wavelet(order, 2**level * u[:, None] - shift),
+        2 ** (-level * decay) / level**2 / np.sqrt(3),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    """g = `known` + the first series and H = the second, as functions of x in the data's units."""
+
+    precision: Expansion
+    density: Expansion
+    known: Function
+    interval: Interval
+    periodic: bool
+
+    @property
+    def split(self) -> int:
+        return len(self.precision.sd)
+
+    @property
+    def dimension(self) -> int:
+        return self.split + len(self.density.sd)
+
+    def unit(self, x: Array) -> Array:
+        return (np.ravel(x) - self.interval[0]) / (self.interval[1] - self.interval[0])
+
+    def log_precision(self, theta: Array, x: Array) -> Array:
+        """(..., points) for theta (..., dimension)."""
+        return self.known(x) + theta[..., : self.split] @ self.precision.values(self.unit(x)).T
+
+    def log_density(self, theta: Array, x: Array) -> Array:
+        return theta[..., self.split :] @ self.density.values(self.unit(x)).T
+
+    def process(self, theta: Array) -> Process:
+        return Process(
+            lambda x: self.log_precision(theta, np.ravel(x)).reshape(np.shape(x)),
+            lambda x: self.log_density(theta, np.ravel(x)).reshape(np.shape(x)),
+            self.interval,
+            self.periodic,
+        )
+
+    def project(self, process: Process) -> Array:
+        """The theta nearest to a process."""
+        x, weights = quadrature(512, 8, self.interval)
+        u, weights = self.unit(x), weights / weights.sum()
+        return np.r_[
+            (weights * (process.log_precision(x) - self.known(x))) @ self.precision.values(u),
+            (weights * process.log_density(x)) @ self.density.values(u),
+        ]

@@ -1,0 +1,166 @@
+"""The tables behind one term of the compiled potential: a set of upward pairs on a mesh of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.limits import require_memory
+from spdebayes.kernels.diffusion.parts import NODES, bundle
+from spdebayes.models.diffusion.fields import Fields
+from spdebayes.models.diffusion.pairs import Pairs, lagrange
+from spdebayes.models.diffusion.piecewise import Piecewise, gauss_rule, quadrature
+from spdebayes.models.diffusion.splines import Splines
+
+WIDEST_RATIO = 4.2
+"""Of the lags in one spectral term."""
+
+# Poles, found by vector fitting, with which Re sum residue / (t + pole) matches exp(-t) on t >= 0 to 2e-10;
+# and poles that do the same for exp(-ratio t) with any ratio from 1 to WIDEST_RATIO.
+# fmt: off
+_ONE_LAG = (
+    4.8651 + 1.1926j, 4.2467 + 3.5862j, 2.9644 + 6.0076j, 0.9068 + 8.4861j, -2.1703 + 11.0787j, -6.921 + 13.9441j,
+)
+_MANY_LAGS = (
+    1.2933 + 0.3285j, 1.1376 + 0.9939j, 0.8187 + 1.6861j, 0.3201 + 2.4297j, -0.389 + 3.2617j,
+    -1.3695 + 4.2492j, -2.7765 + 5.5012j, -4.9579 + 7.1268j, -8.6765 + 9.2075j,
+)
+# fmt: on
+
+
+def partial_fractions(ratios: Array) -> tuple[Array, Array]:
+    """Poles, and residues (ratio, pole), for exp(-ratio t)."""
+    poles = np.array(_ONE_LAG if ratios.max() == 1 else _MANY_LAGS)
+    t = np.r_[0, 4 * np.tan(np.pi * (np.arange(200) + 0.5) / 400) ** 2]
+    fractions = 1 / (t[:, None] + poles)
+    parts = np.linalg.lstsq(fractions.conj().view(float), np.exp(-np.outer(t, ratios)), rcond=1e-15)[0]
+    return poles, np.ascontiguousarray(parts.T).view(complex)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    data: Array
+    layout: Array
+    order: Array
+    """Which of the given pairs each of the kernel's is."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Points:
+    """Pairs sorted by lag, start and end, as indices into their distinct points, 0 and 1 among them."""
+
+    pairs: Pairs
+    order: Array
+    s: Array
+    start: Array
+    end: Array
+
+    @classmethod
+    def of(cls, pairs: Pairs) -> "_Points":
+        order = np.lexsort((pairs.end, pairs.start, pairs.lag))
+        pairs = pairs[order]
+        s, index = np.unique(np.r_[pairs.start, pairs.end, 0, 1], return_inverse=True)
+        return cls(pairs, order, s, index[: len(pairs)], index[len(pairs) : -2])
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Makes terms for one set of fields, in the coordinate s = mesh(x)."""
+
+    fields: Fields
+    mesh: Piecewise
+    floor: float
+
+    def _series(self, s: Array, lag: float) -> tuple[Array, Array]:
+        """g and H of the process s, with `lag` as the unit of time: a column for each coefficient, then
+        one for the part that is known."""
+        x = self.mesh.inverse(s)
+        u, stretch = self.fields.unit(x), np.log(self.mesh.derivative()(x))
+        known = self.fields.known(x) - 2 * stretch - np.log(lag)
+        return np.c_[self.fields.precision.values(u), known], np.c_[self.fields.density.values(u), -stretch]
+
+    def _term(self, points: _Points, cells: int, lag: float, short: bool, own: tuple[Array, Array]) -> Term:
+        s, weights = quadrature(cells, NODES)
+        step = min(2e-5, s[0])
+        (g_left, h_left), (g, h), (g_right, h_right) = (self._series(s + k * step, lag) for k in (-1, 0, 1))
+        slope = (h_right - h_left) / (2 * step)
+        rest = slope
+        if short:
+            g_bend, h_bend = (g_right - 2 * g + g_left) / step**2, (h_right - 2 * h + h_left) / step**2
+            blocks = [(0 * g, slope), ((g_right - g_left) / (2 * step), 0 * h), (-g_bend / 2, h_bend)]
+            rest = np.vstack([np.c_[a[:, :-1], b[:, :-1], a[:, -1] + b[:, -1]] for a, b in blocks])
+        cell = Splines(cells, False).cell(points.s)
+        powers = np.linalg.inv(polynomial.polyvander(gauss_rule(NODES)[0], NODES - 1))
+        integrals = polynomial.polyint(powers, lbnd=-1, scl=0.5 / cells)
+        partial = polynomial.polyvander(2 * (points.s * cells - cell) - 1, NODES) @ integrals
+        floats = [np.r_[g[:, -1], rest[:, -1]], g[:, :-1], rest[:, :-1], points.pairs.weight]
+        floats += [weights[:NODES], partial, np.array([self.floor]), own[0]]
+        sizes = [short, 4 if short else 2, self.fields.split]
+        return Term(*bundle(floats, [sizes, points.start, points.end, cell, own[1]]), points.order)
+
+    def short(self, pairs: Pairs, cells: int) -> Term:
+        """By the expansion for short lags."""
+        points, unit = _Points.of(pairs), pairs.lag.max()
+        local = 2 * (points.s * cells - Splines(cells, False).cell(points.s)) - 1
+        lags = points.pairs.lag / unit
+        floats = [
+            [self.fields.periodic],
+            lags,
+            -np.log(2 * np.pi * lags) / 2,
+            lagrange(gauss_rule(NODES)[0], local),
+        ]
+        return self._term(points, cells, unit, True, bundle(floats, []))
+
+    def spectral(self, pairs: Pairs, cells: int) -> Term:
+        """By the spectral sum, for lags within WIDEST_RATIO of one another."""
+        points, splines = _Points.of(pairs), Splines(cells, self.fields.periodic)
+        lags, which = np.unique(points.pairs.lag, return_inverse=True)
+        poles, residues = partial_fractions(lags / lags[0])
+        cell = splines.cell(points.s)
+        offset = (cell[points.end] - cell[points.start]) % cells
+        first = np.flatnonzero(np.r_[True, (np.diff(points.start) != 0) | (np.diff(which) != 0)])
+        nearest, farthest = np.minimum.reduceat(offset, first), np.maximum.reduceat(offset, first)
+        runs = np.c_[which[first], first, np.r_[first[1:], len(pairs)], nearest, farthest]
+
+        # Numbering a circle's splines from both sides of one point keeps its matrices banded.
+        size, width = splines.size, 10 if splines.periodic else 5
+        place = np.arange(size)
+        if splines.periodic:
+            place = np.minimum(2 * place, 2 * (size - place) - 1)
+        local = place[splines.index(np.arange(cells))]
+        slots = _slots(local[:, :, None], local[:, None, :], width + 1)
+        needed = _needed(cell[points.start[first]], farthest, cells)
+        row, column = np.indices(needed.shape)
+        row, column = place[row % size], place[(row + column - 5) % size]
+        reach = max(width, np.abs(row - column)[needed].max())
+        sources = np.where(needed, _slots(row, column, width + 1 + reach) + width, -1)
+        memory = 128.0 * (size * (3 * width + reach) * (len(poles) + 1) + len(lags) * needed.size)
+        require_memory(2 * memory, f"the likelihood with {size} splines", "use a longer lag or fewer splines")
+
+        s, weights = quadrature(cells, NODES)
+        values = splines.local(s)
+        blocks = np.einsum("cta,ctb,t->cab", *[values.reshape(cells, NODES, NODES)] * 2, weights[:NODES])
+        upper = np.triu(np.ones((NODES, NODES), bool))
+        mass = np.bincount(slots[:, upper].ravel(), blocks[:, upper].ravel(), (size + width) * (width + 1))
+        occupancy = np.bincount(cell[points.start], points.pairs.weight, cells).clip(0).repeat(NODES) + 1e-12
+        floats = [weights, values, splines.local(s, 1), mass, poles.view(float), residues.view(float)]
+        floats += [splines.local(points.s), occupancy / occupancy.sum()]
+        own = bundle(floats, [[cells, size, width, reach, needed.shape[1]], slots, runs, sources])
+        return self._term(points, cells, lags[0], False, own)
+
+
+def _slots(row: Array, column: Array, length: int) -> Array:
+    """Where entries of a symmetric matrix lie when each row is stored from its diagonal on."""
+    return np.minimum(row, column) * length + np.abs(row - column)
+
+
+def _needed(base: Array, farthest: Array, cells: int) -> Array:
+    """(spline, offset + 5): the entries of E that pairs from these cells to these offsets read."""
+    most = np.full(cells, -1)
+    np.maximum.at(most, base, farthest)
+    columns = np.arange(most.max() + 2 * NODES - 1) - 5
+    needed = np.zeros((cells + 5, len(columns)), bool)
+    for a in range(NODES):
+        needed[a : a + cells] |= (most[:, None] >= 0) & (columns >= -a) & (columns <= most[:, None] + 5 - a)
+    return needed
