@@ -57,7 +57,7 @@ class RunningSums:
         return 1 << 62 if self.batches == 1 else 1 << max(0, -(-iterations // self.batches) - 1).bit_length()
 
     def add(self, tile: int, done: int, origin: Array, *paths: Array) -> None:
-        """Add iterations done, done + 1, ... of one tile. The paths (move, output, lane) share the outputs."""
+        """Add a tile's iterations from `done` on. The paths (move, output, lane) share out the outputs."""
         start, moves = 0, len(paths[0])
         while start < moves:
             now, own = done + start, self.sums[tile]

@@ -89,7 +89,7 @@ class Ensemble:
             for done in range(0, moves, piece):
                 path, energy = room[: moves - done], energies[: moves - done]
                 metropolis.move(
-                    self.streams[tile], state, self._model, tuple(rule), self.tallies[tile], path, energy
+                    self.streams[tile], state, self._model, rule[:], self.tallies[tile], path, energy
                 )
                 if visit is not None:
                     theta = self.target.theta(self.gaussian.unframe(path))

@@ -19,6 +19,7 @@ from spdebayes.engine.reference import first_reference
 from spdebayes.engine.relaxation import Relaxation, coefficients
 from spdebayes.engine.sampler import Job, Sampler, SamplerSettings, Summary, next_block
 from spdebayes.engine.streams import aligned, child, new_streams
+from spdebayes.engine.target import Potential
 from spdebayes.engine.threads import each, single_blas
 from spdebayes.kernels import langevin, noise
 from spdebayes.kernels.noise import LANES
@@ -63,7 +64,9 @@ class Langevin(Sampler):
     def __init__(self, job: Job) -> None:
         target, given = job.target, job.settings
         if target.mobility is None:
-            raise InputError("sampler.kind = 'spde' needs the sample size n; give the model one")
+            raise InputError(
+                "sampler.kind = 'spde' needs a Gaussian prior and the sample size n; give both, or use 'auto'"
+            )
         if target.transform is not None or not (target.potential is None or target.potential.has_gradient):
             raise InputError("sampler.kind = 'spde' needs a Gaussian prior and a gradient; use 'auto'")
         if given.reference is not None:
@@ -153,8 +156,8 @@ class Langevin(Sampler):
                 np.sqrt(spread * mobility),
             ]
         )
-        potential, empty = target.potential, (np.empty(0), np.empty(0, dtype=np.int64))
-        self._model = rows, *(empty if potential is None else (potential.data, potential.layout))
+        potential = target.potential or Potential(np.empty(0), np.empty(0, dtype=np.int64))
+        self._model = rows, potential.data, potential.layout
         self._centres = np.array([centre, gaussian.location])
 
     def warm_up(self) -> Iterator[None]:
@@ -164,7 +167,7 @@ class Langevin(Sampler):
         while steps := min(block, self.warmup - int(self._counts[0])):
             began = time.perf_counter()
             each(
-                lambda tile: langevin.integrate(self.streams[tile], self.x[tile], self._model, steps),  # noqa: B023
+                lambda tile: langevin.integrate(self.streams[tile], self.x[tile], self._model, steps),
                 self.tiles,
                 self.job.usable_threads,
             )
@@ -201,16 +204,17 @@ class Langevin(Sampler):
             (self.warmup + self.iterations) * self.step,
             (self.warmup + self._stationary) * self.step,
         )
+        first, last = self._distances
         if not draws:
             yield (
                 f"the chains are not yet stationary: the slowest mode relaxes at the rate "
-                f"{self.relaxation.rate.min():.3g} and needs a time of {settling:.3g}, but the run ends at {now:.3g}; "
-                "raise sampler.step, thin or draws, or leave them out"
+                f"{self.relaxation.rate.min():.3g} and needs a time of {settling:.3g}, "
+                f"but the run ends at {now:.3g}; raise sampler.step, thin or draws, or leave them out"
             )
         elif not np.isfinite(self.sums).all():
             yield "some chains blew up; use a smaller sampler.step, or sampler.kind = 'auto'"
-        elif self.job.target.potential is not None and has_drifted(*self._distances**2, 5):  # type: ignore[call-arg]
-            yield f"the distance still drifts after time {settling:.3g}; raise sampler.warmup, or start nearer"
+        elif self.job.target.potential is not None and has_drifted(first**2, last**2, 5):
+            yield f"the distance drifts after time {settling:.3g}; raise sampler.warmup, or start nearer"
         duration = max(now - settling, 0)
         worst, relative = self.relaxation.bias(self.step, draws, duration)
         if worst > 1:

@@ -161,7 +161,7 @@ def drive(
 
 
 def _advance(sampler: Sampler, sink: Sink, thin: int, iterations: int) -> tuple[int, Arrays]:
-    """Advance by at most this much, as the sink has room. Returns the first new draw's index, and the draws."""
+    """Advance by as much of this as the sink has room for: the first new draw's index, and the draws."""
     done = sampler.iterations
     first, most = done // thin, (done + iterations) // thin - done // thin
     room = sink.room(first, most)

@@ -28,7 +28,7 @@ _PATIENCE = 20_000
 
 
 def _default_chains(job: Job) -> int:
-    """Two tiles, and more once each chain would be long. Never by the thread count: that would change the bits."""
+    """Two tiles, or more if chains would be long. Never by the thread count, which would change the bits."""
     if job.target.lanes < LANES:
         return max(32, 2 * job.target.lanes)
     return 2 * LANES * min(32, max(1, int((job.settings.ess or 0) // 40_000)))

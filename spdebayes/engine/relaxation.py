@@ -39,6 +39,8 @@ class Relaxation:
 
     scheme: str
     chains: int
+    margin: float
+    """1 if all this is exact; otherwise the factor by which times and biases are overstated, for safety."""
     own_rate: Array
     """Of the target's diagonal Gaussian, which the exponential scheme integrates exactly."""
     rate: Array
@@ -48,8 +50,6 @@ class Relaxation:
     start_offset: Array
     start_variance: Array
     """As a share of the posterior's."""
-    margin: float
-    """1 if all this is exact; otherwise the factor by which times and biases are overstated, for safety."""
 
     @classmethod
     def of(
@@ -74,9 +74,8 @@ class Relaxation:
             spread,
         )
         live = live | gaussian.rotated
-        return cls(
-            scheme, chains, *(column[live] for column in columns), 1.0 if target.potential is None else 1.5
-        )
+        margin = 1.0 if target.potential is None else 1.5
+        return cls(scheme, chains, margin, *(column[live] for column in columns))
 
     def _step(self, step: float) -> tuple[Array, Array]:
         """One step's contraction of each axis, and the stationary variance as a share of the true one."""
@@ -113,7 +112,7 @@ class Relaxation:
         )
 
     def bias(self, step: float, draws: float, duration: float) -> tuple[float, float]:
-        """The step's worst bias over the Monte Carlo error of draws spread over a time, and relative to a variance."""
+        """The step's worst bias: over the Monte Carlo error of these draws, and over a variance."""
         if not self.stable(step):
             return math.inf, math.inf
         excess = np.abs(self._step(step)[1] - 1)

@@ -162,5 +162,5 @@ class Sampler(ABC):
 
 
 def next_block(iterations: int, seconds: float) -> int:
-    """The size of the next block, from the last: long enough to hide the overhead, short enough to stop soon."""
+    """The next block's size, from the last: long enough to hide the overhead, short enough to stop soon."""
     return max(1, min(32 * iterations, int(0.25 * iterations / max(seconds, 1e-9))))

@@ -7,6 +7,7 @@ and the reference is refitted; windows double while the target stays hard. A las
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from spdebayes.kernels.metropolis import ACCEPTANCE, NON_FINITE
 
 QUARTER = math.pi / 2
 LARGEST_STEP = math.pi / 4
-"""A move of one longer step is close to an independent proposal, which misses tails however often it is accepted."""
+"""One longer step is close to an independent proposal, which misses tails even if it is often accepted."""
 _MOST_STEPS = 128
 _GOALS = {"hmc": (0.85, 0.95, 0.98), "mala": (0.7, 0.85, 0.95), "pcn": (0.3, 0.45, 0.6)}
 """The acceptance rate aimed at, on the first attempt and on each retry."""
@@ -56,7 +57,10 @@ class Progress:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Progress":
         stored = {f.name: np.array(arrays[f"warmup_{f.name}"]) for f in fields(cls)}
-        return cls(**{name: value if value.ndim else value.item() for name, value in stored.items()})
+        values: dict[str, Any] = {
+            name: value if value.ndim else value.item() for name, value in stored.items()
+        }
+        return cls(**values)
 
 
 class Warmup:

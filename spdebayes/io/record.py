@@ -113,7 +113,8 @@ def _require_ours(file: h5py.File, path: Path) -> None:
         raise InputError(f"{path} is an HDF5 file, but not a run of spdebayes")
     if (version := int(file.attrs["format_version"])) > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade spdebayes"
+            f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}; "
+            "upgrade spdebayes"
         )
 
 

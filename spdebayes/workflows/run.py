@@ -17,7 +17,7 @@ def run(
     force: bool = False,
     progress: bool = False,
 ) -> Run:
-    """Sample the posterior of a spec, a dict or a TOML file's path, into the HDF5 file `output` or into memory.
+    """Sample the posterior of a spec (a dict or a TOML file) into the HDF5 file `output`, or into memory.
 
     The run is returned whatever the verdict: see `Run.converged`.
     """
