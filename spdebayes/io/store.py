@@ -103,7 +103,7 @@ def _create_checkpoint(file: h5py.File, state: Arrays, dimension: int) -> None:
     hdf5.coordinate(summary, "mode", np.arange(1, dimension + 1))
     for name in ("mean", "sd"):
         hdf5.label(hdf5.allocate(summary, name, (dimension,), float, fillvalue=np.nan), "mode")
-    hdf5.allocate(summary, "converged", (), "i1")
+    summary["converged"] = np.int8(0)  # written now, because h5py never allocates a scalar early
     hdf5.label(hdf5.allocate(summary, "verdict", (_VERDICT_BYTES,), "u1", fillvalue=ord(" ")))
     checkpoint = file.create_group("checkpoint", track_order=True)
     hdf5.label(hdf5.allocate(checkpoint, "committed", (3,), "i8"))

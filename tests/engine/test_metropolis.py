@@ -9,6 +9,7 @@ from scipy import stats
 from spdebayes.core.errors import InputError
 from spdebayes.engine import loop
 from spdebayes.engine.ensemble import Rule
+from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import metropolis
 from spdebayes.kernels.compile import kernel
@@ -41,14 +42,17 @@ def test_every_sampler_meets_the_contract(kind, reference, case):
     np.testing.assert_allclose(summary.sd, theta.std((0, 1)), rtol=1e-8)
 
 
-def test_a_sampler_that_accepts_everything_fails_the_contract(monkeypatch):
-    def careless(error, uniform, tallies):
-        uniform[:], tallies[0] = np.isfinite(error), tallies[0] + 1
+def test_a_sampler_with_a_wrong_energy_fails_the_contract(monkeypatch):
+    framed = Gaussian.framed
 
-    monkeypatch.setattr(metropolis, "move", metropolis.move.py_func)
-    monkeypatch.setattr(metropolis, "accept", careless)
+    def without_the_prior_mean(*arguments):
+        potential, affine = framed(*arguments)
+        affine[:, 2] = 0
+        return potential, affine
+
+    monkeypatch.setattr(Gaussian, "framed", without_the_prior_mean)
     levels = Levels(COUNTS)
-    assert levels.worst_error(draws(levels.target(), kind="pcn", draws=100)[0]) > 5
+    assert levels.worst_error(draws(levels.target(), kind="pcn", ess=8000)[0]) > 5
 
 
 def test_a_model_without_a_gradient_gets_pcn_with_a_fitted_reference():
