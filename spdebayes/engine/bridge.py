@@ -80,10 +80,12 @@ def _balance(pooled: Array, count: int) -> tuple[float, Array, Array]:
     return level, share, rest
 
 
-def bridge(posterior: Array, reference: Array) -> Bridge:
+def bridge(posterior: Array, reference: Array, against: Array | None = None) -> Bridge:
     """Estimates from l on posterior draws (draw, chain), and on independent draws of the reference.
 
-    A reference draw where l is not finite lies outside the posterior's support.
+    A reference draw where l is not finite lies outside the posterior's support. `against` is l for a
+    second law, on the same posterior draws. The KL is then from that law, as mean(against) - c, which
+    serves when it is too far from the posterior for a bridge of its own.
     """
     count = posterior.size
     centre = float(posterior.mean())
@@ -99,7 +101,12 @@ def bridge(posterior: Array, reference: Array) -> Bridge:
         chains, independent = influence[:count].reshape(posterior.shape), influence[count:]
         return math.sqrt(variance_of_sum(chains) + variance_of_sum(independent))
 
+    if against is None:
+        kl, influence = share @ excess / count, share * (excess - (both @ excess + count) / overlap) / count
+    else:
+        kl, influence = against.mean() - centre - constant, -share / overlap
+        influence[:count] += (against.ravel() - centre) / count
     with np.errstate(over="ignore", invalid="ignore"):
-        kl_se = error(share * (excess - (both @ excess + count) / overlap)) / count
-    kl = share @ excess / count
-    return Bridge(centre + constant, error(share) / overlap, max(float(kl), 0.0), kl_se, overlap)
+        return Bridge(
+            centre + constant, error(share) / overlap, max(float(kl), 0.0), error(influence), overlap
+        )

@@ -1,0 +1,53 @@
+"""`laplace`: how good the Laplace approximation of a run's posterior is, and the evidence."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from spdebayes.analysis.laplace import LaplaceError, laplace_error, with_hyperparameters
+from spdebayes.analysis.laplace_gaussians import Hessian, check_hessian
+from spdebayes.analysis.run import Run
+from spdebayes.core.errors import InputError
+from spdebayes.core.limits import MAX_DRAWS
+from spdebayes.engine.threads import thread_count
+from spdebayes.io.files import PathLike
+from spdebayes.models.constants import bounds_settings
+from spdebayes.workflows.load import load
+
+_FEWEST_DRAWS = 256
+
+
+def laplace(
+    run: Run | PathLike,
+    hessian: Hessian = "observed",
+    *,
+    model: Any = None,
+    draws: int | None = None,
+    threads: int | None = None,
+    processes: int = 1,
+) -> LaplaceError:
+    """KL(posterior | Gaussian) and the log evidence, from about `draws` further draws of a run's chains.
+
+    The run is left as it is. A file made from a user's model needs `model`: the Model, or "file.py:make".
+    """
+    if draws is not None and not (isinstance(draws, Integral) and _FEWEST_DRAWS <= draws <= MAX_DRAWS):
+        raise InputError(f"draws is {draws!r}; give a whole number between {_FEWEST_DRAWS} and {MAX_DRAWS}")
+    run, threads = load(run), thread_count(threads)
+    problem, bounds = run.problem(model, processes), bounds_settings(run.spec.bounds)
+    check_hessian(problem, hessian)
+    run, seed = replace(run, live=problem), run.spec.sampler_seed
+    if names := [free.name for free in getattr(problem, "free", ())]:
+        if hessian == "fisher":
+            raise InputError(f"the Fisher Gaussian needs a fixed prior; set model.{names[0]} to a number")
+        run.require_converged()
+        medians = {name: float(np.median(run.subsample(name))) for name in names}
+        return with_hyperparameters(problem, run.sampler(threads=threads), medians, draws, seed, threads)
+    sampler = None
+    if problem.target().potential is not None:
+        if run.kind != "spde":
+            run.require_converged()
+        # The SPDE's chains are not used, but restoring them checks that this is the model which made them.
+        sampler = run.sampler(threads=threads)
+    return laplace_error(problem, sampler, hessian, draws=draws, bounds=bounds, seed=seed, threads=threads)
