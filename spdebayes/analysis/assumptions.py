@@ -56,7 +56,9 @@ def assumptions(constants: Constants) -> tuple[Assumption, ...]:
         coercive = _positive(of.kappa) and _finite(of.most_information)
         rows += [
             finite("(L.0)", "Q G*/Gamma is bounded", norm=of.data_gain),
-            Assumption("(L.1)", coercive, "QA is coercive and bounded", {"inf": of.kappa, "sup": of.most_information}),
+            Assumption(
+                "(L.1)", coercive, "QA is coercive and bounded", {"inf": of.kappa, "sup": of.most_information}
+            ),
             finite("(L.2)", "QAQ has finite trace", trace=of.noise_trace),
         ]
     return (
@@ -78,14 +80,15 @@ def _weak(of: Constants) -> Iterator[Assumption]:
         if of.mu:
             yield Assumption("(W.1)", True, "weak concavity", {"psi": f"{of.mu:g}*r**2"}, "from (C.1)")
         else:
-            # A quadratic F has no psi but a multiple of r**2.
-            yield Assumption("(W.1)", None if of.noise_trace is None else False, "weak concavity", {})
+            yield Assumption("(W.1)", False if of.no_psi else None, "weak concavity", {}, of.no_psi)
         return
     fault = psi_fault(psi)
     yield Assumption("(W.1)", not fault, "weak concavity", {"psi": psi.text}, fault or _given(of, "psi"))
     fault = zeta_fault(zeta)
     holds = False if fault else _finite(of.eps)
-    yield Assumption("(W.2)", holds, "gradient error", {"zeta": zeta.text, "eps": of.eps}, fault or _given(of, "eps"))
+    yield Assumption(
+        "(W.2)", holds, "gradient error", {"zeta": zeta.text, "eps": of.eps}, fault or _given(of, "eps")
+    )
     fault = w3_fault(psi, zeta)
     yield Assumption("(W.3)", not fault, "moment control", {}, fault or "checked on a grid")
     limit = w4_limit(psi, zeta)

@@ -29,7 +29,8 @@ def strong_drift(constants: Constants) -> StrongDrift | str:
     if constants.mu is None:
         return "no constant is known for (C.1); give mu and eps2, or psi and eps, in [bounds]"
     if constants.mu == 0:
-        return "(C.1) fails: the curvature q_k lambda_k is not bounded away from zero"
+        weak = f"; so does (W.1), as {constants.no_psi}" if constants.no_psi else ""
+        return f"(C.1) fails, as the curvature of F is not bounded away from zero{weak}"
     if constants.eps2 is None:
         return "no constant is known for (C.2); give bounds.eps2"
     if math.isinf(constants.eps2):

@@ -11,6 +11,8 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.roots import crossing, minimum
 from spdebayes.models.constants import Profile
 
+ORDERS = (2, 4, 8)
+"""The moments that are reported."""
 _SCALES = np.logspace(-100, 100, 2001)
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
 
@@ -89,7 +91,7 @@ class Drift(ABC):
         return max(self.trace, -minimum(self.surplus, 0.0, edge)[1])
 
     def radial(self, delta: float) -> float | None:
-        """(R1): the R at which exp(-I(R))/(1 + w(R)/W) = delta, with I the integral of w(s)/(q s) from z_2."""
+        """(R1): the R at which exp(-I(R))/(1 + w(R)/W) = delta, with I the integral of w/(q s) from z_2."""
         if (edge := self.balance(2)) is None:
             return None
         with np.errstate(all="ignore"):
@@ -101,7 +103,11 @@ class Drift(ABC):
             def spare(span: Array) -> Array:
                 """-ln(bound/delta) at R = edge exp(span)."""
                 integral = self.surplus(edge * np.exp(span[:, None] * (_NODES + 1) / 2)) @ _WEIGHTS * span / 2
-                return integral / self.norm + np.log1p(self.surplus(edge * np.exp(span)) / deficit) + math.log(delta)
+                return (
+                    integral / self.norm
+                    + np.log1p(self.surplus(edge * np.exp(span)) / deficit)
+                    + math.log(delta)
+                )
 
             return edge * math.exp(crossing(spare, 0.0, 100.0))
 
@@ -151,4 +157,6 @@ class WeakDrift(Drift):
         with np.errstate(all="ignore"):
             gained, lost = (f.value * (f.bend + (p - 3) * f.slope - 2 * (p - 2)) for f in (gain, loss))
             lost = np.where(loss.value > 0, lost, 0.0)
-            return refuted(gained + (p - 1) * self.pull * RADII / self.n, lost, gain.value) is None
+            return (
+                refuted(gained + (p - 1) * self.pull * RADII / self.n, lost, gain.value + loss.value) is None
+            )

@@ -1,6 +1,7 @@
 """The exact law of the distance for a Gaussian posterior, and for its Langevin chains at any time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,21 +31,21 @@ class DistanceLaw:
         variance, axes = np.linalg.eigh(scale[:, None] * law.covariance * scale)
         return cls(offset @ axes, np.maximum(variance, 0.0), omitted)
 
-    def cumulant(self, order: int) -> float:
-        """Of r**2."""
-        terms = self.variance ** (order - 1) * (self.variance + order * self.offset**2)
-        return 2.0 ** (order - 1) * math.factorial(order - 1) * float(terms.sum()) + self.omitted * (order == 1)
+    def moments(self, orders: Sequence[int]) -> list[float]:
+        """(E r**p)**(1/p) for even p, from the cumulants of r**2: (j-1)! sum (2 s)**(j-1) (s + j d**2)."""
+        unit = float(self.variance.sum() + self.offset @ self.offset) + self.omitted
+        if not 0 < unit < math.inf:
+            return [unit] * len(orders)
+        variance, squares = self.variance / unit, self.offset**2 / unit
+        power, cumulants, moments = np.ones_like(variance), [1.0], [1.0, 1.0]
+        for j in range(2, max(orders) // 2 + 1):
+            power *= 2 * (j - 1) * variance
+            cumulants.append(float(power @ (variance + j * squares)))
+            moments.append(sum(math.comb(j - 1, i) * cumulants[i] * moments[j - 1 - i] for i in range(j)))
+        return [math.sqrt(unit) * moments[p // 2] ** (1 / p) for p in orders]
 
     def moment(self, p: int) -> float:
-        """(E r**p)**(1/p) for even p."""
-        unit = self.cumulant(1)
-        if not 0 < unit < math.inf:
-            return unit
-        scaled = DistanceLaw(self.offset / math.sqrt(unit), self.variance / unit, self.omitted / unit)
-        cumulants, moments = [scaled.cumulant(j + 1) for j in range(p // 2)], [1.0]
-        for j in range(p // 2):
-            moments.append(sum(math.comb(j, i) * cumulants[i] * moments[j - i] for i in range(j + 1)))
-        return math.sqrt(unit) * moments[-1] ** (1 / p)
+        return self.moments([p])[0]
 
     def radius(self, delta: float) -> float:
         """The R with P(r > R) = delta."""
@@ -73,7 +74,9 @@ def exact_radius(problem: Problem, delta: float, sobolev: float = 0.0) -> float 
     return None if law is None else law.radius(delta)
 
 
-def law_at_time(target: Target, start: GaussianLaw, time: float, euler_step: float | None = None) -> GaussianLaw:
+def law_at_time(
+    target: Target, start: GaussianLaw, time: float, euler_step: float | None = None
+) -> GaussianLaw:
     """The law of SPDE (5) on a target with no potential, or that of its Euler chain.
 
     Mode k relaxes at the rate w = mobility/variance, by exp(-w t) or by (1 - w step)**(t/step). The Euler

@@ -26,7 +26,9 @@ class Shape:
 
 def shape(function: Callable[[Array], Array]) -> Shape:
     with np.errstate(all="ignore"):
-        before, here, near, after = (np.log(function(RADII * math.exp(h))) for h in (-_STEP, 0, _FINE_STEP, _STEP))
+        before, here, near, after = (
+            np.log(function(RADII * math.exp(h))) for h in (-_STEP, 0, _FINE_STEP, _STEP)
+        )
         left, right, fine = (here - before) / _STEP, (after - here) / _STEP, (near - here) / _FINE_STEP
         trusted = (fine > np.minimum(left, right) - 1e-4) & (fine < np.maximum(left, right) + 1e-4)
         slope = np.where(trusted & np.isfinite(left + right), (left + right) / 2, np.nan)
@@ -62,7 +64,9 @@ def w3_fault(psi: Profile, zeta: Profile) -> str | None:
         {
             "r psi'/psi < 1 + r zeta'/zeta": refuted(f.slope, 1 + g.slope),
             "(r**2 psi'' + r psi')/psi < 3 + r**2 zeta''/zeta": refuted(f.bend + f.slope, 3 + g.bend),
-            "psi is not convex in r zeta(r)": refuted(f.bend * (1 + g.slope), (g.bend + 2 * g.slope) * f.slope),
+            "psi is not convex in r zeta(r)": refuted(
+                f.bend * (1 + g.slope), (g.bend + 2 * g.slope) * f.slope
+            ),
         }
     )
 

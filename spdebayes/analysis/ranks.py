@@ -76,11 +76,17 @@ def quantile_interval(values: Array, delta: float, error: float = ERROR) -> Inte
 def inner_interval(distances: Array, delta: float) -> Interval:
     """One data set's radius from independent draws, with the loose limits that `two_level_radius` needs."""
     count, level = len(distances), 1 - delta
-    ranks = point_rank(count, level), lower_rank(count, level, delta / 5), upper_rank(count, level, _UPPER_SLACK)
+    ranks = (
+        point_rank(count, level),
+        lower_rank(count, level, delta / 5),
+        upper_rank(count, level, _UPPER_SLACK),
+    )
     return Interval(*(at_rank(distances, rank) for rank in ranks))
 
 
-def two_level_radius(estimates: Array, lowers: Array, uppers: Array, delta: float, error: float = ERROR) -> Interval:
+def two_level_radius(
+    estimates: Array, lowers: Array, uppers: Array, delta: float, error: float = ERROR
+) -> Interval:
     """Definition 2.1's least radius, from the fields of `inner_interval` for independent data sets.
 
     The interval covers it with probability at least 1 - 2 error, whatever the laws.

@@ -45,7 +45,9 @@ def exact_risk(problem: Problem) -> Risk | None:
     parts = [float(part.sum()) for part in linear.risk_terms(linear.head)]
     if not linear.finite:
         series, terms = linear.tail()
-        parts = [head + series.total(tail) for head, tail in zip(parts, linear.risk_terms(terms), strict=True)]
+        parts = [
+            head + series.total(tail) for head, tail in zip(parts, linear.risk_terms(terms), strict=True)
+        ]
     spread, bias2, noise = parts
     return Risk(spread, bias2, noise, math.sqrt(spread + bias2 + noise))
 
@@ -109,4 +111,6 @@ def _severe(linear: Linear, smoothness: float) -> Rate | None:
     steps = np.diff(depth[depth < 600])[-2:]
     if len(steps) < 2 or not 0 < steps[0] < steps[1]:
         return None
-    return Rate("severely ill-posed", "ln n", round(-smoothness / round(math.log2(steps[1] / steps[0]), 1), 6))
+    return Rate(
+        "severely ill-posed", "ln n", round(-smoothness / round(math.log2(steps[1] / steps[0]), 1), 6)
+    )

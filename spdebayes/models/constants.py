@@ -61,6 +61,8 @@ class Constants:
     eps2: float | None = None
     B: float | None = 0.0
     psi: Profile | None = None
+    no_psi: str | None = None
+    """Why (W.1) fails, if it is known to."""
     zeta: Profile = ONE
     eps: float | None = None
 

@@ -52,7 +52,7 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
         gain = 1 + signal**2
         marginal = np.sum(data**2 / gain + np.log(2 * np.pi * gain) + 2 * np.log(noise_sd)) / -2
         mean = np.sqrt(prior) * data * (signal / gain)
-        return Target(mean, prior / gain, mobility=prior / self.n, log_scale=float(marginal))
+        return Target(mean, prior / gain, log_scale=float(marginal))
 
     def exact(self) -> GaussianLaw | None:
         target = self.target()
@@ -83,6 +83,7 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
             L1=base.most_information,
             mu=base.kappa,
             eps2=eps2,
+            no_psi=None if base.kappa else "F is quadratic",
             data_gain=self.over_modes(lambda terms: np.abs(_gain(terms))).largest,
             noise_trace=noise.total,
             A=0.0,

@@ -72,7 +72,6 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
             sd * mean,
             prior / gain,
             Potential.of(_potential, [n, scale, anchor, up, down], separable=True),
-            mobility=prior / n,
             log_scale=float(np.sum((gain * mean**2 - np.log(gain)) / 2 - n * intercept)),
             hessian=lambda x: n * scale**2 * _sech2(scale * x),
         )

@@ -45,7 +45,6 @@ modes = 20           # if omitted: enough that the modes left out do not change 
             np.zeros(len(prior)),
             prior,
             Potential.of(_potential, [weight, a, self.xbar], separable=True),
-            mobility=prior / self.n,
             log_scale=float(np.log(weight / (2 * np.pi)).sum() / 2),
             hessian=lambda x: weight * _stiffness(x, a, self.xbar),
             guess=self._most_probable(a, self.xbar),
@@ -78,8 +77,7 @@ modes = 20           # if omitted: enough that the modes left out do not change 
         else:
             eps = mu * self._largest_error(delta, head=True)
         base = replace(base, L1=mu + eps, monotone=False, zeta=Profile("r", lambda r: r), eps=eps)
-        # With any other truth, F has a second maximum at -theta*, where (W.1) leaves psi no room.
-        return replace(base, psi=Profile("0", np.zeros_like)) if base.truth_norm else base
+        return replace(base, psi=None, no_psi="-theta* fits as well as theta*") if base.truth_norm else base
 
     def _largest_error(self, delta: float, *, head: bool) -> float:
         """The 1 - delta quantile of the largest |noise_k|/sqrt(a_k), over the omitted modes or all."""

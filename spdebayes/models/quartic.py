@@ -44,7 +44,6 @@ modes = 20           # if omitted: enough that the modes left out do not change 
             np.zeros(len(prior)),
             prior,
             Potential.of(_potential, [weight, a, truth, self.xbar], separable=True),
-            mobility=prior / self.n,
             hessian=lambda x: weight * _stiffness(x - truth, a),
             guess=truth + self._most_probable(self.head, self.xbar),
         )

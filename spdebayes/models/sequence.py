@@ -5,11 +5,12 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
@@ -85,7 +86,7 @@ class SequenceProblem(Problem):
         self = cls(settings)
         xbar = source.stored["xbar"] if source.stored else _read(settings.xbar, source)
         modes = self._truncate(xbar)
-        self.settings = replace(settings, modes=modes)
+        self.settings = structs.replace(settings, modes=modes)
         self.head = {"k": np.arange(1.0, modes + 1)} | {
             key: sequence(f"model.{key}", values, modes, self.n) for key, values in self._given().items()
         }
@@ -216,7 +217,8 @@ class SequenceProblem(Problem):
         return self._omitted[sobolev]
 
     def target(self) -> Target:
-        target = self.likelihood()
+        prior = self.prior_variance
+        target = replace(self.likelihood(), mobility=prior / self.n, prior_variance=prior)
         return self.settings.potential.apply(target) if self.settings.potential else target
 
     def observed(self) -> Arrays:

@@ -1,0 +1,23 @@
+"""`bounds`: what theory says of a spec, without sampling."""
+
+from msgspec.structs import replace
+
+from spdebayes.analysis.theory import Bounds, theory
+from spdebayes.io.spec import Overrides, SpecLike, load_spec
+from spdebayes.models import from_spec
+from spdebayes.models.constants import bounds_settings
+
+
+def bounds(
+    spec: SpecLike, delta: float | None = None, *, printed: bool = False, overrides: Overrides = ()
+) -> Bounds:
+    """Which assumptions hold, the explicit bounds that they give, and the exact values where there are any.
+
+    `delta` defaults to the spec's bounds.delta, or 0.05. `printed` adds (6) as the paper prints it, with
+    the spec's bounds.c, or c = 1.
+    """
+    loaded = load_spec(spec, overrides)
+    settings = bounds_settings(loaded.bounds, delta)
+    if printed and settings.c is None:
+        settings = replace(settings, c=1.0)
+    return theory(from_spec(loaded), settings)
