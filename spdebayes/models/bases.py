@@ -99,6 +99,13 @@ class Series(Basis):
     name: str
     modes: int
     domain: Array
+    aspect: float = 1.0
+    """Frequencies along the second axis count this many times over."""
+
+    @property
+    def lengths(self) -> Array:
+        """The sides in coordinates where frequencies are comparable."""
+        return self.sides / [1.0, self.aspect][: len(self.domain)]
 
     @cached_property
     def indices(self) -> Array:
@@ -109,7 +116,7 @@ class Series(Basis):
         reach = self.modes // np.arange(1, self.modes + 1)
         first = np.repeat(np.arange(self.modes), reach)
         pairs = np.array([first, np.arange(len(first)) - np.repeat(np.cumsum(reach) - reach, reach)])
-        squares = (unit_frequencies(self.name, self.modes)[pairs].T * self.sides.max() / self.sides) ** 2
+        squares = (unit_frequencies(self.name, self.modes)[pairs].T * self.lengths.max() / self.lengths) ** 2
         # Rounded, so that ties fall the same way in any units.
         return pairs[:, np.argsort(squares.sum(1).round(5), kind="stable")[: self.modes]]
 
@@ -121,7 +128,7 @@ class Series(Basis):
     @cached_property
     def frequencies(self) -> Array:
         """(modes, dimension): angular frequencies, in radians for each unit of x."""
-        return unit_frequencies(self.name, max(self.shape))[self.indices.T] / self.sides
+        return unit_frequencies(self.name, max(self.shape))[self.indices.T] / self.lengths
 
     def axis(self, u: Array, modes: int) -> Array:
         """(points, modes): the functions of one axis, on [0, 1]."""

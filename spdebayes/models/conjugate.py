@@ -1,7 +1,8 @@
 """A Gaussian prior with a quadratic log-likelihood: the posterior and its evidence in closed form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,14 @@ from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.calls import VALUE
 from spdebayes.kernels.compile import kernel
+from spdebayes.core.errors import InputError
+from spdebayes.engine.lattice import Lattice
+from spdebayes.engine.loop import create
+from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
+from spdebayes.models.functions.settings import require_gaussian
+from spdebayes.models.priors import Law, with_law
 from spdebayes.models.problem import GaussianLaw
+from spdebayes.models.user.covariance import correlated
 
 
 @kernel
@@ -55,19 +63,8 @@ class Conjugate:
     def _shifted(self, h: Array) -> Array:
         return h + np.reshape(self.mean, (-1, 1))
 
-    def diagonal(self, n: float | None) -> Target:
-        """The posterior on the axes of the whitened information, where it and SPDE (5) are diagonal."""
-        information, score = self._whitened
-        gains, axes = np.linalg.eigh(information)
-        variance, along = 1 / (1 + np.maximum(gains[::-1], 0)), score @ axes[:, ::-1]
-        matrix = self._scaled(np.ascontiguousarray(axes[:, ::-1]))
-        return Target(
-            variance * along,
-            variance,
-            mobility=None if n is None else np.full(len(along), 1 / n),
-            log_scale=self.constant + float(np.sum(variance * along**2 + np.log(variance))) / 2,
-            transform=lambda z: self._shifted(matrix @ z),
-        )
+    def target(self, n: float, law: Law = "gaussian") -> Target:
+        return self.standard() if law == "gaussian" else with_law(self.unreduced(n), law)
 
     def standard(self) -> Target:
         """The posterior as N(0, I) and a triangular map, for the cost of one Cholesky factor."""
@@ -87,20 +84,43 @@ class Conjugate:
         log_scale = self.constant + float(along @ along / 2 - np.log(np.diag(factor)).sum())
         return Target(np.zeros_like(along), np.ones_like(along), log_scale=log_scale, transform=transform)
 
-    def unreduced(self) -> Target:
-        """The prior alone as the Gaussian, for a change of its law. `root` must be diagonal."""
+    def unreduced(self, n: float | None = None) -> Target:
+        """The prior alone as the Gaussian, for the SPDE or for a change of its law."""
         mean = np.zeros_like(self.score) + self.mean
         score = self.score + self.information @ mean
-        return Target(
+        target = Target(
             mean,
             self.root**2,
             Potential.of(_quadratic, [score, self.information]),
+            mobility=None if n is None else self.root**2 / n,
             log_scale=self.constant - float(mean @ (score + self.score)) / 2,
             hessian=lambda _x: self.information,
         )
+        if self.root.ndim == 1:
+            return target
+        return replace(correlated(target, self.root, n), hessian=lambda _w: self._whitened[0])
 
     def law(self) -> GaussianLaw:
         target = self.standard()
         mean = target.theta(target.mean)
         spread = target.theta(np.eye(len(mean))) - mean[:, None]
         return GaussianLaw(mean, spread @ spread.T)
+
+
+def conjugate_sampler(
+    problem: Any, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int, hint: Hint | None
+) -> Sampler:
+    """Exact draws for a problem with `conjugate(values)` and `free`, unless the settings ask for chains."""
+    law, medians = problem.settings.law, problem.conjugate({})
+    if problem.free:
+        require_gaussian(law, problem.free)
+        job = Job(medians.standard(), settings, seed, threads, problem.truth)
+        return Lattice(job, problem.free, lambda values: problem.conjugate(values).standard())
+    if settings.kind == "auto" and settings.start is None and settings.reference is None:
+        target = medians.target(problem.n, law)
+    elif medians.root.ndim == 2 and (settings.kind == "spde" or settings.start not in (None, "map", "prior")):
+        key = "kind = 'spde'" if settings.kind == "spde" else "start"
+        raise InputError(f"sampler.{key} needs a diagonal prior; write forward in the prior's eigenvectors")
+    else:
+        target = with_law(medians.unreduced(problem.n), law)
+    return create(Job(target, settings, seed, threads, problem.truth, problem._start(settings, target), hint))

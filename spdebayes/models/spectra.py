@@ -32,4 +32,4 @@ def stationary_variances(
     else:
         shape = -squares / 2
     shape = np.maximum(shape, max(shape.max() + math.log(_FLOOR), -300))
-    return amplitude**2 * (2 * np.pi) ** half * np.prod(length / basis.sides) * np.exp(shape)
+    return amplitude**2 * (2 * np.pi) ** half * np.prod(length / basis.lengths) * np.exp(shape)

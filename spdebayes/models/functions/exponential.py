@@ -9,6 +9,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.engine.centring import Centre
 from spdebayes.engine.loop import create
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
@@ -20,7 +21,7 @@ from spdebayes.models.functions.kernels import EXPONENTIAL
 from spdebayes.models.functions.likelihood import Likelihood
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.rules import Rule, integrate_window, reduce_data
-from spdebayes.models.functions.settings import is_stationary
+from spdebayes.models.functions.settings import is_stationary, require_gaussian
 from spdebayes.models.priors import with_law
 
 _MOST_NODES = 1 << 18
@@ -34,6 +35,8 @@ class ExponentialProblem(FunctionProblem):
     NORMALISED: ClassVar[bool] = False
     """Whether the potential holds n ln S in place of the sum S."""
 
+    centre: Centre | None = None
+    """Where the hyperparameters' posterior lies, if the caller has already looked."""
     level: int
     _likelihood: Likelihood | None
     _constant: float
@@ -107,14 +110,12 @@ class ExponentialProblem(FunctionProblem):
         threads: int = 1,
         hint: Hint | None = None,
     ) -> Sampler:
-        if self.free and self.settings.law != "gaussian":
-            names = " and ".join(f"model.{h.name}" for h in self.free)
-            raise InputError(f"with law = {self.settings.law!r}, {names} must be fixed; give a number")
+        require_gaussian(self.settings.law, self.free)
 
         def arguments(given: SamplerSettings = settings) -> tuple:
             target = self.target()
             job = Job(target, given, seed, threads, self.truth, self._start(given, target), hint)
-            return (job, self.free, self.variance_at) if self.free else (job,)
+            return (job, self.free, self.variance_at, self.centre) if self.free else (job,)
 
         guarded = GuardedJoint if self.free else GuardedMetropolis
         is_spde = settings.kind == "spde" and not self.free

@@ -22,8 +22,9 @@ _LEFT_OUT = 0.01
 """By default the modes left out hold at most this share of the posterior variance."""
 
 
-def series(name: str, modes: int, domain: Array) -> Series:
-    return Cosines(name, modes, domain) if name == "cosine" else make_basis(name, modes, domain)
+def series(settings: Any, modes: int, domain: Array) -> Series:
+    basis = make_basis(settings.basis, modes, domain)
+    return (Cosines if basis.name == "cosine" else Series)(basis.name, modes, domain, settings.aspect or 1.0)
 
 
 def starts_constant(basis: Basis) -> bool:
@@ -67,7 +68,7 @@ def _enough_modes(settings: Any, domain: Array, information: float) -> tuple[int
     """The truncation, were the information spread evenly, at a length scale on the short side."""
     values, free = hyperparameters(settings)
     values |= {h.name: h.median * np.exp(-1.5 * h.spread) for h in free if h.name == "length"}
-    prior = np.maximum(variances(settings, series(settings.basis, MAX_FUNCTION_MODES, domain), values), 0)
+    prior = np.maximum(variances(settings, series(settings, MAX_FUNCTION_MODES, domain), values), 0)
     kept = np.cumsum(prior / (1 + information * prior))
     if not is_stationary(settings) and 0 < prior[len(prior) // 4 : len(prior) // 2].sum() < (
         prior[len(prior) // 2 :].sum() * 1.001
@@ -112,7 +113,7 @@ def choose_basis(
     modes, notes = settings.modes or next(iter(lengths), 0), tuple[str, ...]()
     if not modes:
         modes, notes = _enough_modes(settings, domain, information)
-    return series(settings.basis, modes, domain), notes
+    return series(settings, modes, domain), notes
 
 
 def basis_arrays(basis: Basis) -> Arrays:

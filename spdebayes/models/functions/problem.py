@@ -180,7 +180,7 @@ class FunctionProblem(Problem):
         if isinstance(self.basis, Eigenbasis) or isinstance(settings.prior, list):
             return None
         if is_stationary(settings):
-            more = prior.series(self.basis.name, max(16 * modes, 4096), self.basis.domain)
+            more = prior.series(settings, max(16 * modes, 4096), self.basis.domain)
             terms = prior.variances(settings, more, self.medians)
             return float(np.arange(modes + 1.0, more.modes + 1) ** (2 * sobolev) @ terms[modes:])
         rule = beyond(modes)

@@ -53,6 +53,8 @@ class FunctionSettings(Settings, frozen=True, kw_only=True):
     smoothness: Annotated[float, Meta(gt=0, le=100)] | None = None
     amplitude: Scale = None
     length: Scale = None
+    aspect: Positive | None = None
+    """The length scale along the second axis, over that along the first."""
     covariance: Any = None
     sites: Any = None
     mean: float | None = None
@@ -104,16 +106,18 @@ def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
     unused = ["length", "smoothness"] * (not is_stationary(settings))
     unused += ["smoothness"] * (settings.prior == "squared-exponential")
     unused += ["sites"] if settings.covariance is None else ["prior", "basis"]
+    unused += ["aspect"] * (len(extent) == 1)
     for key in unused:
         if getattr(settings, key) is not None:
             raise InputError(f"model.{key} has no part in this prior; remove it, or choose another prior")
+    sides = np.diff(extent)[:, 0] / [1.0, settings.aspect or 1.0][: len(extent)]
     defaults: dict[str, Any] = {"mean": typical.level, "basis": None if "basis" in unused else "cosine"}
     if is_stationary(settings):
         defaults |= {
             "prior": "matern",
             "smoothness": None if "smoothness" in unused else 1.5,
             "amplitude": LogNormal(median=typical.spread),
-            "length": LogNormal(median=0.2 * float(np.exp(np.log(np.diff(extent)).mean())), spread=1.25),
+            "length": LogNormal(median=0.2 * float(np.exp(np.log(sides).mean())), spread=1.25),
             "mean_sd": 2 * typical.spread if settings.mean is None else 0.0,
         }
     return replace(settings, **{key: v for key, v in defaults.items() if getattr(settings, key) is None})
@@ -121,6 +125,12 @@ def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
 
 def hyperparameters(settings: Any) -> tuple[dict[str, float], tuple[Hyperparameter, ...]]:
     """The value or median of each, and those that are free."""
-    given = {key: getattr(settings, key, None) for key in ("amplitude", "length", "noise")}
+    given = {key: getattr(settings, key, None) for key in ("length", "amplitude", "noise", "memory")}
     free = tuple(Hyperparameter(k, v.median, v.spread) for k, v in given.items() if isinstance(v, LogNormal))
     return {key: getattr(v, "median", v) for key, v in given.items() if v is not None}, free
+
+
+def require_gaussian(law: Law, free: tuple[Hyperparameter, ...]) -> None:
+    if free and law != "gaussian":
+        names = " and ".join(f"model.{h.name}" for h in free)
+        raise InputError(f"with law = {law!r}, {names} must be fixed; give a number")

@@ -1,14 +1,14 @@
 """The true function of a simulation, less the model's `mean`: a formula in x, or coefficients in k."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.formula import Values, evaluate, sequence
-from spdebayes.models.bases import Basis, Eigenbasis
-from spdebayes.models.functions.prior import series
+from spdebayes.models.bases import Basis, Eigenbasis, Series
 from spdebayes.models.functions.rules import integrate_window, product
 
 _CELLS = {1: 1 << 14, 2: 1 << 9}
@@ -43,9 +43,9 @@ class Truth:
     def beyond(self, sobolev: float) -> float:
         """The sum of k**(2 sobolev) theta*_k**2 over the omitted modes, up to eight times as many."""
         basis = self.basis
-        if self.in_k or isinstance(basis, Eigenbasis):
+        if self.in_k or not isinstance(basis, Series):
             return 0.0
-        more = series(basis.name, max(basis.modes, min(8 * basis.modes, 4096)), basis.domain)
+        more = replace(basis, modes=max(basis.modes, min(8 * basis.modes, 4096)))
         terms = np.arange(1.0, more.modes + 1) ** (2 * sobolev) * self._coefficients(more) ** 2
         return float(terms[basis.modes :].sum())
 

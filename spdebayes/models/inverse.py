@@ -1,0 +1,224 @@
+"""A linear inverse problem: y = G theta + noise * Gamma**(1/2) N(0, I) / sqrt(n), for a user's G."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from msgspec import structs
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.core.settings import Modes, Positive, Settings
+from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
+from spdebayes.engine.target import Target
+from spdebayes.models.bases import make_basis
+from spdebayes.models.conjugate import Conjugate, conjugate_sampler
+from spdebayes.models.constants import Constants, gaussian_norm_bound, prior_constants
+from spdebayes.models.functions.settings import Box, Column, LogNormal, Scale, box, hyperparameters
+from spdebayes.models.operators import Inputs, prior_root, whitener
+from spdebayes.models.priors import Law, with_law
+from spdebayes.models.problem import Curve, GaussianLaw, Problem, Source
+from spdebayes.models.user.interpreted import interpreted
+
+
+class InverseSettings(Settings, frozen=True, kw_only=True):
+    kind: str
+    forward: Any
+    data: Any = None
+    y: Column | None = None
+    n: Positive = 1.0
+    modes: Modes | None = None
+    noise: Scale = None
+    noise_covariance: Any = None
+    prior: Any = None
+    covariance: Any = None
+    precision: Any = None
+    prior_mean: Any = None
+    amplitude: Scale = None
+    law: Law = "gaussian"
+    truth: Any = None
+    basis: str | None = None
+    domain: Box | None = None
+
+
+class Inverse(Problem):
+    SETTINGS = InverseSettings
+    TEMPLATE = """\
+[model]
+kind = "inverse"     # y = G theta + noise * N(0, I) / sqrt(n)
+forward = [          # G; or a file, as "G.npy" or "G.csv"
+    [0.6, 0.3, 0.1, 0.0],
+    [0.2, 0.5, 0.2, 0.1],
+    [0.1, 0.2, 0.5, 0.2],
+    [0.0, 0.1, 0.3, 0.6],
+]
+n = 100
+noise = 0.1          # leave it out, and it is integrated over
+prior = "k**-2"      # variances; or covariance = "Q.npy", or precision = "P.npy"
+truth = "1/k"        # or the observed y, as data = "y.csv"
+"""
+
+    n: float
+
+    def __init__(self, settings: InverseSettings, source: Source) -> None:
+        if settings.data is None and settings.truth is None:
+            raise InputError("model has neither data nor truth; give the observed y, or a truth to simulate")
+        self.n, self.simulated, self.inputs = settings.n, settings.data is None, Inputs(settings, source)
+        self.forward = self.inputs.forward()
+        rows, modes = self.forward.shape
+        if settings.modes not in (None, modes):
+            raise InputError(f"model.modes is {settings.modes} but forward has {modes} columns; remove modes")
+        self.root, self.eigenvalues = prior_root(self.inputs, modes)
+        self.whiten, self.colour, self.log_determinant = whitener(self.inputs, rows)
+        self.truth = None if settings.truth is None else self.inputs.vector("truth", modes)
+        self.prior_mean = np.zeros(modes) if settings.prior_mean is None else self.inputs.vector("prior_mean", modes)
+        y = None if self.simulated and not source.stored else self.inputs.observations(rows)
+        if settings.noise is None:
+            settings = structs.replace(settings, noise=self._default_noise(settings, y))
+        self.settings = structs.replace(settings, modes=modes, **self.inputs.recorded())
+        self.medians, self.free = hyperparameters(settings)
+        self.prior_variance = self.eigenvalues * self.medians.get("amplitude", 1.0) ** 2
+        if settings.law != "gaussian" and self.root.ndim == 2:
+            raise InputError(f"a {settings.law} prior is independent; give model.prior, not a matrix")
+        if not self.is_dense and (self.free or self.root.ndim == 2):
+            raise InputError(f"with an operator of {modes} columns, give model.prior, and fix noise and amplitude")
+        if self.is_dense:
+            whitened = self.whiten(self.forward)
+            self.gram = whitened.T @ whitened
+        self.y = self._simulate(source.rng) if y is None else y
+        self.curves(np.zeros((1, 1)))
+
+    @classmethod
+    def build(cls, settings: InverseSettings, source: Source) -> Self:
+        return cls(settings, source)
+
+    @property
+    def is_dense(self) -> bool:
+        """False for an operator too large to tabulate."""
+        return isinstance(self.forward, np.ndarray)
+
+    def _default_noise(self, settings: InverseSettings, y: Array | None) -> Scale:
+        if settings.noise_covariance is not None:
+            return 1.0
+        if y is None:
+            raise InputError("model.noise is missing; give the standard deviation of the noise to simulate")
+        size = float(np.sqrt(self.n * np.mean((y - self.forward @ self.prior_mean) ** 2)))
+        return LogNormal(median=0.1 * (size or 1.0), spread=2.0)
+
+    def _simulate(self, rng: np.random.Generator) -> Array:
+        error = self.colour(rng.standard_normal(self.forward.shape[0]))
+        return self.forward @ self.truth + self.medians["noise"] / np.sqrt(self.n) * error
+
+    def _adjoint(self, residuals: Array) -> Array:
+        """G' Gamma**-1 r, for a vector r or for columns."""
+        return self.forward.T @ self.whiten(self.whiten(residuals))
+
+    def _normaliser(self, precision: float) -> float:
+        return (len(self.y) * np.log(precision / (2 * np.pi)) - self.log_determinant) / 2
+
+    def conjugate(self, values: Mapping[str, float]) -> Conjugate:
+        values = {**self.medians, **values}
+        precision, residual = self.n / values["noise"] ** 2, self.y - self.forward @ self.prior_mean
+        constant = self._normaliser(precision) - precision * np.sum(self.whiten(residual) ** 2) / 2
+        root, score = self.root * values.get("amplitude", 1.0), precision * self._adjoint(residual)
+        return Conjugate(root, precision * self.gram, score, constant, self.prior_mean)
+
+    def target(self) -> Target:
+        if self.is_dense:
+            return self.conjugate({}).target(self.n, self.settings.law)
+        precision, variance = self.n / self.medians["noise"] ** 2, self.prior_variance
+
+        def log_likelihood(theta: Array) -> tuple[Array, Array]:
+            residuals = self.y[:, None] - self.forward @ theta.T
+            value = -precision * np.sum(self.whiten(residuals) ** 2, axis=0) / 2
+            return value, precision * self._adjoint(residuals).T
+
+        potential = interpreted(log_likelihood, has_gradient=True)
+        target = Target(self.prior_mean, variance, potential, variance / self.n, self._normaliser(precision))
+        return with_law(target, self.settings.law)
+
+    def sampler(
+        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int = 1, hint: Hint | None = None
+    ) -> Sampler:
+        if not self.is_dense:
+            return super().sampler(settings, seed, threads, hint)
+        return conjugate_sampler(self, settings, seed, threads, hint)
+
+    def observed(self) -> Arrays:
+        return {**self.inputs.arrays, "y": self.y}
+
+    def redraw(self, rng: np.random.Generator) -> Self:
+        if not self.simulated:
+            raise InputError("model.data fixes the data; leave it out to simulate data from model.truth")
+        other = copy.copy(self)
+        other.y = self._simulate(rng)
+        return other
+
+    @property
+    def _is_gaussian(self) -> bool:
+        return self.is_dense and not self.free and self.settings.law == "gaussian"
+
+    def exact(self) -> GaussianLaw | None:
+        return self.conjugate({}).law() if self._is_gaussian else None
+
+    def fisher(self) -> Array | None:
+        return self.n * self.gram / self.medians["noise"] ** 2 if self.is_dense else None
+
+    @cached_property
+    def _drift(self) -> tuple[Constants, Array, Array]:
+        """The constants that do not depend on the data; Q G' / Gamma; and the eigenvalues of QAQ.
+
+        Q and the information A need not commute, so -<Q grad F, h> = <QAh, h> is bounded by the symmetric
+        part of QA, which can be indefinite although every eigenvalue of QA is positive.
+        """
+        root = self.root * self.medians.get("amplitude", 1.0)
+        root = np.diag(root) if root.ndim == 1 else root
+        prior, information = root @ root.T, self.gram / self.medians["noise"] ** 2
+        drift = prior @ information
+        gain = prior @ self._adjoint(np.eye(len(self.y))) / self.medians["noise"] ** 2
+        largest, least = float(np.linalg.norm(drift, 2)), np.linalg.eigvalsh(drift + drift.T)[0] / 2
+        gains = np.linalg.eigvalsh(root.T @ information @ root)
+        rounding, spread = 1e-15 * len(drift) * largest, np.linalg.eigvalsh(drift @ prior)
+        constants = replace(
+            prior_constants(self),
+            L1=largest,
+            monotone=bool(least >= -rounding),
+            mu=float(least * (least > rounding)) + 0.0,
+            kappa=float(gains[0] * (gains[0] > rounding)) + 0.0,
+            most_information=float(gains[-1]),
+            squared_information=float(gains @ gains),
+            data_gain=float(np.linalg.norm(gain, 2)),
+            noise_trace=float(spread.sum()),
+            A=0.0,
+            e1=0.0,
+            e2=0.0,
+        )
+        return constants, gain, spread
+
+    def constants(self, delta: float | None) -> Constants:
+        """Q grad(F_n - F) = Q G' (y - G theta*) / Gamma is Gaussian, with covariance QAQ / n."""
+        if not self._is_gaussian:
+            return prior_constants(self)
+        constants, gain, spread = self._drift
+        if delta is not None:
+            return replace(constants, eps2=gaussian_norm_bound(spread.sum(), spread[-1], delta) / self.n**0.5)
+        if self.truth is None:
+            return constants
+        return replace(constants, eps2=float(np.linalg.norm(gain @ (self.y - self.forward @ self.truth))))
+
+    def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
+        """The series in `basis`; without one, theta itself, on evenly spaced points of `domain`."""
+        given, modes, count = self.settings, len(self.prior_mean), theta.shape[1]
+        default = [0.0, 1.0] if given.basis else [1.0, float(max(modes, 2))]
+        domain = box("domain", given.domain or [*default], 1)[0]
+        sites = np.linspace(domain[0], domain[1], 257 if given.basis else modes)
+        x = (sites if given.basis else sites[:count]) if x is None else np.asarray(x, dtype=float)
+        both = np.vstack([theta, np.zeros(count) if self.truth is None else self.truth[:count]])
+        if given.basis:
+            values = make_basis(given.basis, count, domain).synthesise(both, x)
+        else:
+            values = np.array([np.interp(x, sites[:count], row) for row in both])
+        return [Curve("f" if given.basis else "theta", x, values[:-1], None if self.truth is None else values[-1])]
