@@ -74,7 +74,9 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         self.root, self.eigenvalues = prior_root(self.inputs, modes)
         self.whiten, self.colour, self.log_determinant = whitener(self.inputs, rows)
         self.truth = None if settings.truth is None else self.inputs.vector("truth", modes)
-        self.prior_mean = np.zeros(modes) if settings.prior_mean is None else self.inputs.vector("prior_mean", modes)
+        self.prior_mean = (
+            np.zeros(modes) if settings.prior_mean is None else self.inputs.vector("prior_mean", modes)
+        )
         y = None if self.simulated and not source.stored else self.inputs.observations(rows)
         if settings.noise is None:
             settings = structs.replace(settings, noise=self._default_noise(settings, y))
@@ -84,7 +86,9 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         if settings.law != "gaussian" and self.root.ndim == 2:
             raise InputError(f"a {settings.law} prior is independent; give model.prior, not a matrix")
         if not self.is_dense and (self.free or self.root.ndim == 2):
-            raise InputError(f"with an operator of {modes} columns, give model.prior, and fix noise and amplitude")
+            raise InputError(
+                f"with an operator of {modes} columns, give model.prior, and fix noise and amplitude"
+            )
         if self.is_dense:
             whitened = self.whiten(self.forward)
             self.gram = whitened.T @ whitened
@@ -141,7 +145,11 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         return with_law(target, self.settings.law)
 
     def sampler(
-        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int = 1, hint: Hint | None = None
+        self,
+        settings: SamplerSettings,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        hint: Hint | None = None,
     ) -> Sampler:
         if not self.is_dense:
             return super().sampler(settings, seed, threads, hint)
@@ -221,4 +229,6 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
             values = make_basis(given.basis, count, domain).synthesise(both, x)
         else:
             values = np.array([np.interp(x, sites[:count], row) for row in both])
-        return [Curve("f" if given.basis else "theta", x, values[:-1], None if self.truth is None else values[-1])]
+        return [
+            Curve("f" if given.basis else "theta", x, values[:-1], None if self.truth is None else values[-1])
+        ]

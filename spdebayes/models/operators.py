@@ -85,14 +85,18 @@ class Inputs:
             return self.arrays["forward"]
         stored = self.arrays.get("forward_shape")
         given = None if stored is not None else located(self.settings.forward, self.folder)
-        if not (stored is not None or _is_sparse_file(given) or hasattr(given, "matvec") or hasattr(given, "nnz")):
+        if not (
+            stored is not None or _is_sparse_file(given) or hasattr(given, "matvec") or hasattr(given, "nnz")
+        ):
             require_memory(48.0 * self.matrix("forward").shape[1] ** 2, "the posterior", "use fewer unknowns")
             return self.matrix("forward")
         from scipy import sparse
 
         if stored is not None:
             return sparse.linalg.LinearOperator(tuple(stored), _absent, _absent, dtype=float)
-        operator = sparse.linalg.aslinearoperator(sparse.load_npz(given) if isinstance(given, Path) else given)
+        operator = sparse.linalg.aslinearoperator(
+            sparse.load_npz(given) if isinstance(given, Path) else given
+        )
         rows, columns = operator.shape
         if np.dtype(operator.dtype).kind == "c":
             raise InputError("model.forward is complex; stack its real and imaginary parts as rows")
@@ -135,7 +139,9 @@ def prior_root(inputs: Inputs, modes: int) -> tuple[Array, Array]:
     if keys == ["prior"]:
         variances = inputs.vector("prior", modes)
         if (variances <= 0).any():
-            raise InputError(f"model.prior is {variances.min():g} at k = {variances.argmin() + 1}; it must be positive")
+            raise InputError(
+                f"model.prior is {variances.min():g} at k = {variances.argmin() + 1}; it must be positive"
+            )
         return np.sqrt(variances), variances
     values, vectors = _square(inputs, keys[0], modes, "columns")
     values = values if keys == ["covariance"] else 1 / values

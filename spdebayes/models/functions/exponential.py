@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError
 from spdebayes.engine.centring import Centre
 from spdebayes.engine.loop import create
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings

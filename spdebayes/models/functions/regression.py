@@ -8,13 +8,13 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.limits import require_memory
+from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
-from spdebayes.models.conjugate import Conjugate
+from spdebayes.models.conjugate import Conjugate, conjugate_sampler
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.settings import LogNormal, ResponseSettings, Scale, Typical
 from spdebayes.models.functions.truth import Truth
-from spdebayes.models.priors import with_law
 from spdebayes.models.problem import GaussianLaw
 
 
@@ -80,12 +80,16 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         )
 
     def target_at(self, values: Mapping[str, float]) -> Target:
-        if self.settings.law == "gaussian":
-            return self.conjugate(values).standard()
-        return with_law(self.conjugate(values).unreduced(), self.settings.law)
+        return self.conjugate(values).target(self.n, self.settings.law)
 
-    def target(self) -> Target:
-        return self.conjugate({}).diagonal(self.n) if self.settings.law == "gaussian" else super().target()
+    def sampler(
+        self,
+        settings: SamplerSettings,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        hint: Hint | None = None,
+    ) -> Sampler:
+        return conjugate_sampler(self, settings, seed, threads, hint)
 
     def exact(self) -> GaussianLaw | None:
         return None if self.free or self.settings.law != "gaussian" else self.conjugate({}).law()
