@@ -28,9 +28,11 @@ class Expansion:
     values: Callable[[Array], Array]
     """Maps points to (points, functions)."""
     sd: Array
+    finest: int
+    """How many half waves of the finest function would fill the interval."""
 
 
-NOTHING = Expansion(lambda u: np.empty((len(u), 0)), np.empty(0))
+NOTHING = Expansion(lambda u: np.empty((len(u), 0)), np.empty(0), 0)
 
 
 @cache
@@ -43,7 +45,7 @@ def waves(modes: int, decay: float, periodic: bool, free_ends: bool) -> Expansio
     name = "fourier" if periodic else "cosine"
     sd = (1 + (unit_frequencies(name, modes + 1)[1:] / (np.pi * _KNEE)) ** 2) ** (-decay / 2)
     if periodic or not free_ends:
-        return Expansion(lambda u: unit_values(name, u, modes + 1)[:, 1:], sd)
+        return Expansion(lambda u: unit_values(name, u, modes + 1)[:, 1:], sd, modes)
 
     def terms(u: Array) -> Array:
         t = 2 * u[:, None] - 1
@@ -56,13 +58,14 @@ def waves(modes: int, decay: float, periodic: bool, free_ends: bool) -> Expansio
     _, sd, axes = np.linalg.svd(np.sqrt(weights)[:, None] * terms(nodes) * spread, full_matrices=False)
     mixing = spread[:, None] * axes.T / sd
     mixing *= np.sign(terms(np.zeros(1)) @ mixing)
-    return Expansion(lambda u: terms(u) @ mixing, sd)
+    return Expansion(lambda u: terms(u) @ mixing, sd, modes)
 
 
-def with_constant(expansion: Expansion) -> Expansion:
-    return Expansion(
-        lambda u: np.column_stack([np.ones(len(u)), expansion.values(u)]), np.r_[1.0, expansion.sd]
-    )
+def with_constant(expansion: Expansion, sd: float) -> Expansion:
+    def values(u: Array) -> Array:
+        return np.column_stack([np.ones(len(u)), expansion.values(u)])
+
+    return Expansion(values, np.r_[sd, expansion.sd], expansion.finest)
 
 
 def interior_wavelets(order: int, levels: int, support: Interval, decay: float) -> Expansion:
@@ -83,6 +86,7 @@ def interior_wavelets(order: int, levels: int, support: Interval, decay: float) 
     return Expansion(
         lambda u: 2 ** (level / 2) * wavelet(order, 2**level * u[:, None] - shift),
         2 ** (-level * decay) / level**2 / np.sqrt(3),
+        2 ** (first + levels),
     )
 
 
@@ -103,6 +107,10 @@ class Fields:
     @property
     def dimension(self) -> int:
         return self.split + len(self.density.sd)
+
+    @property
+    def finest(self) -> int:
+        return max(self.precision.finest, self.density.finest)
 
     def unit(self, x: Array) -> Array:
         return (np.ravel(x) - self.interval[0]) / (self.interval[1] - self.interval[0])

@@ -61,6 +61,13 @@ class Likelihood:
         start, end = _at_both_ends(self.pilot.mesh.derivative(), self.pairs)
         return float(np.log(start * end).sum() / 2)
 
+    def without(self, outliers: Array) -> "Likelihood":
+        if not len(outliers):
+            return self
+        kept = np.ones(len(self.pairs), bool)
+        kept[outliers] = False
+        return Likelihood(self.pairs[kept], self.pilot, self.lag)
+
     def _scaled(self, cells: int, lag: float) -> int:
         """Long lags still have to resolve the invariant density."""
         return math.ceil(max(cells * math.sqrt(self.lag / lag), min(cells, 24 + cells / 4)))
@@ -85,7 +92,7 @@ class Likelihood:
         short = pairs.lag < resolution.short_lag
         if short.any():
             reduced = Pairs.joined(self._reduced(pairs if short.all() else pairs[short], resolution, True))
-            made.append(terms.short(reduced, max(48, min(resolution.cells, 2 * fields.dimension))))
+            made.append(terms.short(reduced, max(48, 2 * fields.finest)))
         parts = self._reduced(pairs[~short] if short.any() else pairs, resolution, False)
         while parts:
             lag = parts[0].lag[0]
@@ -118,7 +125,7 @@ class Likelihood:
             chosen = np.flatnonzero(group == label)
             part = pairs[chosen]
             if np.isinf(label):
-                term = terms.short(part, max(48, min(resolution.cells, 2 * fields.dimension)))
+                term = terms.short(part, max(48, 2 * fields.finest))
             else:
                 part = Pairs(part.start, part.end, self.lag * 2 ** (rung[chosen] / 8), part.weight)
                 term = terms.spectral(part, self._scaled(resolution.cells, part.lag.min()))

@@ -1,0 +1,257 @@
+"""One set of transitions with its prior, at a resolution that is chosen, and checked, near the posterior."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.engine.centring import Centre, find_centre
+from spdebayes.engine.hyper import values_at
+from spdebayes.engine.target import Potential, Target
+from spdebayes.engine.threads import single_blas
+from spdebayes.kernels.calls import GRADIENT, VALUE
+from spdebayes.kernels.diffusion.packs import WIDTH
+from spdebayes.kernels.diffusion.potential import STEEPEST
+from spdebayes.models.diffusion.domain import Domain
+from spdebayes.models.diffusion.likelihood import Likelihood, Resolution
+from spdebayes.models.diffusion.pairs import Pairs
+from spdebayes.models.diffusion.pilot import rough_fit
+from spdebayes.models.diffusion.prior import Prior, given_modes, make_prior
+from spdebayes.models.diffusion.series import typical
+from spdebayes.models.diffusion.settings import MAX_MODES, MAX_SPLINES, DiffusionSettings
+
+TOLERANCE = 0.1
+"""For the sd, over the posterior, of the error in the log-likelihood. That is the shift of the posterior
+in its own standard deviations."""
+_FINER = 1.4
+_SHORT_STEPS = 100  # the expansion for short lags is tried from this R on
+_SUSPECTS = 4000
+_ROUNDS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    settings: DiffusionSettings
+    domain: Domain
+    whole: Likelihood
+    """Of every transition, outliers too."""
+    modes: int
+    resolution: Resolution
+    outliers: Array
+    """The indices of the transitions that are left out."""
+    theta: Array | None = None
+    scores: Array | None = None
+    """The MAP, and the scores of the scales at which it was found."""
+
+    @cached_property
+    def prior(self) -> Prior:
+        level = float(
+            self.whole.pilot.log_precision(
+                self.whole.pairs.start[:: 1 + len(self.whole.pairs) // 1000]
+            ).mean()
+        )
+        return make_prior(self.settings, self.domain, self.modes, level)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self.whole.without(self.outliers)
+
+    @cached_property
+    def potential(self) -> Potential:
+        return self.likelihood.potential(self.prior.fields, self.resolution)
+
+    def _hessian(self, theta: Array) -> Array:
+        moves = 1e-6 * np.eye(len(theta))
+        ahead, behind = (self.potential(theta[:, None] + sign * moves, GRADIENT)[1] for sign in (1, -1))
+        return np.nan_to_num((ahead - behind + ahead.T - behind.T) / 4e-6, posinf=0, neginf=0)
+
+    @property
+    def variance(self) -> Array:
+        return self.prior.variance_at({} if self.scores is None else values_at(self.prior.free, self.scores))
+
+    def target(self) -> Target:
+        """With a Gaussian prior whose scales are held at `scores`."""
+        prior, variance = self.prior, self.variance
+        mobility = variance / len(self.whole.pairs)
+        return Target(
+            prior.mean,
+            variance,
+            self.potential,
+            mobility,
+            hessian=self._hessian,
+            guess=self.theta,
+            lanes=WIDTH,
+        )
+
+    @cached_property
+    def centre(self) -> Centre:
+        return find_centre(
+            self.prior.free, self.prior.variance_at, self.target(), self.scores, self._first_theta()
+        )
+
+    def _first_theta(self) -> Array:
+        if self.theta is not None and np.isfinite(self.potential(self.theta, VALUE)[0]):
+            return self.theta
+        prior = self.prior
+        theta = prior.mean if prior.uniform else prior.fields.project(self.whole.pilot)
+        # From too large a sigma every jump is possible, and so has a say in where the search goes.
+        for excess in (0.8, 0.0):
+            start = theta - excess * (prior.scaled_by < 0)
+            if np.isfinite(self.potential(start, VALUE)[0]):
+                return start
+        raise InputError(
+            "the steps of the series are far from the size that the model allows; "
+            "check model.known_sigma and model.splines, or use the cosine prior"
+        )
+
+    def _finer(self) -> Iterator[tuple[str, Resolution, Resolution]]:
+        """For each source of error, a resolution that has it and one that has much less of it."""
+        now, lags = self.resolution, self.whole.pairs.lag
+        more = replace(now, cells=math.ceil(_FINER * now.cells))
+        if lags.max() >= now.short_lag:
+            yield "cells", now, more
+        yield (
+            "grid",
+            now,
+            replace(now, grid=math.ceil(_FINER * now.grid), rungs=math.ceil(_FINER * now.rungs)),
+        )
+        if lags.min() < now.short_lag:
+            longest = lags[lags < now.short_lag].max()
+            limit = max(longest / 4, self.whole.lag * (more.cells / MAX_SPLINES) ** 2)
+            if limit <= longest:
+                yield "short_lag", more, replace(more, short_lag=limit)
+
+    def errors(self, theta: Array) -> dict[str, tuple[float, Resolution]]:
+        """How far each finer resolution would shift a posterior with these draws (mode, draw), in its sd."""
+        values, found = {self.resolution: self.potential(theta, VALUE)[0]}, {}
+        for name, *both in self._finer():
+            for resolution in set(both) - set(values):
+                values[resolution] = self.likelihood.potential(self.prior.fields, resolution)(theta, VALUE)[0]
+            change = values[both[1]] - values[both[0]]
+            change = change[np.isfinite(change)]
+            found[name] = (float(change.std()) if len(change) > 2 else math.inf, both[1])
+        return found
+
+    def rough_draws(self, count: int) -> Array:
+        """(mode, draw) from the Laplace approximation, each pulled in until the posterior could have given it."""
+        centre = self.centre
+        moves = centre.draws(np.random.default_rng(0), count) - centre.theta[:, None]
+
+        def energy(theta: Array) -> Array:
+            return (
+                self.potential(theta, VALUE)[0]
+                + (1 / centre.variance) @ (theta - self.prior.mean[:, None]) ** 2 / 2
+            )
+
+        level = energy(centre.theta[:, None])[0] + len(moves) / 2 + 3 * math.sqrt(len(moves)) + 5
+        for _ in range(10):
+            high = ~(energy(centre.theta[:, None] + moves) < level)
+            if not high.any():
+                break
+            moves[:, high] *= 0.7
+        return centre.theta[:, None] + moves
+
+    def _outliers(self) -> Array:
+        """The transitions that the fit gives no more density than the floor, or that fall too steeply."""
+        whole, fields, theta = self.whole, self.prior.fields, self.centre.theta
+        size = np.abs(whole.meshed.jumps(float(self.domain.periodic))) / np.sqrt(
+            np.minimum(whole.pairs.lag, 4 * whole.lag)
+        )
+        count = min(len(size), _SUSPECTS + 2 * len(self.outliers))
+        suspects = np.setdiff1d(np.argpartition(size, -count)[-count:], hopeless := _hopeless(whole))
+        pairs = whole.pairs[suspects]
+        rise = fields.log_density(theta, pairs.end) - fields.log_density(theta, pairs.start)
+        floored = whole.log_kernel(fields, self.resolution, theta, suspects) < math.log(2 * whole.floor)
+        return np.union1d(hopeless, suspects[floored | (np.abs(rise) > STEEPEST)])
+
+    def _needs_modes(self) -> bool:
+        """Whether the data inform the last quarter of either series, and so would inform further modes."""
+        if given_modes(self.settings) or 2 * self.modes > MAX_MODES:
+            return False
+        lower = self.centre.quadratic.factor(self.centre.variance)[0]
+        informed = 1 - np.sum(np.linalg.inv(lower) ** 2, 0)
+        ends = {self.prior.fields.split, len(informed)} - {0}
+        return any(informed[end - self.modes // 4 : end].sum() > 0.3 for end in ends)
+
+    def _improved(self, screening: bool) -> "Posterior | None":
+        """The next thing to try, or None if nothing is left to improve."""
+        centre, now = self.centre, self.resolution
+        here = replace(self, theta=centre.theta, scores=centre.peak.scores)
+        for name, (error, finer) in self.errors(self.rough_draws(2 * WIDTH)).items():
+            if error > TOLERANCE and name == "short_lag":
+                now = replace(now, short_lag=finer.short_lag)
+            elif error > TOLERANCE and name == "grid":
+                now = replace(now, grid=finer.grid, rungs=finer.rungs)
+            elif error > TOLERANCE and not self.settings.splines and finer.cells <= MAX_SPLINES:
+                now = replace(now, cells=finer.cells)
+        # Modes that the splines cannot follow seem well informed, so resolution is settled first.
+        if now == self.resolution and self._needs_modes():
+            more = replace(here, modes=2 * self.modes)
+            theta = more.prior.fields.project(self.prior.fields.process(centre.theta))
+            cells = now.cells if self.settings.splines else max(now.cells, more.modes)
+            return replace(more, theta=theta, resolution=replace(now, cells=cells, grid=max(now.grid, cells)))
+        outliers = self._outliers() if screening else self.outliers
+        if len(outliers) > len(self.whole.pairs) / 2:
+            raise InputError(
+                "most steps of the series are impossible under the fit: its trend swamps its noise, or "
+                "model.known_sigma is far off; remove the trend, or check the model"
+            )
+        if now == self.resolution and np.array_equal(outliers, self.outliers):
+            return None
+        return replace(here, resolution=now, outliers=outliers)
+
+    def to_arrays(self) -> dict[str, Array]:
+        assert self.theta is not None and self.scores is not None
+        sizes = np.array([self.modes, *astuple(self.resolution)], dtype=float)
+        return {"resolution": sizes, "outliers": self.outliers, "map": np.r_[self.theta, self.scores]}
+
+
+def _hopeless(whole: Likelihood) -> Array:
+    """On a fine mesh, jumps too long to be worth the band that would have to reach them."""
+    steps = whole.pilot.steps(whole.lag) * np.sqrt(whole.lag / whole.pairs.lag)
+    return np.flatnonzero(
+        (steps > _SHORT_STEPS) & (np.abs(whole.meshed.jumps(float(whole.pilot.periodic))) * steps > 25)
+    )
+
+
+def _likelihood(pairs: Pairs, domain: Domain) -> Likelihood:
+    lag = typical(pairs.lag)
+    return Likelihood(pairs, rough_fit(pairs, lag, domain), lag)
+
+
+def restore(settings: DiffusionSettings, pairs: Pairs, domain: Domain, stored: Arrays) -> Posterior:
+    modes, cells, grid, short_lag, rungs = stored["resolution"]
+    resolution = Resolution(int(cells), int(grid), float(short_lag), int(rungs))
+    posterior = Posterior(
+        settings, domain, _likelihood(pairs, domain), int(modes), resolution, stored["outliers"]
+    )
+    theta, scores = np.split(stored["map"], [len(posterior.prior.mean)])
+    return replace(posterior, theta=theta, scores=scores)
+
+
+@single_blas()
+def calibrate(settings: DiffusionSettings, pairs: Pairs, domain: Domain) -> Posterior:
+    """Alternate between the MAP and the choice of modes, resolution and outliers, until they agree."""
+    whole, modes = _likelihood(pairs, domain), given_modes(settings) or 32
+    steps, finest = whole.pilot.steps(whole.lag), make_prior(settings, domain, modes, 0.0).fields.finest
+    least = 1.5 * finest if settings.prior == "wavelet" else max(27, 0.8 * finest)
+    cells = (
+        settings.splines - 5 * (not domain.periodic)
+        if settings.splines
+        else math.ceil(max(least, 2.5 * steps))
+    )
+    short_lag = whole.lag * (steps / _SHORT_STEPS) ** 2
+    resolution = Resolution(cells, math.ceil(max(48, 1.5 * least, 3.5 * steps)), short_lag)
+    posterior = Posterior(settings, domain, whole, modes, resolution, _hopeless(whole))
+    for remaining in range(_ROUNDS, -1, -1):
+        if not remaining or (better := posterior._improved(remaining > 3)) is None:
+            break
+        posterior = better
+    centre = posterior.centre
+    done = replace(posterior, theta=centre.theta, scores=centre.peak.scores)
+    vars(done).update(vars(posterior) | {"theta": done.theta, "scores": done.scores})  # keeps what is cached
+    return done

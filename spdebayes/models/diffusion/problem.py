@@ -1,0 +1,194 @@
+"""The `diffusion` model: drift and sigma from a time series, read from tables or simulated."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.errors import InputError
+from spdebayes.core.formula import evaluate
+from spdebayes.engine.joint import Joint
+from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
+from spdebayes.engine.target import Target
+from spdebayes.models.diffusion import checks
+from spdebayes.models.diffusion.curves import curves_of
+from spdebayes.models.diffusion.domain import Domain, require_enough, settle
+from spdebayes.models.diffusion.posterior import Posterior, calibrate, restore
+from spdebayes.models.diffusion.prior import given_modes, make_prior
+from spdebayes.models.diffusion.process import Process
+from spdebayes.models.diffusion.series import Series, read_series, sources
+from spdebayes.models.diffusion.settings import TEMPLATE, DiffusionSettings, check
+from spdebayes.models.diffusion.simulate import Simulator
+from spdebayes.models.functions.data import IN_MEMORY, recorded
+from spdebayes.models.priors import with_law
+from spdebayes.models.problem import Curve, Problem, Source
+
+_POINTS = 201
+_LISTED = 5
+
+
+class Diffusion(Problem):
+    SETTINGS, TEMPLATE = DiffusionSettings, TEMPLATE
+
+    settings: DiffusionSettings
+    series: Series
+    domain: Domain
+    posterior: Posterior
+    true_process: Process | None = None
+    dates: bool = False
+    """Whether times are days since 1970."""
+
+    def __init__(self, settings: DiffusionSettings, source: Source) -> None:
+        check(settings)
+        self.settings, self.simulated, stored = settings, settings.data is None, source.stored
+        self._coefficients: Array | None = None
+        place = None
+        if self.simulated:
+            lower, upper = settings.walls or (0.0, settings.period or 1.0)
+            self.domain = Domain((lower, upper), settings.period is not None, (lower, upper))
+            self.true_process = self._true_process(source)
+        if stored:
+            self.series = Series(stored["x"], stored["time"], stored["trajectory"])
+            lower, upper, first, last, periodic, dates = map(float, stored["domain"])
+            self.domain, self.dates = Domain((lower, upper), bool(periodic), (first, last)), bool(dates)
+        elif self.simulated:
+            self.series = self._simulate(source.rng)
+        else:
+            reading = read_series(settings, source.folder)
+            self.series, self.domain, notes = settle(reading, settings)
+            self.notes, place = reading.notes + notes, reading.place
+            self.dates = reading.time is not None and reading.time.is_date
+            paths = [recorded(given) for given in sources(settings.data)]
+            data = IN_MEMORY if IN_MEMORY in paths else paths[0] if len(paths) == 1 else paths
+            self.settings = msgspec.structs.replace(settings, data=data)
+        self._fit(stored, place)
+
+    @classmethod
+    def build(cls, settings: DiffusionSettings, source: Source) -> Self:
+        return cls(settings, source)
+
+    def _true_process(self, source: Source) -> Process:
+        settings, domain = self.settings, self.domain
+        if settings.truth is None:
+            sigma = settings.known_sigma if settings.sigma is None else settings.sigma
+            assert sigma is not None and settings.drift is not None
+            drift = settings.drift
+            return Process.from_coefficients(
+                lambda x: evaluate("model.sigma", sigma, x=x),
+                lambda x: evaluate("model.drift", drift, x=x),
+                domain.interval,
+                domain.periodic,
+            )
+        prior = make_prior(settings, domain, given_modes(settings) or 0, 0.0)
+        if source.stored:
+            self._coefficients = source.stored["truth"]
+        elif isinstance(settings.truth, str):
+            self._coefficients = np.where(prior.scaled_by < 0, 0.0, prior.draw(source.rng))
+        else:
+            self._coefficients = np.array(settings.truth)
+        if len(self._coefficients) != len(prior.mean):
+            raise InputError(
+                f"model.truth lists {len(self._coefficients)} coefficients; give {prior.fields.split} "
+                f"for ln sigma**-2 and then {len(prior.fields.density.sd)} for ln density"
+            )
+        return prior.fields.process(self._coefficients)
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        assert self.true_process is not None and self.settings.dt is not None
+        return Simulator(self.true_process, self.settings.dt)
+
+    def _simulate(self, rng: np.random.Generator) -> Series:
+        path = self._simulator.path(self.settings.n or 0, rng, self.settings.start)
+        return Series(path, self._simulator.lag * np.arange(len(path)), np.zeros(len(path), int))
+
+    def _fit(self, stored: Arrays | None, place: Callable[[int], str] | None) -> None:
+        pairs, self.rows = self.series.transitions(self.settings.lag)
+        require_enough(pairs, "the series")
+        self.posterior = (
+            restore(self.settings, pairs, self.domain, stored)
+            if stored
+            else calibrate(self.settings, pairs, self.domain)
+        )
+        self.n, self.fields = len(pairs), self.posterior.prior.fields
+        self.free = self.posterior.prior.free
+        self.prior_variance = self.posterior.variance
+        self.truth = self._coefficients
+        if self.true_process is not None and self.truth is None:
+            self.truth = self.fields.project(self.true_process)
+        if len(outliers := self.posterior.outliers):
+            where = place or (lambda row: f"time {self.series.time[row]:g}")
+            listed = (
+                f"{pairs.start[i]:g} to {pairs.end[i]:g} at {where(self.rows[i])}" for i in outliers[:_LISTED]
+            )
+            self.notes += (
+                f"{len(outliers)} outlying jump(s) were left out: {'; '.join(listed)}"
+                + "; ..." * (len(outliers) > _LISTED),
+            )
+
+    @property
+    def lag(self) -> float:
+        """The typical time between the observations that are fitted."""
+        return self.posterior.whole.lag
+
+    def process(self, theta: Array) -> Process:
+        return self.fields.process(theta)
+
+    def target(self) -> Target:
+        """Scales that `sampler` integrates over are held at their most probable values."""
+        return with_law(self.posterior.target(), "uniform" if self.posterior.prior.uniform else "gaussian")
+
+    def sampler(
+        self,
+        settings: SamplerSettings,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        hint: Hint | None = None,
+    ) -> Sampler:
+        if not self.free:
+            return super().sampler(settings, seed, threads, hint)
+        job = Job(self.target(), settings, seed, threads, self.truth)
+        return Joint(job, self.free, self.posterior.prior.variance_at, self.posterior.centre)
+
+    def observed(self) -> Arrays:
+        domain = np.array([*self.domain.interval, *self.domain.shown, self.domain.periodic, self.dates])
+        truth = {} if self._coefficients is None else {"truth": self._coefficients}
+        return vars(self.series) | {"domain": domain} | truth | self.posterior.to_arrays()
+
+    def redraw(self, rng: np.random.Generator) -> Self:
+        if not self.simulated:
+            raise InputError(
+                "model.data fixes the data; leave it out to simulate from model.sigma and model.drift"
+            )
+        series, other = self._simulate(rng), copy.copy(self)
+        other.series, other.notes = series, ()
+        vars(other).pop("ladder", None)
+        other._fit(None, None)
+        return other
+
+    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
+        return checks.findings(self.ladder, theta)
+
+    @cached_property
+    def ladder(self) -> checks.Ladder:
+        return checks.Ladder(self.series, self.posterior)
+
+    def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
+        lower, upper = self.domain.interval
+        x = np.linspace(*self.domain.shown, _POINTS) if x is None else np.ravel(x).astype(float)
+        inside = lower + (x - lower) % (upper - lower) if self.domain.periodic else x
+        if not np.all((lower <= inside) & (inside <= upper)):
+            raise InputError(f"the fit says nothing outside [{lower:g}, {upper:g}]; ask for points within it")
+        fields, true = self.fields, self.true_process
+        found = curves_of(
+            lambda t: fields.log_precision(theta, t),
+            lambda t: fields.log_density(theta, t),
+            fields.interval,
+            inside,
+        )
+        truth = {} if true is None else curves_of(true.log_precision, true.log_density, true.interval, inside)
+        return [Curve(name, x, values, truth.get(name)) for name, values in found.items()]
