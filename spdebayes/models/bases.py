@@ -156,7 +156,7 @@ class Series(Basis):
         if len(self.domain) == 1:
             return super().synthesise(theta, x)
         (us, rows), (vs, columns) = (np.unique(u, return_inverse=True) for u in self.unit(x).T)
-        on_grid = len(us) * len(vs) <= 2 * len(x)
+        on_grid = len(us) * len(vs) <= 4 * len(x)
         if theta.ndim > 1 and not on_grid:
             return super().synthesise(theta, x)
         square = np.zeros((*theta.shape[:-1], *self.shape))

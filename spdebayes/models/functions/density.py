@@ -5,9 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.engine.target import LANES
+from spdebayes.kernels.calls import VALUE
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.exponential import ExponentialProblem
+from spdebayes.models.functions.likelihood import Likelihood
 from spdebayes.models.functions.prior import starts_constant
+from spdebayes.models.functions.rules import integrate_window
 from spdebayes.models.functions.settings import FunctionSettings, Typical
 from spdebayes.models.functions.truth import Truth
 from spdebayes.models.problem import Curve
@@ -44,16 +48,24 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def base_measure(self) -> float:
         return 0.0
 
+    def log_integral(self, theta: Array) -> Array:
+        """Of e**f over the window, for draws (..., mode), on a rule finer than the sampler's."""
+        rule = integrate_window(self.basis, self.window, self.level + (4 if len(self.window) == 1 else 1))
+        columns = np.zeros((self.basis.modes, theta[..., 0].size))
+        columns[: theta.shape[-1]] = theta.reshape(-1, theta.shape[-1]).T
+        nothing = np.zeros(self.basis.modes)
+        potential = Likelihood(self.basis, rule, self.LINK, self.settings.mean, nothing, 1.0, 2).potential
+        return potential.in_tiles(columns, LANES, VALUE)[0].reshape(theta.shape[:-1])
+
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
         (curve,) = super().curves(theta, x)
-        rule, mean = self.likelihood.rule, self.settings.mean
-        f = self.latent(theta, rule.nodes)
-        top = f.max(-1, keepdims=True)
-        log_total = top + np.log(np.exp(f - top) @ rule.weights)[..., None]
+        mean, log_total = self.settings.mean, self.log_integral(theta)[..., None]
         inside = np.all(
             np.abs(self.points(curve.x) - self.window.mean(1)) <= np.diff(self.window).T * (0.5 + 1e-9), 1
         )
         truth = None
         if self.function and curve.truth is not None:
-            truth = inside * np.exp(curve.truth - mean - self.function.log_mean_exp) / rule.weights.sum()
+            truth = (
+                inside * np.exp(curve.truth - mean - self.function.log_mean_exp) / np.diff(self.window).prod()
+            )
         return [replace(curve, values=inside * np.exp(curve.values - log_total), truth=truth)]
