@@ -2,13 +2,15 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import spdebayes
 from benchmarks.harness import fastest
-from benchmarks.spde import CHAINS, MODES, ours, spec
+from benchmarks.spde import CHAINS, MODES, THIN, ours, spec
 
 SHAPES = ((8, 128), (8, 4096), (8, 100_000), (256, 128), (16_384, 128), (16_384, 6144), (1000, 100_000))
 
@@ -16,11 +18,17 @@ SHAPES = ((8, 128), (8, 4096), (8, 100_000), (256, 128), (16_384, 128), (16_384,
 def fresh_write(write: Callable[[Path], object]) -> tuple[int, float]:
     """The size of a new file, and the least time to write it."""
     times = []
-    for _ in range(3):
+    for _ in range(5):
         with tempfile.TemporaryDirectory() as folder:
-            times.append(fastest(lambda: write(Path(folder, "run.h5")), 1)[1])  # noqa: B023
-            size = Path(folder, "run.h5").stat().st_size
+            path = Path(folder, "run.h5")
+            times.append(fastest(partial(write, path), 1)[1])
+            size = path.stat().st_size
     return size, min(times)
+
+
+def write_raw(block: Any, count: int, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines([block] * count)
 
 
 def main() -> None:
@@ -31,13 +39,12 @@ def main() -> None:
             f"{modes:>6} modes, {chains:>6} chains: {ours(modes, chains, steps) / usual:.2f} of {usual:.3f} ns",
             flush=True,
         )
-    size, streamed = fresh_write(lambda path: spdebayes.run(spec(MODES, CHAINS, 1000, stored=MODES), path))
     block = np.random.default_rng(0).random((CHAINS, MODES))
-
-    def raw(path: Path) -> None:
-        with path.open("wb") as file:
-            file.writelines([block] * round(size / block.nbytes))
-
-    print(
-        f"streaming {size / 1e6:.0f} MB: {streamed:.2f} s, {streamed / fresh_write(raw)[1]:.2f} of a raw write"
-    )
+    for thin in (1, THIN):
+        job = spec(MODES, CHAINS, 1000, stored=MODES)
+        job["sampler"]["thin"] = thin
+        size, streamed = fresh_write(partial(spdebayes.run, job))
+        raw = fresh_write(partial(write_raw, block, round(size / block.nbytes)))[1]
+        print(
+            f"streaming {size / 1e6:.0f} MB, {thin} steps a draw: {streamed:.2f} s, {streamed / raw:.2f} of a raw write"
+        )

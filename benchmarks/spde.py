@@ -47,40 +47,40 @@ def coefficients() -> tuple[Any, ...]:
     return np.full(MODES, 1 - STEP * (1 + 1 / N)), STEP * xbar, np.sqrt(2 * STEP * prior / N), truth
 
 
-def on_threads(work: Callable[[np.random.Generator, int], Any]) -> Any:
-    generators = np.random.Generator(np.random.SFC64(0)).spawn(CORES)
-    with ThreadPoolExecutor(CORES) as pool:
-        return np.concatenate(list(pool.map(work, generators, [CHAINS // CORES] * CORES)))
-
-
 def numba_peer(steps: int) -> Callable[[], Any]:
     """Compiled loops with NumPy's fastest generator, one on each thread; a chain stays in the L1 cache."""
     import numba
 
-    @numba.njit(nogil=True, fastmath=True)
-    def work(rng: Any, chains: int, decay: Any, shift: Any, scale: Any, truth: Any) -> Any:
-        squares = np.zeros((chains, steps // THIN))
-        for chain in range(chains):
-            x = truth.copy()
-            for step in range(steps):
-                for k in range(MODES):
-                    x[k] = decay[k] * x[k] + shift[k] + scale[k] * rng.standard_normal()
-                if step % THIN == THIN - 1:
+    @numba.njit(parallel=True, fastmath=True)
+    def work(generators: Any, rows: Any, squares: Any) -> Any:
+        decay, shift, scale, truth = rows[0], rows[1], rows[2], rows[3]
+        for part in numba.prange(len(squares)):
+            rng = generators[np.int64(part)]
+            for chain in squares[part]:
+                x = truth.copy()
+                for draw in range(len(chain)):
+                    for _ in range(THIN):
+                        for k in range(len(x)):
+                            xi = rng.standard_normal()
+                            x[k] = decay[k] * x[k] + shift[k] + scale[k] * xi
                     total = 0.0
-                    for k in range(MODES):
+                    for k in range(len(x)):
                         total += (x[k] - truth[k]) ** 2
-                    squares[chain, step // THIN] = total
-        return squares
+                    chain[draw] = total
+        return squares.reshape(CHAINS, -1)
 
-    return lambda: on_threads(lambda rng, chains: work(rng, chains, *coefficients()))
+    generators = numba.typed.List(np.random.Generator(np.random.SFC64(0)).spawn(CORES))
+    return lambda: work(
+        generators, np.array(coefficients()), np.empty((CORES, CHAINS // CORES, steps // THIN))
+    )
 
 
 def numpy_peer(steps: int) -> Callable[[], Any]:
     """In place, on groups of chains that fit the L2 cache."""
     decay, shift, scale, truth = coefficients()
 
-    def work(rng: np.random.Generator, chains: int) -> Any:
-        squares, noise = np.empty((chains, steps // THIN)), np.empty((128, MODES))
+    def work(rng: np.random.Generator) -> Any:
+        squares, noise = np.empty((CHAINS // CORES, steps // THIN)), np.empty((128, MODES))
         for group in squares.reshape(-1, 128, steps // THIN):
             x = np.tile(truth, (128, 1))
             for step in range(steps):
@@ -90,7 +90,8 @@ def numpy_peer(steps: int) -> Callable[[], Any]:
                     group[:, step // THIN] = np.vecdot(np.subtract(x, truth, out=noise), noise)
         return squares
 
-    return lambda: on_threads(work)
+    pool, generators = ThreadPoolExecutor(CORES), np.random.Generator(np.random.SFC64(0)).spawn(CORES)
+    return lambda: np.concatenate(list(pool.map(work, generators)))
 
 
 def jax_peer(steps: int) -> Callable[[], Any]:

@@ -20,7 +20,8 @@ _CHUNK_VALUES = 1 << 16
 @contextmanager
 def opened(path: Path, mode: str) -> Iterator[h5py.File]:
     """Through a Python file, HDF5 takes no lock and cannot clash with another handle in this process."""
-    options = {"track_order": True} if mode == "w" else {}
+    # A chunk larger than the cache goes straight to the file, with no copy.
+    options = {"rdcc_nbytes": 12 * _CHUNK_VALUES} | ({"track_order": True} if mode == "w" else {})
     with (
         path.open({"r": "rb", "r+": "r+b", "w": "w+b"}[mode]) as raw,
         h5py.File(raw, mode, **options) as file,

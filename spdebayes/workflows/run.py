@@ -4,6 +4,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.spec import Overrides, SpecLike, load_spec
 from spdebayes.models import from_spec
+from spdebayes.models.constants import bounds_settings
 from spdebayes.workflows.execute import execute
 
 
@@ -22,6 +23,7 @@ def run(
     The run is returned whatever the verdict: see `Run.converged`.
     """
     loaded = load_spec(spec, overrides)
+    bounds_settings(loaded.bounds)  # a slip there should not surface only after the run
     if output is not None:
         check_output(output, force)
     problem = from_spec(loaded, processes=processes)
