@@ -1,0 +1,22 @@
+"""`spdebayes.diffusion`: the theory of a scalar diffusion seen at a fixed lag, after Nickl and Soehl."""
+
+from spdebayes.analysis.diffusion.concentration import bernstein, bernstein_supremum
+from spdebayes.analysis.diffusion.conjugate import conjugate_sample
+from spdebayes.analysis.diffusion.divergence import kl_bounds, kl_divergence
+from spdebayes.analysis.diffusion.generator import inverse_generator, inverse_generator_kernel
+from spdebayes.analysis.diffusion.spectral import spectral_estimate
+from spdebayes.models.diffusion.process import Process
+from spdebayes.models.diffusion.simulate import Simulator
+
+__all__ = [
+    "Process",
+    "Simulator",
+    "bernstein",
+    "bernstein_supremum",
+    "conjugate_sample",
+    "inverse_generator",
+    "inverse_generator_kernel",
+    "kl_bounds",
+    "kl_divergence",
+    "spectral_estimate",
+]
