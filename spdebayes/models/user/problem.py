@@ -150,7 +150,9 @@ params.modes = 16    # further keywords of the factory
             potential = interpreted(Workers(make, self.processes), has_gradient)
         elif potential is None:
             potential = interpreted(here, has_gradient, is_stateless(model.log_likelihood))
-        lanes = model.lanes or (_THREADED_LANES if is_stateless(model.log_likelihood) else LANES)
+        # Products with a covariance's factor need wide tiles to run at speed.
+        is_narrow = is_stateless(model.log_likelihood) and self._factor is None
+        lanes = model.lanes or (_THREADED_LANES if is_narrow else LANES)
         mobility = None if self.n is None else variance / self.n
         guess = None if np.array_equal(start, mean) else start
         return self._prior(Target(mean, variance, potential, mobility, guess=guess, lanes=lanes))
