@@ -16,15 +16,17 @@ class Row(Result):
     norm: str
     sweep: Mapping[str, Any]
     n: float
-    estimate: float | None
-    lower: float | None
-    upper: float | None
+    estimate: float | None = None
+    lower: float | None = None
+    upper: float | None = None
     """Infinite if the data sets are too few."""
     exact: float | None = None
     bound: float | None = None
     map_error: float | None = None
     mean_error: float | None = field(default=None, metadata=HIDDEN)
-    """The distances of the MAP and of the posterior mean from the truth: root mean squares over data sets."""
+    """The distances of the MAP and of the posterior mean from the truth: medians over data sets."""
+    rival_error: float | None = None
+    """The same for a classical estimator, where the family has one."""
     coverage: float | None = None
     """The share of data sets whose 1 - delta credible ball about the posterior mean holds the truth."""
     coverage_se: float | None = field(default=None, metadata=HIDDEN)
@@ -52,8 +54,8 @@ class Moment(Result):
     sweep: Mapping[str, Any]
     n: float
     p: int
-    estimate: float | None
-    se: float | None
+    estimate: float | None = None
+    se: float | None = None
     exact: float | None = None
     quantile: float | None = None
     """The 1 - delta quantile, over data sets, of the posterior's own moment."""
@@ -106,6 +108,13 @@ class Study(Result):
     @property
     def reliable(self) -> bool:
         return not self.reasons
+
+    def shown(self) -> dict[str, Any]:
+        """The slopes come last, where the eye lands, and only the second moment is printed."""
+        shown = super().shown()
+        tables = {name: shown.pop(name) for name in ("moments", "rows", "slopes", "kl slopes")}
+        tables["moments"] = [moment for moment in self.moments if moment.p == 2]
+        return shown | tables
 
     def rows_of(self, series: Slope) -> list[Row]:
         """The rows behind one of `slopes` or `kl_slopes`."""

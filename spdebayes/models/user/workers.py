@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -42,12 +43,18 @@ def _work(points: Array) -> tuple[Array, Array | None]:
     return _caller()(points)
 
 
+def process_pool(processes: int, recipe: bytes = b"") -> Any:
+    """Unlike the standard pool, this one neither forks our threads nor runs the user's script again."""
+    from loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(processes, initializer=_start, initargs=(recipe,), env=_ONE_THREAD)
+
+
 class Workers:
     """`Rows` that share out the points. No result depends on how many workers there are."""
 
     def __init__(self, make: Callable[[], Model], processes: int) -> None:
         import cloudpickle
-        from loky import ProcessPoolExecutor
 
         try:
             recipe = cloudpickle.dumps(make)
@@ -56,8 +63,7 @@ class Workers:
                 f"the model cannot be sent to other processes ({error}); make it in a factory, file.py:make"
             ) from None
         self.processes = processes
-        # Unlike the standard pool, this one neither forks our threads nor runs the user's script again.
-        self.pool = ProcessPoolExecutor(processes, initializer=_start, initargs=(recipe,), env=_ONE_THREAD)
+        self.pool = process_pool(processes, recipe)
         weakref.finalize(self, self.pool.shutdown, wait=False, kill_workers=True)
 
     def __call__(self, points: Array) -> tuple[Array, Array | None]:
