@@ -31,6 +31,9 @@ def shape(function: Callable[[Array], Array]) -> Shape:
         )
         left, right, fine = (here - before) / _STEP, (after - here) / _STEP, (near - here) / _FINE_STEP
         trusted = (fine > np.minimum(left, right) - 1e-4) & (fine < np.maximum(left, right) + 1e-4)
+        # Below a stretch of noise, a formula such as r**2 - log(1 + r**2) can look smooth and be wrong.
+        noisy = ~trusted & np.isfinite(left + right) & (RADII < 1)
+        trusted[: np.flatnonzero(np.convolve(noisy, np.ones(8), "same") > 6).max(initial=0)] = False
         slope = np.where(trusted & np.isfinite(left + right), (left + right) / 2, np.nan)
         return Shape(np.exp(here), slope, slope * (slope - 1) + (right - left) / _STEP)
 

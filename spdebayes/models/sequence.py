@@ -142,7 +142,7 @@ class SequenceProblem(Problem):
             return modes
         # A fault in the first terms, such as a negative variance, is the more useful one to name.
         for key, values in given.items():
-            sequence(f"model.{key}", values, 4, self.n)
+            sequence(f"model.{key}", values, 64 if cause else 4, self.n)
         self._check({key: values[:4] for key, values in terms.items()})
         if cause:
             raise InputError(

@@ -55,7 +55,9 @@ class Series:
             # Slower than any power of k: the octaves' sums fall like a power of their number.
             octave = math.log2(self.k[-1])
             power = math.log(ratio) / math.log((octave - 1.5 * _GROUP) / (octave - 0.5 * _GROUP))
-            return total + float(last) / _GROUP * octave / (power - 1) if power > 1.1 else math.inf
+            if power < 1.1:
+                return math.inf
+            ratio = (1 - _GROUP / octave) ** (power - 1)
         return total + float(last) * ratio / (1 - ratio)
 
     def extent(self, head: Array, terms: Array) -> Extent:
