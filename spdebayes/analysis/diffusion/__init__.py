@@ -4,6 +4,7 @@ from spdebayes.analysis.diffusion.concentration import bernstein, bernstein_supr
 from spdebayes.analysis.diffusion.conjugate import conjugate_sample
 from spdebayes.analysis.diffusion.divergence import kl_bounds, kl_divergence
 from spdebayes.analysis.diffusion.generator import inverse_generator, inverse_generator_kernel
+from spdebayes.analysis.diffusion.prior_mass import small_ball
 from spdebayes.analysis.diffusion.spectral import spectral_estimate
 from spdebayes.models.diffusion.process import Process
 from spdebayes.models.diffusion.simulate import Simulator
@@ -18,5 +19,6 @@ __all__ = [
     "inverse_generator_kernel",
     "kl_bounds",
     "kl_divergence",
+    "small_ball",
     "spectral_estimate",
 ]

@@ -8,6 +8,7 @@ by the Chapman-Kolmogorov equation: products of positive matrices reach far into
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -38,6 +39,11 @@ class Divergence(Result):
     """E ln(mu0 / mu)(X(0))."""
     invariant_variance: float
 
+    @property
+    def radius(self) -> float:
+        """The least epsilon with kl <= epsilon**2 and variance <= 2 epsilon**2."""
+        return math.sqrt(max(self.kl, self.variance / 2))
+
 
 @dataclass(frozen=True, repr=False)
 class DivergenceBounds(Result):
@@ -54,7 +60,7 @@ class DivergenceBounds(Result):
     """Of each to the next."""
 
 
-def _moments(weights: Array, values: Array) -> tuple[float, float]:
+def moments(weights: Array, values: Array) -> tuple[float, float]:
     mean = float(np.vdot(weights, values))
     return max(mean, 0.0), float(np.vdot(weights, (values - mean) ** 2))
 
@@ -72,12 +78,14 @@ class Transitions:
     """ln s, or where s is lost the least that is not."""
 
     @classmethod
-    def of(cls, process: Process, lag: float, steps: int, level: int = 0) -> "Transitions":
+    def of(
+        cls, process: Process, lag: float, steps: int, level: int = 0, cells: int | None = None
+    ) -> "Transitions":
         """From 4**level steps. The interval is at most `steps` standard deviations of the whole lag long."""
         steps, lag = steps << level, lag / 4**level
         nodes, weights = quadrature(steps, _ORDER, process.interval)
         density = process.density(nodes)
-        symmetric = process.spectrum(lag, 3 * steps).ratio_matrix(lag, nodes, nodes)
+        symmetric = process.spectrum(lag, cells or 3 * steps).ratio_matrix(lag, nodes, nodes)
         symmetric *= np.outer(np.sqrt(density), np.sqrt(density))
         symmetric[symmetric < _NOISE * symmetric.max()] = 0.0
         for _ in range(2 * level):
@@ -86,7 +94,7 @@ class Transitions:
         least = symmetric.min(where=symmetric > 0, initial=np.inf)
         return cls(nodes, weights, density, symmetric, np.log(np.maximum(symmetric, least)))
 
-    @property
+    @cached_property
     def pairs(self) -> Array:
         """The probability of each pair of nodes in equilibrium."""
         root = self.weights * np.sqrt(self.density)
@@ -95,16 +103,20 @@ class Transitions:
     def divergence(self, other: "Transitions") -> Divergence:
         invariant = np.log(self.density / other.density)
         transition = self.log_symmetric - other.log_symmetric + (invariant - invariant[:, None]) / 2
-        return Divergence(
-            *_moments(self.pairs, transition), *_moments(self.weights * self.density, invariant)
-        )
+        return Divergence(*moments(self.pairs, transition), *moments(self.weights * self.density, invariant))
 
 
 def steps_across(process: Process, lag: float) -> int:
     """The length of the interval in standard deviations of a step where sigma is least."""
     lower, upper = process.interval
     least = process.sigma(np.linspace(lower, upper, 257)).min()
-    return max(_LEAST_STEPS, math.ceil((upper - lower) / (least * math.sqrt(lag))))
+    steps = max(_LEAST_STEPS, math.ceil((upper - lower) / (least * math.sqrt(lag))))
+    if 2 * steps > MAX_STEPS:
+        raise InputError(
+            f"the interval is {steps} standard deviations of a step long, past the limit of "
+            f"{MAX_STEPS // 2}; use a longer lag"
+        )
+    return steps
 
 
 def _resolve(truth: Process, other: Process, lag: float) -> tuple[Transitions, Transitions, Divergence]:
@@ -113,11 +125,6 @@ def _resolve(truth: Process, other: Process, lag: float) -> tuple[Transitions, T
         raise InputError("the two diffusions must have the same interval, and both or neither be periodic")
     lag = checks.positive("lag", lag)
     steps = max(steps_across(truth, lag), steps_across(other, lag))
-    if 2 * steps > MAX_STEPS:
-        raise InputError(
-            f"the interval is {steps} standard deviations of a step long, past the limit of "
-            f"{MAX_STEPS // 2}; use a longer lag"
-        )
     before = math.inf
     for level in range((MAX_STEPS // steps).bit_length()):
         first, second = (Transitions.of(process, lag, steps, level) for process in (truth, other))

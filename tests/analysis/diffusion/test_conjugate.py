@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spdebayes import InputError, UnreliableError
+from spdebayes import InputError, UnreliableError, run
 from spdebayes.analysis.diffusion import Simulator, conjugate_sample
 from tests.diffusions import process
 
@@ -10,8 +10,8 @@ def _path(drift, lag, n):
     return Simulator(process("1", drift), lag).path(n, np.random.default_rng(1))
 
 
-def moment_scores(draws, mean, variance):
-    """How many standard errors the first two moments of draws (chain, draw, mode) are off, by batch means."""
+def _moment_gaps(draws, mean, variance):
+    """How far the first two moments of draws (chain, draw, mode) are off, with batch-means errors."""
     terms = np.concatenate([draws - mean, (draws - mean) ** 2 - variance], axis=2)
     parts = max(1, 64 // len(terms))
     batches = (
@@ -33,9 +33,31 @@ def test_one_coefficient_has_the_posterior_that_quadrature_gives(lag, n):
     weights = np.exp(log_density - log_density.max() - grid**2 / 8)
     mean = np.average(grid, weights=weights)
     found = conjugate_sample(path, lag, [4.0], ess=10_000)
-    gap, error = moment_scores(found.theta, mean, np.average((grid - mean) ** 2, weights=weights))
+    gap, error = _moment_gaps(found.theta, mean, np.average((grid - mean) ** 2, weights=weights))
     assert found.converged
     assert np.all(np.abs(gap) < 4.5 * error)
+
+
+def test_the_two_samplers_agree_when_sigma_is_one():
+    path, k = _path("sin(pi*x) + 2*sin(2*pi*x) - sin(3*pi*x)", 0.1, 500), np.arange(1, 5)
+    conjugate = conjugate_sample(path, 0.1, 4.0 / k**2, ess=4000).theta
+    # b = H' / 2, so the coefficient of a sine in b is -k pi / 2 times that of the cosine in H.
+    factor, model = (
+        -k * np.pi / 2,
+        {"kind": "diffusion", "data": path, "dt": 0.1, "walls": [0, 1], "known_sigma": 1},
+    )
+
+    def scores(prior):
+        exact = run({"model": model | {"density_prior": prior / factor**2}, "sampler": {"ess": 8000}})
+        assert exact.converged
+        centre, variance = exact.mean * factor, (exact.sd * factor) ** 2
+        (gap, error), (own_gap, own_error) = (
+            _moment_gaps(draws, centre, variance) for draws in (conjugate, exact.theta[:] * factor)
+        )
+        return np.abs(gap - own_gap) / np.hypot(error, own_error)
+
+    assert scores(4.0 / k**2).max() < 4.5
+    assert scores(2.0 / k**2).max() > 4.5, "the comparison has to notice a prior of half the variance"
 
 
 def test_a_rough_prior_gets_the_substeps_that_keep_it_stable():

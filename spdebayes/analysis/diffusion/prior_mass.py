@@ -1,0 +1,122 @@
+"""The prior mass of the small balls about the truth, on which the contraction theorem rests.
+
+A diffusion is in the ball B(epsilon, r) if, against the truth, the log ratio of its transitions has mean at
+most epsilon**2 and variance at most 2 epsilon**2, and that of its invariant density at most r and 2r.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spdebayes.analysis.diffusion import checks
+from spdebayes.analysis.diffusion.divergence import Transitions, kl_divergence, moments, steps_across
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError, UnreliableError
+from spdebayes.core.results import Result
+from spdebayes.engine.hyper import values_at
+from spdebayes.engine.threads import single_blas
+from spdebayes.io.spec import SpecLike, load_spec
+from spdebayes.models import from_spec
+from spdebayes.models.diffusion.fields import Expansion
+from spdebayes.models.diffusion.prior import Prior
+from spdebayes.models.diffusion.problem import Diffusion
+from spdebayes.models.diffusion.process import Process
+
+MAX_PRIOR_DRAWS = 10**6
+
+
+@dataclass(frozen=True, repr=False)
+class Ball(Result):
+    epsilon: float
+    inside: int
+    mass: float
+    lower: float
+    upper: float
+    """Clopper and Pearson's 95% interval. Its upper end counts the undecided draws as inside."""
+
+
+@dataclass(frozen=True, repr=False)
+class SmallBalls(Result):
+    r: float
+    draws: int
+    undecided: int
+    """Draws whose divergence could not be computed, as their sigma is far too small."""
+    balls: tuple[Ball, ...]
+
+
+def _draw(prior: Prior, rng: np.random.Generator) -> Array:
+    """One theta, with scales from their own priors where they are free."""
+    scales = values_at(prior.free, rng.standard_normal(len(prior.free)))
+    return prior.mean + (prior.draw(rng) - prior.mean) * np.sqrt(
+        prior.variance_at(scales) / prior.variance_at({})
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Centre:
+    process: Process
+    lag: float
+    steps: int
+    transitions: Transitions
+
+    def radius(self, other: Process, r: float, largest: float) -> float:
+        """The least epsilon whose ball holds the other diffusion, or any number past `largest`."""
+        own = self.transitions
+        kl, variance = moments(own.weights * own.density, np.log(own.density / other.density(own.nodes)))
+        if max(kl, variance / 2) > r:
+            return math.inf
+        cells = max(2 * self.steps, math.ceil(3 * other.steps(self.lag)))
+        others = Transitions.of(other, self.lag, self.steps, cells=cells)
+        found = own.divergence(others)
+        # Lost tails only make the moments too small, so they matter only for a draw that seems to be inside.
+        if found.radius <= largest and own.pairs[others.symmetric == 0].sum() > 1e-7 * found.radius**2:
+            found = kl_divergence(self.process, other, self.lag)
+        return found.radius
+
+
+def _remembering(expansion: Expansion) -> Expansion:
+    """Every draw asks for the basis at the same nodes, which would be most of the cost."""
+    values = lru_cache(8)(lambda points: expansion.values(np.frombuffer(points)))
+    return replace(expansion, values=lambda u: values(u.tobytes()))
+
+
+def _ball(epsilon: float, radii: Array) -> Ball:
+    from scipy.special import betaincinv
+
+    draws, inside = len(radii), int(np.sum(radii <= epsilon))
+    most = inside + int(np.isnan(radii).sum())
+    lower = betaincinv(inside, draws - inside + 1, 0.025) if inside else 0.0
+    upper = betaincinv(most + 1, draws - most, 0.975) if most < draws else 1.0
+    return Ball(epsilon, inside, inside / draws, float(lower), float(upper))
+
+
+@single_blas()
+def small_ball(spec: SpecLike, epsilon: ArrayLike, *, r: float = 1.0, draws: int = 2000) -> SmallBalls:
+    """Count the prior's draws in B(epsilon, r), for one or more epsilon.
+
+    The spec is that of a simulated diffusion, which gives the truth, the lag, the prior and the seed.
+    """
+    sizes = [checks.positive("epsilon", float(size)) for size in checks.numbers("epsilon", epsilon).ravel()]
+    r, radii = checks.positive("r", r), np.full(checks.whole("draws", draws, 1, MAX_PRIOR_DRAWS), np.nan)
+    if not sizes:
+        raise InputError("epsilon is empty; give one or more radii")
+    spec = load_spec(spec)
+    if spec.model.get("kind") != "diffusion" or spec.model.get("data") is not None:
+        raise InputError(
+            "a small ball needs a true diffusion; give model.kind = 'diffusion' and no model.data"
+        )
+    problem, rng = from_spec(spec), np.random.default_rng(spec.sampler_seed)
+    assert isinstance(problem, Diffusion) and problem.true_process is not None
+    truth, lag = problem.true_process, problem.lag
+    steps = max(steps_across(truth, lag), problem.fields.finest // 2)
+    centre = _Centre(truth, lag, steps, Transitions.of(truth, lag, steps))
+    fields = problem.fields
+    fields = replace(fields, precision=_remembering(fields.precision), density=_remembering(fields.density))
+    for index in range(len(radii)):
+        with suppress(InputError, UnreliableError):
+            radii[index] = centre.radius(fields.process(_draw(problem.posterior.prior, rng)), r, max(sizes))
+    return SmallBalls(r, len(radii), int(np.isnan(radii).sum()), tuple(_ball(size, radii) for size in sizes))

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy import integrate
+
+from spdebayes import InputError
+from spdebayes.analysis.diffusion import spectral_estimate
+from spdebayes.analysis.diffusion.contraction import norms
+from spdebayes.analysis.diffusion.spectral import most_terms
+from spdebayes.io.spec import load_spec
+from spdebayes.models import from_spec
+
+MODEL = {
+    "kind": "diffusion",
+    "n": 2000,
+    "dt": 0.2,
+    "walls": [1, 3],
+    "sigma": "1 + 0.1*x",
+    "drift": "2 - x",
+    "modes": 8,
+}
+
+
+def _problem(**changes):
+    return from_spec(load_spec({"model": MODEL | changes}))
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return _problem()
+
+
+def test_distances_are_integrals_over_the_window_in_the_units_of_the_data(problem):
+    sigma, drift = norms(problem, (0.25, 0.5))
+    # With every coefficient 0, sigma is 1 and there is no drift.
+    theta = np.zeros((1, problem.fields.dimension))
+    expected = integrate.quad(lambda x: ((1 + 0.1 * x) ** 2 - 1) ** 2, 1.5, 2)[0]
+    assert np.sum(sigma.residuals(theta) ** 2) == pytest.approx(expected)
+    assert np.sum(drift.residuals(theta) ** 2) == pytest.approx(0.5**3 / 3)
+
+
+def test_the_rival_has_the_least_error_of_any_number_of_terms(problem):
+    x, errors = np.linspace(1.2, 2.8, 2001), []
+    for terms in range(2, most_terms(2001) + 1):
+        found = spectral_estimate(problem.series.x, 0.2, terms=terms, interval=(1, 3), x=x)
+        gaps = np.array([found.sigma_squared - (1 + 0.1 * x) ** 2, found.drift - (2 - x)])
+        errors.append(np.sqrt(np.trapezoid(gaps**2, x)))
+    assert [norm.rival_error() for norm in norms(problem)] == pytest.approx(np.min(errors, 0), rel=1e-2)
+
+
+def test_rates_are_given_only_where_the_theorem_applies(problem):
+    assert [norm.exponent for norm in norms(problem)] == pytest.approx([-2 / 7, -1 / 7])
+    assert [norm.exponent for norm in norms(_problem(smoothness=3))] == pytest.approx([-1 / 3, -2 / 9])
+    assert [norm.exponent for norm in norms(_problem(smoothness=1.5))] == [None, None]
+    assert [(norm.name, norm.exponent) for norm in norms(_problem(known_sigma="1 + 0.1*x"))] == [
+        ("drift", None)
+    ]
+
+
+def test_a_circle_has_no_rival():
+    circle = _problem(walls=None, period=2, sigma=1, drift="sin(pi*x)")
+    assert [norm.rival for norm in norms(circle)] == [None, None]
+
+
+@pytest.mark.parametrize("window", [(0.9, 0.1), (1.2, 2.8), (0.1,)])
+def test_a_bad_window_is_refused(problem, window):
+    with pytest.raises(InputError, match=r"study\.window"):
+        norms(problem, window)
