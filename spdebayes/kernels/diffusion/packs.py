@@ -88,7 +88,7 @@ def any_less(_typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def pack(_typing: Any, number: Any) -> Any:
+def repeat(_typing: Any, number: Any) -> Any:
     """The same number in every lane."""
     return _REAL(number), lambda *call: _vectors(*call)[0]
 
@@ -189,9 +189,21 @@ def _aligned(shape: tuple[int, ...], floats: int) -> Array:
 
 @on_packs
 def zeros(shape: tuple[int, ...]) -> Array:
-    memory = _aligned(shape, WIDTH)
-    memory[:] = 0
-    return _as_real(memory, shape)
+    made = empty(shape)
+    clear(made)
+    return made
+
+
+@on_packs
+def clear(packs: Array) -> None:
+    floats = flat(packs)
+    for i in range(len(floats)):
+        floats[i] = 0.0
+
+
+@on_packs
+def empty(shape: tuple[int, ...]) -> Array:
+    return _as_real(_aligned(shape, WIDTH), shape)
 
 
 @on_packs

@@ -1,16 +1,23 @@
 """Several arrays in the one `data` and the one `layout` of a potential, and what the branches share."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spdebayes.core.arrays import Array
+from spdebayes.kernels import vmath
+from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline
 from spdebayes.kernels.diffusion import packs
 
 NODES = 6
 """Gauss nodes in a cell, and quintic splines that do not vanish on it."""
+
+Pairs: TypeAlias = tuple[Array, Array, Array, Array, Array]
+"""Each pair's start and end, as indices of points; each point's cell; each pair's weight; and each point's
+weights for `interpolate`."""
 
 
 def bundle(floats: Sequence[ArrayLike], integers: Sequence[ArrayLike]) -> tuple[Array, Array]:
@@ -33,37 +40,32 @@ def whole(layout: Array, position: int) -> Array:
 
 
 @packs.on_packs
-def integrate(values: Array, weights: Array, cell: Array, partial: Array) -> Array:
-    """The integral from 0 to each point of a function known at the nodes.
-
-    `weights` are the Gauss weights of one cell; `partial` (point, node) those from its edge to the point.
-    """
-    edges = packs.zeros((len(values) // NODES + 1,))
-    for c in range(len(edges) - 1):
-        total = edges[c]
-        for t in range(NODES):
-            total += weights[t] * values[c * NODES + t]
-        edges[c + 1] = total
-    integrals = packs.zeros((len(cell),))
+def interpolate(values: Array, cell: Array, lagrange: Array) -> Array:
+    """A function known at the nodes, at each point. `lagrange` (point, node) are its cell's weights."""
+    found = packs.empty((len(cell),))
     for point in range(len(cell)):
-        total = edges[cell[point]]
+        total = packs.repeat(0.0)
         for t in range(NODES):
-            total += partial[point * NODES + t] * values[cell[point] * NODES + t]
-        integrals[point] = total
-    return integrals
+            total += lagrange[point * NODES + t] * values[cell[point] * NODES + t]
+        found[point] = total
+    return found
 
 
 @packs.on_packs
-def integrate_back(
-    integrals_bar: Array, weights: Array, cell: Array, partial: Array, values_bar: Array
-) -> None:
-    """Add the transpose of `integrate` to `values_bar`."""
-    edges_bar = packs.zeros((len(values_bar) // NODES + 1,))
+def interpolate_back(found_bar: Array, cell: Array, lagrange: Array, values_bar: Array) -> None:
+    """Add the transpose of `interpolate` to `values_bar`."""
     for point in range(len(cell)):
-        edges_bar[cell[point]] += integrals_bar[point]
+        first, bar = cell[point] * NODES, found_bar[point]
         for t in range(NODES):
-            values_bar[cell[point] * NODES + t] += partial[point * NODES + t] * integrals_bar[point]
-    for c in range(len(edges_bar) - 2, -1, -1):
-        edges_bar[c] += edges_bar[c + 1]
-        for t in range(NODES):
-            values_bar[c * NODES + t] += weights[t] * edges_bar[c + 1]
+            values_bar[first + t] += lagrange[point * NODES + t] * bar
+
+
+@packs.on_packs
+def exponentiate(values: Array, factor: float) -> Array:
+    """exp(factor * values), for a contiguous array of packs."""
+    wide_vectors()
+    found = packs.empty(values.shape)
+    given, results = packs.flat(values), packs.flat(found)
+    for i in range(len(given)):
+        results[i] = vmath.exp(factor * given[i])
+    return found

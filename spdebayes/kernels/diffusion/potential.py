@@ -7,7 +7,7 @@ from spdebayes.kernels import calls
 from spdebayes.kernels.compile import kernel
 from spdebayes.kernels.diffusion import packs, short, spectral
 from spdebayes.kernels.diffusion.packs import WIDTH, where_less
-from spdebayes.kernels.diffusion.parts import NODES, integrate, integrate_back, real, whole
+from spdebayes.kernels.diffusion.parts import Pairs, interpolate, interpolate_back, real, whole
 
 STEEPEST = 26.0
 """The largest change of H in one step. p is K exp(change / 2), so past this the floor would be magnified
@@ -15,35 +15,28 @@ into a better fit than the truth's. Steeper steps are penalised by more than the
 
 
 @packs.on_packs
-def _penalise(
-    slope: Array, pairs: tuple[Array, ...], rule: tuple[Array, Array], logs: Array, slope_bar: Array
-) -> None:
-    start, end, cell, weight = pairs
-    variation = packs.pack(0.0)
-    for node in range(len(slope)):
-        variation += rule[0][node % NODES] * where_less(slope[node], 0.0, 0 - slope[node], slope[node])
-    if not packs.any_less(STEEPEST, variation):
+def _penalise(height: Array, pairs: Pairs, logs: Array, height_bar: Array) -> None:
+    start, end, _, weight, _ = pairs
+    lowest = highest = height[0]
+    for here in height:
+        lowest, highest = where_less(here, lowest, here, lowest), where_less(highest, here, here, highest)
+    if not packs.any_less(STEEPEST, highest - lowest):
         return
-    height, height_bar = integrate(slope, rule[0], cell, rule[1]), packs.zeros((len(cell),))
     for pair in range(len(start)):
         rise = height[end[pair]] - height[start[pair]]
-        excess = where_less(
-            STEEPEST, rise, rise - STEEPEST, where_less(rise, -STEEPEST, rise + STEEPEST, 0.0)
-        )
-        if packs.any_less(0.0, excess * excess):
+        if packs.any_less(STEEPEST**2, rise * rise):
+            excess = where_less(STEEPEST, rise, rise - STEEPEST, where_less(rise, -STEEPEST, rise + STEEPEST, 0.0))
             logs[pair] -= excess * excess / 16
             height_bar[end[pair]] -= weight[pair] / 8 * excess
             height_bar[start[pair]] += weight[pair] / 8 * excess
-    integrate_back(height_bar, rule[0], cell, rule[1], slope_bar)
 
 
 @packs.on_packs
 def _term(theta: Array, data: Array, layout: Array, back: bool, gradient: Array) -> Array:
     """ln(K + floor) for each pair of a term, at theta (dimension, 8). Adds its weighted gradient."""
     is_short, count, split = whole(layout, 0)
-    offset, floor = real(data, layout, 0), real(data, layout, 6)[0]
-    pairs = (whole(layout, 1), whole(layout, 2), whole(layout, 3), real(data, layout, 3))
-    rule, nodes = (real(data, layout, 4), real(data, layout, 5)), len(offset) // count
+    offset, cell, lagrange = real(data, layout, 0), whole(layout, 3), real(data, layout, 4)
+    pairs, nodes = (whole(layout, 1), whole(layout, 2), cell, real(data, layout, 3), lagrange), len(offset) // count
     fields, fields_bar = packs.zeros((count, nodes)), packs.zeros((count, nodes))
     values, bars = packs.flat(fields).reshape(-1, WIDTH), packs.flat(fields_bar).reshape(-1, WIDTH)
     # The first field, g, depends on the first `split` coefficients alone.
@@ -56,13 +49,15 @@ def _term(theta: Array, data: Array, layout: Array, back: bool, gradient: Array)
     for k in range(count):
         for node in range(nodes):
             fields[k, node] += offset[k * nodes + node]
-    own_data, own_layout = real(data, layout, 7), whole(layout, 4)
+    height, height_bar = interpolate(fields[1], cell, lagrange), packs.zeros((len(cell),))
+    floor, own = real(data, layout, 5)[0], (real(data, layout, 6), whole(layout, 4))
     if is_short:
-        logs = short.log_kernel(fields, pairs, rule, floor, own_data, own_layout, back, fields_bar)
+        logs = short.log_kernel(fields, pairs, floor, own, back, fields_bar)
     else:
-        logs = spectral.log_kernel(fields, pairs, floor, own_data, own_layout, back, fields_bar)
-    _penalise(fields[1], pairs, rule, logs, fields_bar[1])
+        logs = spectral.log_kernel(fields, height, pairs, floor, own, back, fields_bar, height_bar)
+    _penalise(height, pairs, logs, height_bar)
     if back:
+        interpolate_back(height_bar, cell, lagrange, fields_bar[1])
         if split:
             _add(np.dot(first.T, bars[:nodes]), gradient[:split])
         _add(np.dot(rest.T, bars[nodes:]), gradient[since:])
@@ -89,7 +84,7 @@ def potential(x: Array, gradient: Array, value: Array, data: Array, layout: Arra
     theta, slope = np.empty((len(x), WIDTH)), np.empty((len(x), WIDTH))
     for first in range(0, x.shape[1], WIDTH):
         lanes = min(WIDTH, x.shape[1] - first)
-        total = packs.pack(linear[-1])
+        total = packs.repeat(linear[-1])
         for k in range(len(x)):
             for lane in range(WIDTH):
                 theta[k, lane], slope[k, lane] = x[k, first + min(lane, lanes - 1)], linear[k]

@@ -30,7 +30,7 @@ def factorise(rows: Array, lower: Array) -> None:
 def factorise_back(rows: Array, lower: Array, lower_bar: Array, rows_bar: Array) -> None:
     """Overwrite `rows_bar` with the derivative with respect to A."""
     width, zero = rows.shape[1] - 1, packs.join(0.0, 0.0)
-    packs.flat(rows_bar)[:] = 0
+    packs.clear(rows_bar)
     for i in range(len(rows) - width - 1, -1, -1):
         pivot, pivot_bar = lower[i, 0], lower_bar[i, 0]
         for p in range(1, width + 1):
@@ -48,7 +48,7 @@ def invert(lower: Array, inverse: Array) -> None:
     """Takahashi's recurrence, from the last row up: X[i, j] = [i = j] / D_i - sum_p L[i + p, i] X[i + p, j]."""
     width, zero = lower.shape[1] - 1, packs.join(0.0, 0.0)
     size, reach = len(lower) - width, inverse.shape[1] - 1 - width
-    packs.flat(inverse[size:])[:] = 0
+    packs.clear(inverse[size:])
     for i in range(size - 1, -1, -1):
         last = max(width, min(reach, size - 1 - i))
         for first in range(1, width + 1, _CHUNK):

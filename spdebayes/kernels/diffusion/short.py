@@ -15,11 +15,40 @@ from spdebayes.kernels import vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.diffusion import packs
 from spdebayes.kernels.diffusion.packs import Pack, where_less
-from spdebayes.kernels.diffusion.parts import NODES, integrate, integrate_back, real
+from spdebayes.kernels.diffusion.parts import NODES, Pairs, exponentiate, interpolate, interpolate_back, real, whole
 
 _MOST_GAIN = 0.5  # -lag U past this is outside the expansion, and would grow without bound
+_BLOCK = 64  # pairs at a time, so that they stay in the cache
 _FAR = 15.0  # an image weighs exp(-2 z_x z_y / lag)
-_G, _U, _BETA = 0, 1, 2
+
+
+@packs.on_packs
+def _integrate(values: Array, weights: Array, cell: Array, partial: Array) -> Array:
+    """The integral from 0 to each point of a function known at the nodes.
+
+    `weights` are the Gauss weights of one cell; `partial` (point, node) those from its edge to the point.
+    """
+    edges = packs.zeros((len(values) // NODES + 1,))
+    for c in range(len(edges) - 1):
+        edges[c + 1] = edges[c]
+        for t in range(NODES):
+            edges[c + 1] += weights[t] * values[c * NODES + t]
+    integrals = interpolate(values, cell, partial)
+    for point in range(len(cell)):
+        integrals[point] += edges[cell[point]]
+    return integrals
+
+
+@packs.on_packs
+def _integrate_back(integrals_bar: Array, weights: Array, cell: Array, partial: Array, values_bar: Array) -> None:
+    interpolate_back(integrals_bar, cell, partial, values_bar)
+    edges_bar = packs.zeros((len(values_bar) // NODES + 1,))
+    for point in range(len(cell)):
+        edges_bar[cell[point]] += integrals_bar[point]
+    for c in range(len(edges_bar) - 2, -1, -1):
+        edges_bar[c] += edges_bar[c + 1]
+        for t in range(NODES):
+            values_bar[c * NODES + t] += weights[t] * edges_bar[c + 1]
 
 
 @packs.on_packs
@@ -44,103 +73,74 @@ def _image(x: Pack, y: Pack, drift: Pack, lag: float, out: Array) -> None:
 
 
 @packs.on_packs
-def _wall(z: Array, at: Array, x: int, y: int, lag: float, side: int, image: Array) -> bool:
-    """Whether the wall on this side, 1 for the lower and -1 for the upper, matters; if so, its image."""
-    wall = 0 if side > 0 else len(z) - 1
-    zx, zy = side * (z[x] - z[wall]), side * (z[y] - z[wall])
-    near = packs.any_less(zx * zy, _FAR * lag)
-    if near:
-        _image(zx, zy, side * at[wall, _BETA], lag, image)
-    return near
-
-
-@packs.on_packs
 def log_kernel(
-    fields: Array,
-    pairs: tuple[Array, ...],
-    rule: tuple[Array, Array],
-    floor: float,
-    data: Array,
-    layout: Array,
-    back: bool,
-    fields_bar: Array,
+    fields: Array, pairs: Pairs, floor: float, own: tuple[Array, Array], back: bool, fields_bar: Array
 ) -> Array:
-    """ln(K + floor) for each pair. Fields: g, H', g' and H'' - g'' / 2. The first point is 0, the last 1."""
+    """ln(K + floor) for each pair. Fields: g, H, c = H' - g' / 2, g' and c'. Points run from 0 to 1."""
     wide_vectors()
-    start, end, cell, weight = pairs
-    periodic, lags, constants, lagrange = (
-        real(data, layout, 0)[0] > 0,
-        real(data, layout, 1),
-        real(data, layout, 2),
-        real(data, layout, 3),
-    )
-    nodes, last = fields.shape[1], len(cell) - 1
-    stretch, local = packs.zeros((nodes,)), packs.zeros((nodes, 3))
-    stretches, log_precisions = packs.flat(stretch), packs.flat(fields[0])
-    for i in range(len(stretches)):
-        stretches[i] = vmath.exp(log_precisions[i] / 2)
+    (start, end, cell, weight, lagrange), (data, layout) = pairs, own
+    lags, constants, weights, partial = real(data, layout, 0), real(data, layout, 1), real(data, layout, 2), real(data, layout, 3)
+    nodes, last, walls = fields.shape[1], len(cell) - 1, whole(layout, 0)[0]
+    stretch, drift, rate = exponentiate(fields[0], 0.5), packs.empty((nodes,)), packs.empty((nodes,))
     for t in range(nodes):
-        sigma, slope = 1 / stretch[t], fields[1, t] - 0.5 * fields[2, t]
-        local[t, _G], local[t, _BETA] = fields[0, t], 0.5 * sigma * slope
-        local[t, _U] = 0.125 * sigma * sigma * (slope * (slope - fields[2, t]) + 2 * fields[3, t])
-    z, at = integrate(stretch, rule[0], cell, rule[1]), packs.zeros((len(cell), 3))
-    for point in range(len(cell)):
-        for k in range(3):
-            total = packs.pack(0.0)
-            for t in range(NODES):
-                total += lagrange[point * NODES + t] * local[cell[point] * NODES + t, k]
-            at[point, k] = total
+        drift[t] = 0.5 * fields[2, t] / stretch[t]
+        rate[t] = (fields[2, t] * (fields[2, t] - fields[3, t]) + 2 * fields[4, t]) / (8 * stretch[t] * stretch[t])
+    z, g = _integrate(stretch, weights, cell, partial), interpolate(fields[0], cell, lagrange)
+    u, beta = interpolate(rate, cell, lagrange), interpolate(drift, cell, lagrange)
+    z_bar, g_bar, u_bar, beta_bar = packs.zeros(z.shape), packs.zeros(z.shape), packs.zeros(z.shape), packs.zeros(z.shape)
 
-    out, share, image = packs.zeros((len(start),)), packs.zeros((len(start),)), packs.zeros((4,))
-    for pair in range(len(start)):
-        x, y, lag = start[pair], end[pair], lags[pair]
-        step = z[y] - z[x] + z[last] if y < x else z[y] - z[x]
-        gain = -0.5 * lag * (at[x, _U] + at[y, _U])
-        total = 0.25 * (at[x, _G] + at[y, _G]) - 0.5 / lag * step * step + constants[pair]
-        total += where_less(_MOST_GAIN, gain, _MOST_GAIN, gain)
-        for side in (1, -1):
-            if not periodic and _wall(z, at, x, y, lag, side, image):
-                total += image[0]
-        out[pair] = total
-    logs, shares, log_floor = packs.flat(out), packs.flat(share), math.log(floor)
-    for i in range(len(logs)):
-        excess, shares[i] = vmath.softplus(logs[i] - log_floor)
-        logs[i] = log_floor + excess
+    out, log_floor = packs.empty((len(start),)), math.log(floor)
+    share, images = packs.empty((_BLOCK,)), packs.empty((_BLOCK, 2, 4))
+    for first in range(0, len(start), _BLOCK):
+        stop = min(first + _BLOCK, len(start))
+        for pair in range(first, stop):
+            x, y, lag = start[pair], end[pair], lags[pair]
+            step = z[y] - z[x] + z[last] if y < x else z[y] - z[x]
+            gain = -0.5 * lag * (u[x] + u[y])
+            total = 0.25 * (g[x] + g[y]) - 0.5 / lag * step * step + constants[pair]
+            total += where_less(_MOST_GAIN, gain, _MOST_GAIN, gain)
+            for side in range(walls):
+                wall, sign = side * last, 1 - 2 * side
+                if packs.any_less((z[x] - z[wall]) * (z[y] - z[wall]), _FAR * lag):
+                    image = images[pair - first, side]
+                    _image(sign * (z[x] - z[wall]), sign * (z[y] - z[wall]), sign * beta[wall], lag, image)
+                    total += image[0]
+            out[pair] = total
+        logs, shares = packs.flat(out[first:stop]), packs.flat(share)
+        for i in range(len(logs)):
+            excess, shares[i] = vmath.softplus(logs[i] - log_floor)
+            logs[i] = log_floor + excess
+        for pair in range(first, stop if back else first):
+            x, y, lag, bar = start[pair], end[pair], lags[pair], weight[pair] * share[pair - first]
+            pull = (z[y] - z[x] + z[last] if y < x else z[y] - z[x]) * bar * (1 / lag)
+            z_bar[x] += pull
+            z_bar[y] -= pull
+            if y < x:
+                z_bar[last] -= pull
+            gain_bar = where_less(_MOST_GAIN, -0.5 * lag * (u[x] + u[y]), 0.0, -0.5 * lag * bar)
+            for point in (x, y):
+                g_bar[point] += 0.25 * bar
+                u_bar[point] += gain_bar
+            for side in range(walls):
+                wall, sign = side * last, 1 - 2 * side
+                if packs.any_less((z[x] - z[wall]) * (z[y] - z[wall]), _FAR * lag):
+                    image = images[pair - first, side]
+                    z_bar[x] += sign * bar * image[1]
+                    z_bar[y] += sign * bar * image[2]
+                    z_bar[wall] -= sign * bar * (image[1] + image[2])
+                    beta_bar[wall] += sign * bar * image[3]
     if not back:
         return out
 
-    z_bar, at_bar = packs.zeros(z.shape), packs.zeros(at.shape)
-    for pair in range(len(start)):
-        x, y, lag, bar = start[pair], end[pair], lags[pair], weight[pair] * share[pair]
-        pull = (z[y] - z[x] + z[last] if y < x else z[y] - z[x]) * bar * (1 / lag)
-        z_bar[x] += pull
-        z_bar[y] -= pull
-        if y < x:
-            z_bar[last] -= pull
-        gain_bar = where_less(_MOST_GAIN, -0.5 * lag * (at[x, _U] + at[y, _U]), 0.0, -0.5 * lag * bar)
-        for point in (x, y):
-            at_bar[point, _G] += 0.25 * bar
-            at_bar[point, _U] += gain_bar
-        for side in (1, -1):
-            if not periodic and _wall(z, at, x, y, lag, side, image):
-                wall = 0 if side > 0 else last
-                z_bar[x] += side * bar * image[1]
-                z_bar[y] += side * bar * image[2]
-                z_bar[wall] -= side * bar * (image[1] + image[2])
-                at_bar[wall, _BETA] += side * bar * image[3]
-    stretch_bar, local_bar = packs.zeros((nodes,)), packs.zeros((nodes, 3))
-    integrate_back(z_bar, rule[0], cell, rule[1], stretch_bar)
-    for point in range(len(cell)):
-        for t in range(NODES):
-            for k in range(3):
-                local_bar[cell[point] * NODES + t, k] += lagrange[point * NODES + t] * at_bar[point, k]
+    stretch_bar, drift_bar, rate_bar = packs.zeros((nodes,)), packs.zeros((nodes,)), packs.zeros((nodes,))
+    _integrate_back(z_bar, weights, cell, partial, stretch_bar)
+    interpolate_back(g_bar, cell, lagrange, fields_bar[0])
+    interpolate_back(u_bar, cell, lagrange, rate_bar)
+    interpolate_back(beta_bar, cell, lagrange, drift_bar)
     for t in range(nodes):
-        sigma, slope = 1 / stretch[t], fields[1, t] - 0.5 * fields[2, t]
-        scaled = 0.125 * sigma * sigma * local_bar[t, _U]
-        slope_bar = 0.5 * sigma * local_bar[t, _BETA] + scaled * (2 * slope - fields[2, t])
-        through_sigma = local[t, _U] * local_bar[t, _U] + 0.5 * local[t, _BETA] * local_bar[t, _BETA]
-        fields_bar[0, t] += local_bar[t, _G] + 0.5 * stretch[t] * stretch_bar[t] - through_sigma
-        fields_bar[1, t] += slope_bar
-        fields_bar[2, t] -= 0.5 * slope_bar + scaled * slope
-        fields_bar[3, t] += 2 * scaled
+        scaled = rate_bar[t] / (8 * stretch[t] * stretch[t])
+        fields_bar[0, t] += 0.5 * (stretch[t] * stretch_bar[t] - drift[t] * drift_bar[t]) - rate[t] * rate_bar[t]
+        fields_bar[2, t] += 0.5 * drift_bar[t] / stretch[t] + scaled * (2 * fields[2, t] - fields[3, t])
+        fields_bar[3, t] -= scaled * fields[2, t]
+        fields_bar[4, t] += 2 * scaled
     return out

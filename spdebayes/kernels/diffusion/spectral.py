@@ -1,189 +1,202 @@
-"""The spectral sum K = sum_j exp(-k_j lag) psi_j(x) psi_j(y), without computing an eigenpair.
+"""The spectral sum K = sqrt(mu(x) mu(y)) sum_j exp(-k_j lag) u_j(x) u_j(y), without computing an eigenpair.
 
-The functions psi_j = sqrt(mu) u_j are quintic splines phi. With M = int phi phi^T and
-S = int exp(-g) / 2 (phi' - H' phi / 2)(phi' - H' phi / 2)^T, the sum is phi(x)^T E phi(y) with
-E = exp(-lag M^-1 S) M^-1. A rational function that equals exp(-t) on t >= 0 turns E into
-Re sum_k residue_k (S + pole_k M)^-1, of which the data need only a band.
+The u_j are quintic splines phi. With M = int mu phi phi^T and S = int mu exp(-g) phi' phi'^T / 2, the sum
+is phi(x)^T E phi(y) with E = exp(-lag M^-1 S) M^-1. A rational function that equals exp(-t) on t >= 0 turns
+E into Re sum_k residue_k (S + pole_k M)^-1, of which the data need only a band.
+
+Each spline is divided by sqrt(mu) at its middle, and within a cell mu is taken relative to that cell's
+level. K does not depend on either, so nothing overflows however deep the wells are.
 """
+
+import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels import vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.diffusion import packs, resolvent
-from spdebayes.kernels.diffusion.packs import Pack, where_less
-from spdebayes.kernels.diffusion.parts import NODES, real, whole
+from spdebayes.kernels.diffusion.packs import where_less
+from spdebayes.kernels.diffusion.parts import NODES, Pairs, exponentiate, real, whole
 
-_STIFFEST = 1e11  # past this step variance, in cells squared, rounding swamps the slow modes
+_STIFFEST = 1e12  # past this step variance, in cells squared, rounding swamps the slow modes
 _DEGREE = NODES - 1
+_LEVEL = 2  # the node whose H is its cell's level
 
 
 @packs.on_packs
-def _twisted(values: Array, slopes: Array, node: int, half_slope: Pack, out: Array) -> None:
-    for a in range(NODES):
-        out[a] = slopes[node * NODES + a] - half_slope * values[node * NODES + a]
+def _assemble(weights: Array, table: Array, scales: Array, slots: Array, matrix: Array) -> None:
+    """Add sum_t weights_t f(t) f(t)^T, where f is `table` (node, spline) times `scales` (cell, spline)."""
+    weighted = packs.empty((NODES,))
+    for c in range(len(scales)):
+        first = c * NODES**2
+        for a in range(NODES):
+            for t in range(NODES):
+                weighted[t] = table[first + t * NODES + a] * weights[c * NODES + t] * scales[c, a]
+            for b in range(a, NODES):
+                total = packs.repeat(0.0)
+                for t in range(NODES):
+                    total += table[first + t * NODES + b] * weighted[t]
+                matrix[slots[first + a * NODES + b]] += total * scales[c, b]
 
 
 @packs.on_packs
-def _assemble(variance: Array, fields: Array, data: Array, layout: Array, stiffness: Array) -> None:
-    weights, values, slopes, slots = (
-        real(data, layout, 0),
-        real(data, layout, 1),
-        real(data, layout, 2),
-        whole(layout, 1),
-    )
-    twisted = packs.zeros((NODES,))
-    for node in range(len(variance)):
-        _twisted(values, slopes, node, 0.5 * fields[1, node], twisted)
-        slot, scale = node // NODES * NODES**2, 0.5 * weights[node] * variance[node]
+def _assemble_back(table: Array, scales: Array, slots: Array, matrix_bar: Array) -> Array:
+    weights_bar = packs.zeros((scales.size,))
+    for c in range(len(scales)):
+        first = c * NODES**2
         for a in range(NODES):
             for b in range(a, NODES):
-                stiffness[slots[slot + a * NODES + b]] += scale * twisted[a] * twisted[b]
+                bar = matrix_bar[slots[first + a * NODES + b]] * scales[c, a] * scales[c, b]
+                for t in range(NODES):
+                    weights_bar[c * NODES + t] += table[first + t * NODES + a] * table[first + t * NODES + b] * bar
+    return weights_bar
 
 
 @packs.on_packs
-def _assemble_back(
-    variance: Array, fields: Array, data: Array, layout: Array, stiffness_bar: Array, fields_bar: Array
-) -> None:
-    weights, values, slopes, slots = (
-        real(data, layout, 0),
-        real(data, layout, 1),
-        real(data, layout, 2),
-        whole(layout, 1),
-    )
-    twisted = packs.zeros((NODES,))
-    for node in range(len(variance)):
-        _twisted(values, slopes, node, 0.5 * fields[1, node], twisted)
-        slot, scale = node // NODES * NODES**2, 0.5 * weights[node] * variance[node]
-        energy = change = packs.pack(0.0)
-        for a in range(NODES):
-            against_twisted = against_value = packs.pack(0.0)
-            for b in range(a, NODES):
-                bar = stiffness_bar[slots[slot + a * NODES + b]]
-                against_twisted += bar * twisted[b]
-                against_value += bar * values[node * NODES + b]
-            energy += twisted[a] * against_twisted
-            change += values[node * NODES + a] * against_twisted + twisted[a] * against_value
-        fields_bar[0, node] -= scale * energy
-        fields_bar[1, node] -= 0.5 * scale * change
-
-
-@packs.on_packs
-def _read_off(
-    band: Array,
-    splines: Array,
-    runs: Array,
-    pairs: tuple[Array, ...],
-    floor: float,
-    out: Array,
-    band_bar: Array,
-) -> None:
+def _read_off(band: Array, splines: Array, runs: Array, pairs: Pairs, floor: float, band_bar: Array, height_bar: Array) -> Array:
     """K + floor for each pair, from `band` (lag, spline, offset + 5). A run of pairs shares its start."""
-    start, end, cell, weight = pairs
-    cells = band.shape[1] - _DEGREE
-    row, row_bar = packs.zeros((band.shape[2],)), packs.zeros((band.shape[2],))
+    start, end, cell, weight, _ = pairs
+    cells, out = band.shape[1] - _DEGREE, packs.empty((len(start),))
+    row, row_bar = packs.empty((band.shape[2],)), packs.empty((band.shape[2],))
     for run in range(len(runs) // 5):
         lag, first, stop, nearest, farthest = runs[5 * run : 5 * run + 5]
-        here, base = start[first] * NODES, cell[start[first]]
+        here = start[first]
+        base, here_bar = cell[here], packs.repeat(0.0)
         for c in range(nearest, farthest + NODES):
-            total = packs.pack(0.0)
+            total = packs.repeat(0.0)
             row_bar[c] = total
             for a in range(NODES):
-                total += splines[here + a] * band[lag, base + a, _DEGREE + c - a]
+                total += splines[here, a] * band[lag, base + a, _DEGREE + c - a]
             row[c] = total
         for pair in range(first, stop):
-            there, offset = end[pair] * NODES, cell[end[pair]] - base
-            offset += cells if offset < 0 else 0
-            total = packs.pack(0.0)
+            there = end[pair]
+            offset = cell[there] - base + (cells if cell[there] < base else 0)
+            total, bend = packs.repeat(0.0), packs.repeat(1.0)
             for b in range(NODES):
-                total += splines[there + b] * row[offset + b]
+                total += splines[there, b] * row[offset + b]
             # Only discretisation error is negative. It is bent smoothly, so as not to cancel the floor.
-            bend = (
-                where_less(total, 0.0, floor / (floor - 2 * total), 1.0)
-                if packs.any_less(total, 0.0)
-                else packs.pack(1.0)
-            )
+            if packs.any_less(total, 0.0):
+                bend = where_less(total, 0.0, floor / (floor - 2 * total), 1.0)
             out[pair] = floor + total * bend
             bar = weight[pair] * bend * bend / out[pair]
+            here_bar += bar * total
+            height_bar[there] += 0.5 * bar * total
             for b in range(NODES):
-                row_bar[offset + b] += splines[there + b] * bar
+                row_bar[offset + b] += splines[there, b] * bar
+        height_bar[here] += 0.5 * here_bar
         for c in range(nearest, farthest + NODES):
             for a in range(NODES):
-                band_bar[lag, base + a, _DEGREE + c - a] += splines[here + a] * row_bar[c]
+                band_bar[lag, base + a, _DEGREE + c - a] += splines[here, a] * row_bar[c]
+    return out
+
+
+@packs.on_packs
+def _scaled(heights: Array, height: Array, cell: Array, middle: Array, values: Array) -> tuple[Array, Array, Array]:
+    """mu at the nodes, the scale of each cell's splines, and sqrt(mu) phi at the points."""
+    relative, drop = packs.empty(heights.shape), packs.empty((len(heights) // NODES, NODES))
+    for c in range(len(drop)):
+        level = heights[c * NODES + _LEVEL]
+        for t in range(NODES):
+            relative[c * NODES + t] = heights[c * NODES + t] - level
+            drop[c, t] = level - heights[middle[c * NODES + t] * NODES + _LEVEL]
+    above, splines = packs.empty(height.shape), packs.empty((len(cell), NODES))
+    for point in range(len(cell)):
+        above[point] = height[point] - heights[cell[point] * NODES + _LEVEL]
+    scales, roots = exponentiate(drop, 0.5), exponentiate(above, 0.5)
+    for point in range(len(cell)):
+        for a in range(NODES):
+            splines[point, a] = values[point * NODES + a] * roots[point] * scales[cell[point], a]
+    return exponentiate(relative, 1.0), scales, splines
+
+
+@packs.on_packs
+def _propagate(
+    stiffness: Array, mass: Array, poles: Array, residues: Array, sources: Array, work: tuple[Array, Array, Array], band: Array
+) -> None:
+    """Add E to `band` (lag, entry). `sources` says where in an inverse each entry is, or is negative."""
+    rows, lower, inverse = work
+    for k in range(len(rows)):
+        matrix, solved = packs.reshape(rows[k], mass.shape), packs.reshape(inverse[k], (inverse[k].size,))
+        for i in range(len(mass)):
+            matrix[i] = packs.join(stiffness[i] + poles[2 * k] * mass[i], poles[2 * k + 1] * mass[i])
+        resolvent.factorise(rows[k], lower[k])
+        resolvent.invert(lower[k], inverse[k])
+        for lag in range(len(band)):
+            re, im = residues[2 * (lag * len(rows) + k)], residues[2 * (lag * len(rows) + k) + 1]
+            for i in range(len(sources)):
+                if sources[i] >= 0:
+                    band[lag, i] = band[lag, i] + re * solved[sources[i]].real - im * solved[sources[i]].imag
+
+
+@packs.on_packs
+def _propagate_back(
+    poles: Array, residues: Array, sources: Array, work: tuple[Array, Array, Array], band_bar: Array
+) -> tuple[Array, Array]:
+    """The derivatives with respect to S and M."""
+    rows, lower, inverse = work
+    inverse_bar = packs.complex_empty(inverse.shape[1:])
+    lower_bar, rows_bar = packs.complex_empty(rows.shape[1:]), packs.complex_empty(rows.shape[1:])
+    solved_bar, matrix_bar = packs.reshape(inverse_bar, (inverse_bar.size,)), packs.reshape(rows_bar, (rows_bar.size,))
+    stiffness_bar, mass_bar = packs.zeros(matrix_bar.shape), packs.zeros(matrix_bar.shape)
+    for k in range(len(rows) - 1, -1, -1):
+        packs.clear(inverse_bar)
+        for lag in range(len(band_bar)):
+            re, im = residues[2 * (lag * len(rows) + k)], residues[2 * (lag * len(rows) + k) + 1]
+            for i in range(len(sources)):
+                if sources[i] >= 0:
+                    solved_bar[sources[i]] += packs.join(re * band_bar[lag, i], im * band_bar[lag, i])
+        resolvent.invert_back(lower[k], inverse[k], inverse_bar, lower_bar)
+        resolvent.factorise_back(rows[k], lower[k], lower_bar, rows_bar)
+        for i in range(len(matrix_bar)):
+            stiffness_bar[i] += matrix_bar[i].real
+            mass_bar[i] += poles[2 * k] * matrix_bar[i].real - poles[2 * k + 1] * matrix_bar[i].imag
+    return stiffness_bar, mass_bar
 
 
 @packs.on_packs
 def log_kernel(
     fields: Array,
-    pairs: tuple[Array, ...],
+    height: Array,
+    pairs: Pairs,
     floor: float,
-    data: Array,
-    layout: Array,
+    own: tuple[Array, Array],
     back: bool,
     fields_bar: Array,
+    height_bar: Array,
 ) -> Array:
-    """ln(K + floor) for each pair. Fields: g, in units of the shortest lag, and H'. See `terms.spectral`."""
+    """ln(K + floor) for each pair. Fields: g, with the shortest lag as the unit of time, and H."""
     wide_vectors()
+    data, layout = own
     cells, size, width, reach, offsets = whole(layout, 0)
-    runs, sources = whole(layout, 2), whole(layout, 3)
-    mass, poles, residues = real(data, layout, 3), real(data, layout, 4), real(data, layout, 5)
+    slots, runs, sources, middle = whole(layout, 1), whole(layout, 2), whole(layout, 3), whole(layout, 4)
+    weights, values, slopes = real(data, layout, 0), real(data, layout, 1), real(data, layout, 2)
+    occupancy, poles, residues = real(data, layout, 3), real(data, layout, 4), real(data, layout, 5)
+    weight, scales, splines = _scaled(fields[1], height, pairs[2], middle, real(data, layout, 6))
+    flux, typical, spoilt = exponentiate(fields[0], -1.0), packs.repeat(0.0), packs.repeat(0.0)
+    for t in range(len(weights)):
+        typical += occupancy[t] * fields[0, t]
+        spoilt = where_less(flux[t], _STIFFEST / cells**2, spoilt, np.nan)
+        weight[t] *= weights[t]
+        flux[t] *= 0.5 * weight[t]
+    # A step far shorter than a cell is not resolved, and its error could pass for a better fit.
+    spoilt = where_less(typical, vmath.log(4.0 * cells**2), spoilt, np.nan)
+    stiffness, mass = packs.zeros(((size + width) * (width + 1),)), packs.zeros(((size + width) * (width + 1),))
+    _assemble(flux, slopes, scales, slots, stiffness)
+    _assemble(weight, values, scales, slots, mass)
+
     count, lags = len(poles) // 2, len(residues) // len(poles)
-    variance = packs.zeros((fields.shape[1],))
-    variances, log_precisions = packs.flat(variance), packs.flat(fields[0])
-    for i in range(len(variances)):
-        variances[i] = vmath.exp(-log_precisions[i])
-    stiffness = packs.zeros((len(mass),))
-    _assemble(variance, fields, data, layout, stiffness)
-
-    rows = packs.complex_empty((count, size + width, width + 1))
-    lower = packs.complex_empty((count, size + width, width + 1))
-    inverse = packs.complex_empty((count, size + width, width + 1 + reach))
-    band = packs.zeros((lags, cells + _DEGREE, offsets))
-    entries = packs.reshape(band, (lags, len(sources)))
-    for k in range(count):
-        matrix, solved = packs.reshape(rows[k], (len(mass),)), packs.reshape(inverse[k], (inverse[k].size,))
-        for i in range(len(mass)):
-            matrix[i] = packs.join(stiffness[i] + poles[2 * k] * mass[i], poles[2 * k + 1] * mass[i])
-        resolvent.factorise(rows[k], lower[k])
-        resolvent.invert(lower[k], inverse[k])
-        for lag in range(lags):
-            re, im = residues[2 * (lag * count + k)], residues[2 * (lag * count + k) + 1]
-            for i in range(len(sources)):
-                if sources[i] >= 0:
-                    entries[lag, i] = (
-                        entries[lag, i] + re * solved[sources[i]].real - im * solved[sources[i]].imag
-                    )
-
-    out, band_bar = packs.zeros((len(pairs[0]),)), packs.zeros(band.shape)
-    _read_off(band, real(data, layout, 6), runs, pairs, floor, out, band_bar)
+    factors, inverses = (count, size + width, width + 1), (count, size + width, width + 1 + reach)
+    work = packs.complex_empty(factors), packs.complex_empty(factors), packs.complex_empty(inverses)
+    band, band_bar = packs.zeros((lags, cells + _DEGREE, offsets)), packs.zeros((lags, cells + _DEGREE, offsets))
+    _propagate(stiffness, mass, poles, residues, sources, work, packs.reshape(band, (lags, len(sources))))
+    out = _read_off(band, splines, runs, pairs, floor, band_bar, height_bar)
+    out[0] += spoilt
     logs = packs.flat(out)
     for i in range(len(logs)):
         logs[i] = vmath.log(logs[i])
-    # A step far shorter than a cell is not resolved, and its error could pass for a better fit.
-    occupancy, typical, spoilt = real(data, layout, 7), packs.pack(0.0), packs.pack(0.0)
-    for node in range(len(variance)):
-        typical += occupancy[node] * fields[0, node]
-        spoilt = where_less(variance[node], _STIFFEST / cells**2, spoilt, float("nan"))
-    out[0] = where_less(typical, vmath.log(4.0 * cells**2), out[0] + spoilt, float("nan"))
-    if not back:
-        return out
-
-    inverse_bar = packs.complex_empty(inverse.shape[1:])
-    lower_bar, rows_bar = packs.complex_empty(rows.shape[1:]), packs.complex_empty(rows.shape[1:])
-    solved_bar, matrix_bar = (
-        packs.reshape(inverse_bar, (inverse_bar.size,)),
-        packs.reshape(rows_bar, (len(mass),)),
-    )
-    entries_bar, stiffness_bar = packs.reshape(band_bar, entries.shape), packs.zeros((len(mass),))
-    for k in range(count - 1, -1, -1):
-        packs.flat(inverse_bar)[:] = 0
-        for lag in range(lags):
-            re, im = residues[2 * (lag * count + k)], residues[2 * (lag * count + k) + 1]
-            for i in range(len(sources)):
-                if sources[i] >= 0:
-                    solved_bar[sources[i]] += packs.join(re * entries_bar[lag, i], im * entries_bar[lag, i])
-        resolvent.invert_back(lower[k], inverse[k], inverse_bar, lower_bar)
-        resolvent.factorise_back(rows[k], lower[k], lower_bar, rows_bar)
-        for i in range(len(mass)):
-            stiffness_bar[i] += matrix_bar[i].real
-    _assemble_back(variance, fields, data, layout, stiffness_bar, fields_bar)
+    if back:
+        bars = _propagate_back(poles, residues, sources, work, packs.reshape(band_bar, (lags, len(sources))))
+        flux_bar, weight_bar = _assemble_back(slopes, scales, slots, bars[0]), _assemble_back(values, scales, slots, bars[1])
+        for t in range(len(weights)):
+            fields_bar[0, t] -= flux[t] * flux_bar[t]
+            fields_bar[1, t] += flux[t] * flux_bar[t] + weight[t] * weight_bar[t]
     return out

@@ -63,6 +63,10 @@ class _Points:
         s, index = np.unique(np.r_[pairs.start, pairs.end, 0, 1], return_inverse=True)
         return cls(pairs, order, s, index[: len(pairs)], index[len(pairs) : -2])
 
+    def within(self, cells: int) -> Array:
+        """Where each point lies in its cell, from -1 to 1."""
+        return 2 * (self.s * cells - Splines(cells, False).cell(self.s)) - 1
+
 
 @dataclass(frozen=True, eq=False)
 class Terms:
@@ -80,37 +84,33 @@ class Terms:
         known = self.fields.known(x) - 2 * stretch - np.log(lag)
         return np.c_[self.fields.precision.values(u), known], np.c_[self.fields.density.values(u), -stretch]
 
-    def _term(self, points: _Points, cells: int, lag: float, short: bool, own: tuple[Array, Array]) -> Term:
-        s, weights = quadrature(cells, NODES)
+    def _derivatives(self, s: Array, lag: float) -> Array:
+        """The fields after g that the expansion for short lags needs, with a column for every coefficient."""
         step = min(2e-5, s[0])
-        (g_left, h_left), (g, h), (g_right, h_right) = (self._series(s + k * step, lag) for k in (-1, 0, 1))
-        slope = (h_right - h_left) / (2 * step)
-        rest = slope
-        if short:
-            g_bend, h_bend = (g_right - 2 * g + g_left) / step**2, (h_right - 2 * h + h_left) / step**2
-            blocks = [(0 * g, slope), ((g_right - g_left) / (2 * step), 0 * h), (-g_bend / 2, h_bend)]
-            rest = np.vstack([np.c_[a[:, :-1], b[:, :-1], a[:, -1] + b[:, -1]] for a, b in blocks])
-        cell = Splines(cells, False).cell(points.s)
-        powers = np.linalg.inv(polynomial.polyvander(gauss_rule(NODES)[0], NODES - 1))
-        integrals = polynomial.polyint(powers, lbnd=-1, scl=0.5 / cells)
-        partial = polynomial.polyvander(2 * (points.s * cells - cell) - 1, NODES) @ integrals
+        parts = [self._series(s + k * step, lag) for k in (-1, 0, 1)]
+        g = np.array([np.c_[a[:, :-1], 0 * b[:, :-1], a[:, -1]] for a, b in parts])
+        height = np.array([np.c_[0 * a[:, :-1], b] for a, b in parts])
+        c = height - g / 2
+        slopes = (c[2] - c[0]) / (2 * step), (g[2] - g[0]) / (2 * step)
+        return np.vstack([height[1], *slopes, (c[2] - 2 * c[1] + c[0]) / step**2])
+
+    def _term(self, points: _Points, cells: int, lag: float, short: bool, own: tuple[Array, Array]) -> Term:
+        s, cell = quadrature(cells, NODES)[0], Splines(cells, False).cell(points.s)
+        g, rest = self._series(s, lag)
+        rest = self._derivatives(s, lag) if short else rest
         floats = [np.r_[g[:, -1], rest[:, -1]], g[:, :-1], rest[:, :-1], points.pairs.weight]
-        floats += [weights[:NODES], partial, np.array([self.floor]), own[0]]
-        sizes = [short, 4 if short else 2, self.fields.split]
+        floats += [lagrange(gauss_rule(NODES)[0], points.within(cells)), np.array([self.floor]), own[0]]
+        sizes = [short, 1 + len(rest) // len(g), self.fields.split]
         return Term(*bundle(floats, [sizes, points.start, points.end, cell, own[1]]), points.order)
 
     def short(self, pairs: Pairs, cells: int) -> Term:
         """By the expansion for short lags."""
         points, unit = _Points.of(pairs), pairs.lag.max()
-        local = 2 * (points.s * cells - Splines(cells, False).cell(points.s)) - 1
-        lags = points.pairs.lag / unit
-        floats = [
-            [self.fields.periodic],
-            lags,
-            -np.log(2 * np.pi * lags) / 2,
-            lagrange(gauss_rule(NODES)[0], local),
-        ]
-        return self._term(points, cells, unit, True, bundle(floats, []))
+        powers = np.linalg.inv(polynomial.polyvander(gauss_rule(NODES)[0], NODES - 1))
+        partial = polynomial.polyvander(points.within(cells), NODES) @ polynomial.polyint(powers, lbnd=-1)
+        lags, half = points.pairs.lag / unit, 0.5 / cells
+        floats = [lags, -np.log(2 * np.pi * lags) / 2, half * gauss_rule(NODES)[1], half * partial]
+        return self._term(points, cells, unit, True, bundle(floats, [[0 if self.fields.periodic else 2]]))
 
     def spectral(self, pairs: Pairs, cells: int) -> Term:
         """By the spectral sum, for lags within WIDEST_RATIO of one another."""
@@ -139,14 +139,13 @@ class Terms:
         require_memory(2 * memory, f"the likelihood with {size} splines", "use a longer lag or fewer splines")
 
         s, weights = quadrature(cells, NODES)
-        values = splines.local(s)
-        blocks = np.einsum("cta,ctb,t->cab", *[values.reshape(cells, NODES, NODES)] * 2, weights[:NODES])
-        upper = np.triu(np.ones((NODES, NODES), bool))
-        mass = np.bincount(slots[:, upper].ravel(), blocks[:, upper].ravel(), (size + width) * (width + 1))
         occupancy = np.bincount(cell[points.start], points.pairs.weight, cells).clip(0).repeat(NODES) + 1e-12
-        floats = [weights, values, splines.local(s, 1), mass, poles.view(float), residues.view(float)]
-        floats += [splines.local(points.s), occupancy / occupancy.sum()]
-        own = bundle(floats, [[cells, size, width, reach, needed.shape[1]], slots, runs, sources])
+        floats = [weights, splines.local(s), splines.local(s, 1), occupancy / occupancy.sum()]
+        floats += [poles.view(float), residues.view(float), splines.local(points.s)]
+        middle = splines.index(np.arange(cells)) - 2
+        middle = middle % cells if splines.periodic else middle.clip(0, cells - 1)
+        sizes = [cells, size, width, reach, needed.shape[1]]
+        own = bundle(floats, [sizes, slots, runs, sources, middle])
         return self._term(points, cells, lags[0], False, own)
 
 
