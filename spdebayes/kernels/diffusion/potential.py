@@ -25,7 +25,9 @@ def _penalise(height: Array, pairs: Pairs, logs: Array, height_bar: Array) -> No
     for pair in range(len(start)):
         rise = height[end[pair]] - height[start[pair]]
         if packs.any_less(STEEPEST**2, rise * rise):
-            excess = where_less(STEEPEST, rise, rise - STEEPEST, where_less(rise, -STEEPEST, rise + STEEPEST, 0.0))
+            excess = where_less(
+                STEEPEST, rise, rise - STEEPEST, where_less(rise, -STEEPEST, rise + STEEPEST, 0.0)
+            )
             logs[pair] -= excess * excess / 16
             height_bar[end[pair]] -= weight[pair] / 8 * excess
             height_bar[start[pair]] += weight[pair] / 8 * excess
@@ -36,7 +38,10 @@ def _term(theta: Array, data: Array, layout: Array, back: bool, gradient: Array)
     """ln(K + floor) for each pair of a term, at theta (dimension, 8). Adds its weighted gradient."""
     is_short, count, split = whole(layout, 0)
     offset, cell, lagrange = real(data, layout, 0), whole(layout, 3), real(data, layout, 4)
-    pairs, nodes = (whole(layout, 1), whole(layout, 2), cell, real(data, layout, 3), lagrange), len(offset) // count
+    pairs, nodes = (
+        (whole(layout, 1), whole(layout, 2), cell, real(data, layout, 3), lagrange),
+        len(offset) // count,
+    )
     fields, fields_bar = packs.zeros((count, nodes)), packs.zeros((count, nodes))
     values, bars = packs.flat(fields).reshape(-1, WIDTH), packs.flat(fields_bar).reshape(-1, WIDTH)
     # The first field, g, depends on the first `split` coefficients alone.

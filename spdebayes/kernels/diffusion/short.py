@@ -15,7 +15,15 @@ from spdebayes.kernels import vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.diffusion import packs
 from spdebayes.kernels.diffusion.packs import Pack, where_less
-from spdebayes.kernels.diffusion.parts import NODES, Pairs, exponentiate, interpolate, interpolate_back, real, whole
+from spdebayes.kernels.diffusion.parts import (
+    NODES,
+    Pairs,
+    exponentiate,
+    interpolate,
+    interpolate_back,
+    real,
+    whole,
+)
 
 _MOST_GAIN = 0.5  # -lag U past this is outside the expansion, and would grow without bound
 _BLOCK = 64  # pairs at a time, so that they stay in the cache
@@ -40,7 +48,9 @@ def _integrate(values: Array, weights: Array, cell: Array, partial: Array) -> Ar
 
 
 @packs.on_packs
-def _integrate_back(integrals_bar: Array, weights: Array, cell: Array, partial: Array, values_bar: Array) -> None:
+def _integrate_back(
+    integrals_bar: Array, weights: Array, cell: Array, partial: Array, values_bar: Array
+) -> None:
     interpolate_back(integrals_bar, cell, partial, values_bar)
     edges_bar = packs.zeros((len(values_bar) // NODES + 1,))
     for point in range(len(cell)):
@@ -79,15 +89,27 @@ def log_kernel(
     """ln(K + floor) for each pair. Fields: g, H, c = H' - g' / 2, g' and c'. Points run from 0 to 1."""
     wide_vectors()
     (start, end, cell, weight, lagrange), (data, layout) = pairs, own
-    lags, constants, weights, partial = real(data, layout, 0), real(data, layout, 1), real(data, layout, 2), real(data, layout, 3)
+    lags, constants, weights, partial = (
+        real(data, layout, 0),
+        real(data, layout, 1),
+        real(data, layout, 2),
+        real(data, layout, 3),
+    )
     nodes, last, walls = fields.shape[1], len(cell) - 1, whole(layout, 0)[0]
     stretch, drift, rate = exponentiate(fields[0], 0.5), packs.empty((nodes,)), packs.empty((nodes,))
     for t in range(nodes):
         drift[t] = 0.5 * fields[2, t] / stretch[t]
-        rate[t] = (fields[2, t] * (fields[2, t] - fields[3, t]) + 2 * fields[4, t]) / (8 * stretch[t] * stretch[t])
+        rate[t] = (fields[2, t] * (fields[2, t] - fields[3, t]) + 2 * fields[4, t]) / (
+            8 * stretch[t] * stretch[t]
+        )
     z, g = _integrate(stretch, weights, cell, partial), interpolate(fields[0], cell, lagrange)
     u, beta = interpolate(rate, cell, lagrange), interpolate(drift, cell, lagrange)
-    z_bar, g_bar, u_bar, beta_bar = packs.zeros(z.shape), packs.zeros(z.shape), packs.zeros(z.shape), packs.zeros(z.shape)
+    z_bar, g_bar, u_bar, beta_bar = (
+        packs.zeros(z.shape),
+        packs.zeros(z.shape),
+        packs.zeros(z.shape),
+        packs.zeros(z.shape),
+    )
 
     out, log_floor = packs.empty((len(start),)), math.log(floor)
     share, images = packs.empty((_BLOCK,)), packs.empty((_BLOCK, 2, 4))
@@ -139,7 +161,9 @@ def log_kernel(
     interpolate_back(beta_bar, cell, lagrange, drift_bar)
     for t in range(nodes):
         scaled = rate_bar[t] / (8 * stretch[t] * stretch[t])
-        fields_bar[0, t] += 0.5 * (stretch[t] * stretch_bar[t] - drift[t] * drift_bar[t]) - rate[t] * rate_bar[t]
+        fields_bar[0, t] += (
+            0.5 * (stretch[t] * stretch_bar[t] - drift[t] * drift_bar[t]) - rate[t] * rate_bar[t]
+        )
         fields_bar[2, t] += 0.5 * drift_bar[t] / stretch[t] + scaled * (2 * fields[2, t] - fields[3, t])
         fields_bar[3, t] -= scaled * fields[2, t]
         fields_bar[4, t] += 2 * scaled

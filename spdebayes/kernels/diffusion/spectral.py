@@ -47,12 +47,16 @@ def _assemble_back(table: Array, scales: Array, slots: Array, matrix_bar: Array)
             for b in range(a, NODES):
                 bar = matrix_bar[slots[first + a * NODES + b]] * scales[c, a] * scales[c, b]
                 for t in range(NODES):
-                    weights_bar[c * NODES + t] += table[first + t * NODES + a] * table[first + t * NODES + b] * bar
+                    weights_bar[c * NODES + t] += (
+                        table[first + t * NODES + a] * table[first + t * NODES + b] * bar
+                    )
     return weights_bar
 
 
 @packs.on_packs
-def _read_off(band: Array, splines: Array, runs: Array, pairs: Pairs, floor: float, band_bar: Array, height_bar: Array) -> Array:
+def _read_off(
+    band: Array, splines: Array, runs: Array, pairs: Pairs, floor: float, band_bar: Array, height_bar: Array
+) -> Array:
     """K + floor for each pair, from `band` (lag, spline, offset + 5). A run of pairs shares its start."""
     start, end, cell, weight, _ = pairs
     cells, out = band.shape[1] - _DEGREE, packs.empty((len(start),))
@@ -90,7 +94,9 @@ def _read_off(band: Array, splines: Array, runs: Array, pairs: Pairs, floor: flo
 
 
 @packs.on_packs
-def _scaled(heights: Array, height: Array, cell: Array, middle: Array, values: Array) -> tuple[Array, Array, Array]:
+def _scaled(
+    heights: Array, height: Array, cell: Array, middle: Array, values: Array
+) -> tuple[Array, Array, Array]:
     """mu at the nodes, the scale of each cell's splines, and sqrt(mu) phi at the points."""
     relative, drop = packs.empty(heights.shape), packs.empty((len(heights) // NODES, NODES))
     for c in range(len(drop)):
@@ -110,7 +116,13 @@ def _scaled(heights: Array, height: Array, cell: Array, middle: Array, values: A
 
 @packs.on_packs
 def _propagate(
-    stiffness: Array, mass: Array, poles: Array, residues: Array, sources: Array, work: tuple[Array, Array, Array], band: Array
+    stiffness: Array,
+    mass: Array,
+    poles: Array,
+    residues: Array,
+    sources: Array,
+    work: tuple[Array, Array, Array],
+    band: Array,
 ) -> None:
     """Add E to `band` (lag, entry). `sources` says where in an inverse each entry is, or is negative."""
     rows, lower, inverse = work
@@ -135,7 +147,10 @@ def _propagate_back(
     rows, lower, inverse = work
     inverse_bar = packs.complex_empty(inverse.shape[1:])
     lower_bar, rows_bar = packs.complex_empty(rows.shape[1:]), packs.complex_empty(rows.shape[1:])
-    solved_bar, matrix_bar = packs.reshape(inverse_bar, (inverse_bar.size,)), packs.reshape(rows_bar, (rows_bar.size,))
+    solved_bar, matrix_bar = (
+        packs.reshape(inverse_bar, (inverse_bar.size,)),
+        packs.reshape(rows_bar, (rows_bar.size,)),
+    )
     stiffness_bar, mass_bar = packs.zeros(matrix_bar.shape), packs.zeros(matrix_bar.shape)
     for k in range(len(rows) - 1, -1, -1):
         packs.clear(inverse_bar)
@@ -179,14 +194,20 @@ def log_kernel(
         flux[t] *= 0.5 * weight[t]
     # A step far shorter than a cell is not resolved, and its error could pass for a better fit.
     spoilt = where_less(typical, vmath.log(4.0 * cells**2), spoilt, np.nan)
-    stiffness, mass = packs.zeros(((size + width) * (width + 1),)), packs.zeros(((size + width) * (width + 1),))
+    stiffness, mass = (
+        packs.zeros(((size + width) * (width + 1),)),
+        packs.zeros(((size + width) * (width + 1),)),
+    )
     _assemble(flux, slopes, scales, slots, stiffness)
     _assemble(weight, values, scales, slots, mass)
 
     count, lags = len(poles) // 2, len(residues) // len(poles)
     factors, inverses = (count, size + width, width + 1), (count, size + width, width + 1 + reach)
     work = packs.complex_empty(factors), packs.complex_empty(factors), packs.complex_empty(inverses)
-    band, band_bar = packs.zeros((lags, cells + _DEGREE, offsets)), packs.zeros((lags, cells + _DEGREE, offsets))
+    band, band_bar = (
+        packs.zeros((lags, cells + _DEGREE, offsets)),
+        packs.zeros((lags, cells + _DEGREE, offsets)),
+    )
     _propagate(stiffness, mass, poles, residues, sources, work, packs.reshape(band, (lags, len(sources))))
     out = _read_off(band, splines, runs, pairs, floor, band_bar, height_bar)
     out[0] += spoilt
@@ -195,7 +216,10 @@ def log_kernel(
         logs[i] = vmath.log(logs[i])
     if back:
         bars = _propagate_back(poles, residues, sources, work, packs.reshape(band_bar, (lags, len(sources))))
-        flux_bar, weight_bar = _assemble_back(slopes, scales, slots, bars[0]), _assemble_back(values, scales, slots, bars[1])
+        flux_bar, weight_bar = (
+            _assemble_back(slopes, scales, slots, bars[0]),
+            _assemble_back(values, scales, slots, bars[1]),
+        )
         for t in range(len(weights)):
             fields_bar[0, t] -= flux[t] * flux_bar[t]
             fields_bar[1, t] += flux[t] * flux_bar[t] + weight[t] * weight_bar[t]

@@ -11,8 +11,6 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate
-from spdebayes.engine.joint import Joint
-from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
 from spdebayes.models.diffusion import checks
 from spdebayes.models.diffusion.curves import curves_of
@@ -115,7 +113,6 @@ class Diffusion(Problem):
             else calibrate(self.settings, pairs, self.domain)
         )
         self.n, self.fields = len(pairs), self.posterior.prior.fields
-        self.free = self.posterior.prior.free
         self.prior_variance = self.posterior.variance
         self.truth = self._coefficients
         if self.true_process is not None and self.truth is None:
@@ -139,20 +136,7 @@ class Diffusion(Problem):
         return self.fields.process(theta)
 
     def target(self) -> Target:
-        """Scales that `sampler` integrates over are held at their most probable values."""
         return with_law(self.posterior.target(), "uniform" if self.posterior.prior.uniform else "gaussian")
-
-    def sampler(
-        self,
-        settings: SamplerSettings,
-        seed: np.random.SeedSequence,
-        threads: int = 1,
-        hint: Hint | None = None,
-    ) -> Sampler:
-        if not self.free:
-            return super().sampler(settings, seed, threads, hint)
-        job = Job(self.target(), settings, seed, threads, self.truth)
-        return Joint(job, self.free, self.posterior.prior.variance_at, self.posterior.centre)
 
     def observed(self) -> Arrays:
         domain = np.array([*self.domain.interval, *self.domain.shown, self.domain.periodic, self.dates])
