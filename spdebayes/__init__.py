@@ -16,16 +16,20 @@ _PUBLIC = {
     "init": "workflows.init",
     "laplace": "workflows.laplace",
     "load": "workflows.load",
+    "predict": "workflows.predict",
     "report": "workflows.report",
     "resume": "workflows.resume",
     "run": "workflows.run",
     "sample": "workflows.sample",
     "study": "workflows.study",
 }
-__all__ = list(_PUBLIC)
+_MODULES = ("diffusion", "plots")
+__all__ = [*_PUBLIC, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"spdebayes.{name}")
     if name not in _PUBLIC:
         raise AttributeError(f"module 'spdebayes' has no attribute {name!r}")
     return getattr(import_module(f"spdebayes.{_PUBLIC[name]}"), name)

@@ -42,6 +42,8 @@ class Mixing:
     ess: Array
     rhat: Array
     nested_rhat: Array
+    sd_error: Array
+    """The standard error of the sd, over the sd."""
 
 
 class RunningSums:
@@ -95,4 +97,5 @@ class RunningSums:
             ess=draws / np.maximum(nested, 1e-12),
             rhat=reduction(plain, self.chains),
             nested_rhat=reduction(nested, self.groups),
+            sd_error=(nested > 0) * np.sqrt(table[:, 4] / draws) / np.maximum(2 * table[:, 1], 1e-300),
         )

@@ -29,7 +29,8 @@ class Rule(NamedTuple):
     jitter: float
     steps: int
     kicks: bool
-    flips: bool
+    flips: bool = False
+    leaps: bool = False
 
 
 class Ensemble:

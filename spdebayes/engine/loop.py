@@ -1,7 +1,6 @@
 """The run loop: warm up, advance block by block, review, and hand the draws to a sink."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -14,6 +13,7 @@ from spdebayes.engine.langevin import Langevin
 from spdebayes.engine.metropolis import Metropolis
 from spdebayes.engine.sampler import Job, Sampler, Summary, next_block
 from spdebayes.engine.threads import single_blas
+from spdebayes.kernels import clock
 
 SAMPLERS: dict[str, Callable[[Job], Sampler]] = {
     "auto": Metropolis,
@@ -125,14 +125,14 @@ def drive(
     sampler: Sampler, sink: Sink, modes: int | None = None, watch: Watcher | None = None
 ) -> Summary | None:
     """Run to the end, or to the time limit. None if `watch` stopped the run, which is then saved."""
-    began, open_ended = time.perf_counter(), sampler.length_is_open
+    began, open_ended = clock.now(), sampler.length_is_open
     budget = sampler.settings.max_time or (DEFAULT_MAX_TIME if open_ended else math.inf)
     stopped = False
 
     def due(warming: bool) -> bool:
         nonlocal stopped
         stopped = watch is not None and watch(sampler, warming)
-        return stopped or time.perf_counter() - began > budget
+        return stopped or clock.now() - began > budget
 
     late = f"the time limit of {budget:g} s was reached; `resume` the run, or raise sampler.max_time"
     while True:
@@ -142,11 +142,11 @@ def drive(
                 return None if stopped else Summary.failed(sampler.dimension, f"during warm-up {late}")
         layout = plan_layout(sampler, modes, open_ended, sink.layout)
         sink.open(sampler, layout)
-        block, halt = 64 if time.perf_counter() - began < 0.05 else 1, False
+        block, halt = 64 if clock.now() - began < 0.05 else 1, False
         while not halt and (left := sampler.wanted() - sampler.iterations) > 0:
-            seconds = time.perf_counter()
+            seconds = clock.now()
             first, draws = _advance(sampler, sink, layout.thin, min(block, left))
-            block = next_block(min(block, left), time.perf_counter() - seconds)
+            block = next_block(min(block, left), clock.now() - seconds)
             halt = due(False)
             sink.commit(sampler, first, draws, urgent=halt or sampler.iterations == sampler.wanted())
         if stopped:

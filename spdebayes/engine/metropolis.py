@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
-from spdebayes.engine.diagnostics import GROUPS, RunningSums, has_drifted, stuck_chains
+from spdebayes.engine.diagnostics import GROUPS, RunningSums
 from spdebayes.engine.ensemble import Ensemble, Rule
 from spdebayes.engine.gaussian import Gaussian, fingerprint, require_same
 from spdebayes.engine.optimise import find_map
@@ -17,12 +17,14 @@ from spdebayes.engine.sampler import Hint, Job, Sampler, Summary
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import LANES
 from spdebayes.engine.threads import single_blas
+from spdebayes.engine.verdict import Standard, Verdict, judge
 from spdebayes.engine.warmup import QUARTER, Progress, Warmup
 from spdebayes.kernels import sums
-from spdebayes.kernels.metropolis import ACCEPTANCE, DIVERGED, NON_FINITE
 
 DEFAULT_ESS = 2000
-_DIVERGENT_SHARE = 0.005
+_COSTLY_LANES = 8
+"""A target with tiles this narrow is costly, and by default runs only until R-hat is 1.02."""
+_SD_ERROR = 0.04
 _PATIENCE = 20_000
 """With no `max_time`, chains that still have not met after this many iterations are given up."""
 
@@ -30,7 +32,7 @@ _PATIENCE = 20_000
 def _default_chains(job: Job) -> int:
     """Two tiles, or more if chains would be long. Never by the thread count, which would change the bits."""
     if job.target.lanes < LANES:
-        return max(32, 2 * job.target.lanes)
+        return min(max(32, 4 * job.target.lanes), 2 * LANES)
     return 2 * LANES * min(32, max(1, int((job.settings.ess or 0) // 40_000)))
 
 
@@ -57,9 +59,9 @@ class Metropolis(Sampler):
         self.ensemble = Ensemble(job, self.chains, kicks=kind != "pcn" and not self.exact)
         self.warmup = Warmup(self.ensemble, kind, replace(given, warmup=0) if self.exact else given, job.hint)
         self.sums = RunningSums(self.ensemble.tiles, self.ensemble.lanes, self.chains, self.dimension + 2)
-        self._started, self._goal, self._rivals = False, 0, 0
+        self._started, self._goal = False, 0
         self._fixed: dict[str, Array] = {}
-        self._summary: tuple[int, Summary, bool] | None = None
+        self._verdict: Verdict | None = None
 
     @property
     def gaussian(self) -> Gaussian:
@@ -68,7 +70,7 @@ class Metropolis(Sampler):
 
     @property
     def rule(self) -> Rule:
-        return Rule(QUARTER, 0.0, 1, False, False) if self.exact else self.warmup.rule
+        return Rule(QUARTER, 0.0, 1, False) if self.exact else self.warmup.rule
 
     def points(self) -> Array:
         """Where the chains are: x (dimension, chain)."""
@@ -90,9 +92,9 @@ class Metropolis(Sampler):
             x = prior_starts(target, groups, rng)
         else:
             x = fitted_starts(target, fitted, groups, rng)
-            self._rivals = rivals.shape[1]
-            if self._rivals:
-                x[:, 1::3] = rivals[:, np.arange(x[:, 1::3].shape[1]) % self._rivals]
+            self.warmup.progress.rivals = count = rivals.shape[1]
+            if count:
+                x[:, 1::3] = rivals[:, np.arange(x[:, 1::3].shape[1]) % count]
         ensemble.refer_to(Gaussian.of(target) if self.settings.reference == "prior" else fitted)
         u = self.gaussian.standardise(x)
         ensemble.place(u[:, np.arange(ensemble.tiles * ensemble.lanes) % u.shape[1]])
@@ -120,10 +122,10 @@ class Metropolis(Sampler):
         origin = np.append(mean, [np.linalg.norm(mean - centre), energy.mean()])
         self._fixed = {"centre": np.array(centre, dtype=float), "origin": origin, "first_energy": energy}
         ensemble.tallies[:] = self.sums.sums[:] = 0
-        self.iterations, self._summary = 0, None
+        self.iterations, self._verdict = 0, None
         self.hint = Hint(progress.step, progress.length, bool(progress.easy or ensemble.potential.separable))
         efficiency = 0.5 if self.exact else 0.45 if progress.easy else 0.3 if self.rule.steps > 1 else 0.08
-        least = 100 if self.settings.ess is None and self.job.target.lanes == LANES else 10
+        least = 100 if self.settings.ess is None and self.job.target.lanes > _COSTLY_LANES else 10
         self._goal = max(least, math.ceil(self._needed() / (efficiency * self.chains)))
 
     def _needed(self) -> float:
@@ -131,7 +133,7 @@ class Metropolis(Sampler):
         groups = max(16, self.sums.groups)
         if self.settings.ess is not None:
             return max(self.settings.ess, 10 * groups)
-        wide = self.settings.draws is None and self.job.target.lanes == LANES
+        wide = self.settings.draws is None and self.job.target.lanes > _COSTLY_LANES
         return max(25 * groups, DEFAULT_ESS if wide else 0)
 
     def wanted(self) -> int:
@@ -155,84 +157,47 @@ class Metropolis(Sampler):
                 room[draw : draw + len(kept), chain : chain + lanes] = kept
 
         self.ensemble.move(self.rule, iterations, record)
-        self.iterations += iterations
+        self.iterations, self._verdict = self.iterations + iterations, None
 
-    def _judge(self) -> tuple[Summary, bool]:
-        """The summary, and whether it shows a fault that more of the same draws would not cure."""
-        if self._summary is not None and self._summary[0] == self.iterations:
-            return self._summary[1:]
-        ensemble, moves = self.ensemble, self.iterations * self.chains
+    def _judge(self) -> Verdict:
         if self.iterations * self.sums.groups < 2:
-            return Summary.failed(self.dimension, "there are no draws yet; `resume` the run"), False
-        mixing = self.sums.mixing(self.iterations, self._fixed["origin"])
-        tallies = ensemble.tallies.transpose(1, 2, 0, 3).reshape(3, ensemble.energy.shape[1], -1)[
-            ..., : self.chains
-        ]
-        totals, stuck = tallies.sum(2), stuck_chains(tallies[ACCEPTANCE], self.iterations)
-        acceptance, diverged = totals[ACCEPTANCE].min() / moves, totals[DIVERGED].max() / moves
-        faults = []
-        if acceptance < 1e-3:
-            faults.append("almost no move was accepted; use a smaller sampler.step, or check the model")
-        if stuck:
-            faults.append(f"{stuck} of {self.chains} chains are stuck; use a smaller sampler.step")
-        if diverged > _DIVERGENT_SHARE:
-            faults.append(
-                f"{diverged:.1%} of moves diverged, so part of the posterior may be out of reach; "
-                "use a smaller sampler.step, or reparametrise the model"
+            return Verdict(
+                Summary.failed(self.dimension, "there are no draws yet; `resume` the run"), False, 2.0
             )
-        if not self.exact and has_drifted(self._fixed["first_energy"], ensemble.total_energy(), 6):
-            faults.append("the chains were still drifting when warm-up ended; raise sampler.warmup")
-        worst, reasons = int(np.argmin(mixing.ess)), []
-        ess = min(float(mixing.ess[worst]), moves) if acceptance >= 1e-3 else 0.0
-        if self.exact:
-            ess = float(moves)
-        if not ess >= self._needed():
-            output = [*(f"mode {worst + 1}",) * self.dimension, "the distance", "the log density"][worst]
-            cause = (
-                "the posterior has several modes, and chains seldom cross" if self._rivals else "run longer"
+        if self._verdict is None:
+            standard = Standard(
+                self._needed(),
+                _SD_ERROR if self.settings.ess is None and self.settings.draws is None else math.inf,
+                None if self.exact else self._fixed["first_energy"],
+                self.warmup.progress.rivals > 0,
             )
-            reasons.append(
-                f"the effective sample size of {output} is {ess:.0f}, below the {self._needed():.0f} needed "
-                f"(R-hat {mixing.nested_rhat[worst]:.3g}); {cause}"
-            )
-        summary = Summary(
-            converged=not (faults or reasons),
-            reasons=(*faults, *reasons),
-            mean=mixing.mean[: self.dimension],
-            sd=mixing.sd[: self.dimension],
-            ess=ess,
-            rhat=float(mixing.rhat.max()) if self.iterations > 1 else None,
-            nested_rhat=float(mixing.nested_rhat.max()) if self.chains > GROUPS else None,
-            acceptance=float(acceptance),
-            divergences=int(totals[DIVERGED].sum()),
-            stuck_chains=stuck,
-            non_finite=int(totals[NON_FINITE].sum()),
-        )
-        self._summary = self.iterations, summary, bool(faults)
-        return summary, bool(faults)
+            mixing = self.sums.mixing(self.iterations, self._fixed["origin"])
+            self._verdict = judge(self.ensemble, mixing, self.iterations, standard)
+        return self._verdict
 
     def summary(self) -> Summary:
-        return self._judge()[0]
+        return self._judge().summary
 
     def review(self) -> bool:
-        summary, faulty = self._judge()
-        if summary.converged or self.settings.draws is not None:
+        verdict = self._judge()
+        if verdict.summary.converged or self.settings.draws is not None:
             return False
-        if faulty and self.warmup.retry():
+        if verdict.faulty and self.warmup.retry():
             self._goal = self.iterations = 0
             return True
-        ess = summary.ess or 0.0
-        hopeless = self.iterations >= _PATIENCE and ess < 4 * max(16, self.sums.groups)
-        if ess >= self._needed() or (hopeless and self.settings.max_time is None):
+        apart = (verdict.summary.ess or 0) < 4 * max(16, self.sums.groups)
+        if verdict.shortfall <= 1 or (
+            apart and self.iterations >= _PATIENCE and self.settings.max_time is None
+        ):
             return False
-        self._goal = math.ceil(self.iterations * min(4.0, max(1.3, 1.2 * self._needed() / max(ess, 1))))
+        self._goal = math.ceil(self.iterations * min(4.0, max(1.3, 1.2 * verdict.shortfall)))
         return True
 
     def tuning(self) -> Arrays:
         if "probe" not in self._fixed:
             probe = self.points()[:, :4].copy()
             self._fixed |= {"probe": probe, "fingerprint": fingerprint(self.job.target, probe)}
-        counts = {"goal": np.asarray(self._goal), "rivals": np.asarray(self._rivals)}
+        counts = {"goal": np.asarray(self._goal)}
         return self.gaussian.to_arrays() | self.warmup.progress.to_arrays() | self._fixed | counts
 
     def state(self) -> Arrays:
@@ -247,5 +212,5 @@ class Metropolis(Sampler):
             array[...] = state[name]
         names = ("centre", "origin", "first_energy", "probe", "fingerprint")
         self._fixed = {name: np.array(tuning[name]) for name in names if name in tuning}
-        self._goal, self._rivals = int(tuning["goal"]), int(tuning["rivals"])
-        self.iterations, self._started, self._summary = int(state["iterations"]), True, None
+        self._goal = int(tuning["goal"])
+        self.iterations, self._started, self._verdict = int(state["iterations"]), True, None

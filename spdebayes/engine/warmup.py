@@ -25,6 +25,7 @@ _MOST_STEPS = 128
 _GOALS = {"hmc": (0.85, 0.95, 0.98), "mala": (0.7, 0.85, 0.95), "pcn": (0.3, 0.45, 0.6)}
 """The acceptance rate aimed at, on the first attempt and on each retry."""
 _HINTED_MOVES = 6
+_MOST_LEAPING_AXES = 16
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Progress:
     step: float = LARGEST_STEP
     length: float = QUARTER
     attempt: int = 0
+    rivals: int = 0
+    """Other modes that the search before warm-up found."""
     window: int = 0
     clock: int = 0
     settling: bool = False
@@ -83,7 +86,15 @@ class Warmup:
             step = step if fixed or wanted > _MOST_STEPS else self.progress.length / steps
         # Wide jitter breaks resonances; near a Gaussian it only correlates the squares of successive draws.
         jitter = 0.25 if self.kind == "hmc" and steps == 2 else 0.5
-        return Rule(step, jitter, steps, self.ensemble.kicks, self.ensemble.target.symmetric)
+        leaps = not fixed and (steps != 2 or self.progress.rivals > 0) and self._may_leap()
+        return Rule(step, jitter, steps, self.ensemble.kicks, self.ensemble.target.symmetric, leaps)
+
+    def _may_leap(self) -> bool:
+        """Leaps are wasted on a log-concave family, and never accepted if many axes are informed."""
+        ensemble = self.ensemble
+        if ensemble.potential.separable or ensemble.target.hessian is not None:
+            return False
+        return 0 < np.count_nonzero(ensemble.gaussian.sd < 0.7) <= _MOST_LEAPING_AXES
 
     @property
     def mean_theta(self) -> Array:
@@ -97,7 +108,10 @@ class Warmup:
         attempt = self.progress.attempt + (not self.hinted)
         if attempt >= len(_GOALS[self.kind]) or self.settings.warmup is not None:
             return False
-        self.progress, self.hinted = Progress(self.progress.step, self.progress.length, attempt), False
+        self.progress, self.hinted = (
+            Progress(self.progress.step, self.progress.length, attempt, self.progress.rivals),
+            False,
+        )
         return True
 
     def run(self) -> Iterator[None]:

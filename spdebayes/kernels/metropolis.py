@@ -89,6 +89,15 @@ def _add_kinetic(p: Array, sign: float, error: Array) -> None:
 
 
 @kernel
+def _add_gain(p: Array, before: Array, after: Array, error: Array) -> None:
+    """Complete the energy error, which holds minus the first kinetic energy."""
+    _add_kinetic(p, 1.0, error)
+    for b in range(len(error)):
+        for i in range(error.shape[1]):
+            error[b, i] += after[b, i] - before[b, i]
+
+
+@kernel
 def propose(
     state: tuple[Array, Array, Array],
     new: tuple[Array, Array, Array],
@@ -129,10 +138,35 @@ def propose(
         )
         if kicks:
             _kick(p, new[1], size, 2.0 if left else 1.0, error)
-    _add_kinetic(p, 1.0, error)
-    for b in range(len(error)):
-        for i in range(lanes):
-            error[b, i] += new[2][b, i] - state[2][b, i]
+    _add_gain(p, state[2], new[2], error)
+
+
+@kernel
+def leap(
+    state: tuple[Array, Array, Array],
+    new: tuple[Array, Array, Array],
+    p: Array,
+    uniform: Array,
+    kicks: bool,
+    model: tuple[Array, Array, Array],
+    error: Array,
+) -> None:
+    """Like `propose`, a pCN step of pi/4 about a reference 1.5/uniform times as wide, but within the prior.
+
+    Steps about a narrow reference cannot climb out along a heavy tail or cross to another mode; these can.
+    """
+    error[:] = 0.0
+    _add_kinetic(p, -1.0, error)
+    for k in range(len(p)):
+        prior = max(1.0, model[0][k, 3] ** -0.5)
+        for i in range(p.shape[1]):
+            width = min(1.5 / uniform[i], prior)
+            new[0][k, i] = (state[0][k, i] + width * p[k, i]) * 0.5**0.5
+            p[k, i] = (p[k, i] - state[0][k, i] / width) * 0.5**0.5
+    measure(new[0], new[1], new[2], model[0], model[1], model[2], VALUE | (GRADIENT if kicks else 0))
+    if kicks:
+        _kick(p, new[1], uniform, 0.0, error)
+    _add_gain(p, state[2], new[2], error)
 
 
 @kernel
@@ -166,36 +200,42 @@ def move(
     streams: Array,
     state: tuple[Array, Array, Array],
     model: tuple[Array, Array, Array],
-    rule: tuple[float, float, int, bool, bool],
+    rule: tuple[float, float, int, bool, bool, bool],
     tallies: Array,
     path: Array,
     energies: Array,
 ) -> None:
     """Make one move for each entry of `path` (move, mode, lane), which receives y, as `energies` does J.
 
-    `rule` is (step, jitter, steps, kicks, flips). Each chain's angle is step * U(1 - jitter, 1 + jitter).
-    With flips, for a target that is even in every coordinate, signs are then drawn afresh.
+    `rule` is (step, jitter, steps, kicks, flips, leaps). A chain's angle is step * U(1 - jitter, 1 + jitter).
+    With leaps, a `leap` follows, which is not tallied. With flips, for a target that is even in every
+    coordinate, signs are then drawn afresh.
     """
     wide_vectors()
     u, force, energy = state
-    step, jitter, steps, kicks, flips = rule
+    step, jitter, steps, kicks, flips, leaps = rule
     (modes, lanes), parts = u.shape, len(energy)
     new = scratch_tile(modes, lanes), scratch_tile(modes, lanes), scratch_tile(parts, lanes)
     noise, uniform, error = scratch(u.size), scratch(energy.size + lanes), scratch_tile(parts, lanes)
     uniform = uniform[: -(-(energy.size + lanes) // LANES) * LANES]
     p = noise[: u.size].reshape(modes, lanes)
     chosen, angle = uniform[: energy.size].reshape(parts, lanes), uniform[energy.size : energy.size + lanes]
+    uncounted = np.zeros((3, parts if leaps else 0, lanes))
     for j in range(len(path)):
-        fill_normal(streams, noise)
-        fill_uniform(streams, uniform)
-        for i in range(lanes):
-            angle[i] = step * (1 + jitter * (2 * angle[i] - 1))
-        propose(state, new, p, angle, steps, kicks, model, error)
-        accept(error, chosen, tallies)
-        _select(chosen, new[0], u)
-        _select(chosen, new[2], energy)
-        if kicks:
-            _select(chosen, new[1], force)
+        for leaping in range(2 if leaps else 1):
+            fill_normal(streams, noise)
+            fill_uniform(streams, uniform)
+            if leaping:
+                leap(state, new, p, angle, kicks, model, error)
+            else:
+                for i in range(lanes):
+                    angle[i] = step * (1 + jitter * (2 * angle[i] - 1))
+                propose(state, new, p, angle, steps, kicks, model, error)
+            accept(error, chosen, uncounted if leaping else tallies)
+            _select(chosen, new[0], u)
+            _select(chosen, new[2], energy)
+            if kicks:
+                _select(chosen, new[1], force)
         if flips:
             fill_uniform(streams, noise)
             for k in range(modes):

@@ -60,7 +60,7 @@ def test_the_log_ratio_averages_to_the_evidence_and_has_its_gradient():
 
 @pytest.mark.parametrize("hessian", [None, lambda x: np.diag([160 * (3 * x[0] ** 2 - 1), 0.0])])
 def test_newton_leaves_a_saddle_where_the_hessian_is_indefinite(hessian):
-    target = Target(np.zeros(2), np.ones(2), Potential.of(two_wells), hessian=hessian)
+    target = Target(np.zeros(2), np.ones(2), Potential.of(two_wells, [0.0]), hessian=hessian)
     np.testing.assert_allclose(np.abs(find_map(target)), [np.sqrt(1 - 1 / 160), 0], atol=1e-6)
 
 

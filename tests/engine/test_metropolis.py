@@ -158,14 +158,36 @@ def test_a_transient_that_all_chains_share_is_not_taken_for_the_posterior():
 
 @kernel
 def two_wells(x, gradient, value, data, layout, flags):
-    gradient[:] = 0.0
-    value[0] = 40 * (x[0] ** 2 - 1) ** 2
+    """A double well in the first mode, and a curvature of data[0] in the others."""
+    gradient[:] = data[0] * x
+    value[0] = 40 * (x[0] ** 2 - 1) ** 2 + data[0] * (x[1:] ** 2).sum(0) / 2
     gradient[0] = 160 * (x[0] ** 2 - 1) * x[0]
 
 
-def test_a_second_mode_is_found_and_named():
-    _, summary = draws(Target(np.array([0.3, 0.0]), np.ones(2), Potential.of(two_wells)))
+def test_two_modes_get_their_weights_or_are_named():
+    theta, summary = draws(Target(np.array([0.3, 0.0]), np.ones(2), Potential.of(two_wells, [0.0])))
+    grid = np.linspace(-2, 2, 4001)
+    weights = np.exp(-40 * (grid**2 - 1) ** 2 - (grid - 0.3) ** 2 / 2)
+    assert summary.converged and abs(z_score(theta[..., 0], weights @ grid / weights.sum())) < 5
+    _, summary = draws(Target(np.zeros(20), np.ones(20), Potential.of(two_wells, [100.0])), draws=300)
     assert not summary.converged and "several modes" in summary.reasons[-1]
+
+
+@kernel
+def cauchy(x, gradient, value, data, layout, flags):
+    value[0] = np.log(0.01 + (x[0] - 1) ** 2)
+    gradient[0] = 2 * (x[0] - 1) / (0.01 + (x[0] - 1) ** 2)
+
+
+@pytest.mark.parametrize("has_gradient", [True, False])
+def test_heavy_tails_are_reached(has_gradient):
+    theta, summary = draws(
+        Target(np.zeros(1), np.full(1, 25.0), Potential.of(cauchy, has_gradient=has_gradient))
+    )
+    grid = np.linspace(-40, 40, 80_001)
+    weights = np.exp(-(grid**2) / 50) / (0.01 + (grid - 1) ** 2)
+    assert summary.converged
+    assert abs(z_score((theta[..., 0] - 1) ** 2, weights @ (grid - 1) ** 2 / weights.sum())) < 5
 
 
 def test_the_time_limit_keeps_the_draws_and_says_why():
