@@ -5,7 +5,6 @@ A peer is built for one size, which compiles it, and then maps (design, y, seed)
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -59,24 +58,25 @@ def _laplace(design: Array, y: Array) -> tuple[Array, Array]:
 
 
 def blackjax(split: bool, n: int, modes: int, devices: int, chains: int, warmup: int, draws: int) -> Fit:
-    """In Laplace coordinates: independent proposals, or split HMC of one step. `chains` run on each device."""
-    import blackjax
+    """In Laplace coordinates: independent proposals, or split HMC of one step; `chains` a device."""
     import jax
-    import jax.numpy as jnp
-    from blackjax.mcmc.integrators import IntegratorState
 
     jax.config.update("jax_num_cpu_devices", devices)
     jax.config.update("jax_enable_x64", True)
+    # Importing BlackJAX starts the backend, which fixes the settings above.
+    import blackjax
+    import jax.numpy as jnp
+    from blackjax.mcmc.integrators import IntegratorState
 
     def sample(seed: Any, design: Any, y: Any, mode: Any, root: Any) -> Any:
-        matrix, shift = design @ root, design @ mode
+        matrix = design @ root
         pull, variances = mode @ root, jnp.sum(root**2, axis=0)
 
         def remainder(u: Any) -> Any:
             """The log density relative to N(0, I), and its gradient, from one exponential a datum."""
-            f = shift + matrix @ u
+            f = matrix @ (u + pull / variances)
             small = jnp.exp(-jnp.abs(f))
-            value = y @ f - jnp.sum(jnp.maximum(f, 0) + jnp.log(1 + small))
+            value = (y @ matrix) @ u - jnp.sum(jnp.maximum(f, 0) + jnp.log(1 + small))
             slope = (y - jnp.where(f > 0, 1, small) / (1 + small)) @ matrix
             return value - u @ (pull + (variances - 1) * u / 2), slope - pull - (variances - 1) * u
 
@@ -106,20 +106,14 @@ def blackjax(split: bool, n: int, modes: int, devices: int, chains: int, warmup:
             keys = jax.random.split(key, 1 + warmup + draws)
             return mode + jax.lax.scan(advance, kernel.init(proposal(keys[0])), keys[1:])[1][warmup:] @ root.T
 
-        return jax.vmap(chain)(jax.random.split(jax.random.key(seed), chains))
+        return jax.vmap(chain)(jax.random.split(jax.random.key(seed[0]), chains))
 
-    compiled = jax.jit(sample)
+    mesh, each = jax.sharding.Mesh(jax.devices(), ("device",)), jax.P("device")
+    specs = (each, *[jax.P()] * 4)
+    compiled = jax.jit(jax.shard_map(sample, mesh=mesh, in_specs=specs, out_specs=each, check_vma=False))
 
     def on_devices(seed: int, *arrays: Array) -> Array:
-        def run(index: int) -> Array:
-            return np.asarray(
-                compiled(*jax.device_put((seed * devices + index, *arrays), jax.devices()[index]))
-            )
-
-        if devices == 1:
-            return run(0)
-        with ThreadPoolExecutor(devices) as pool:
-            return np.concatenate(list(pool.map(run, range(devices))))
+        return np.asarray(compiled(seed * devices + np.arange(devices), *arrays))
 
     on_devices(0, np.zeros((n, modes)), np.zeros(n), np.zeros(modes), np.eye(modes))
     return lambda design, y, seed: on_devices(seed, design, y, *_laplace(design, y))

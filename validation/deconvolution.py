@@ -44,7 +44,8 @@ def main() -> None:
         )
         print(
             f"{name}: log joint {joint:.8f}, published {PUBLISHED[name]:.8f}; "
-            f"closed form within {closed:.1e} sd; sampled means and sds within {np.abs(scores).max():.2f} standard errors"
+            f"closed form within {closed:.1e} sd; "
+            f"sampled means and sds within {np.abs(scores).max():.2f} standard errors"
         )
         passed &= abs(joint - PUBLISHED[name]) < 1e-6 and closed < 1e-8 and np.abs(scores).max() < 4.5
     sys.exit(not passed)

@@ -15,8 +15,12 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels.bits import wide_vectors
-from spdebayes.kernels.compile import inline, kernel
+from spdebayes.kernels.compile import inline, kernel, reduction
+from spdebayes.kernels.noise import scratch
 from spdebayes.kernels.packs import load, store
+
+_POINTS = 1024
+"""Of a recurrence, at once: three such rows fit in the nearest cache."""
 
 
 @kernel
@@ -32,6 +36,34 @@ def cosine_table(z: Array, modes: int) -> Array:
     for i in range(len(z)):
         table[0, i] = 1.0
     return table[:modes]
+
+
+@reduction
+def _next_terms(twice: Array, last: Array, older: Array) -> float:
+    wide_vectors()
+    total = 0.0
+    for i in range(len(twice)):
+        older[i] = term = twice[i] * last[i] - older[i]
+        total += term
+    return total
+
+
+@kernel
+def cosine_sums(z: Array, weights: Array, modes: int) -> Array:
+    """`cosine_table` times the weights, without the table."""
+    sums = np.zeros(modes)
+    twice, even, odd = (scratch(_POINTS), scratch(_POINTS), scratch(_POINTS))
+    for start in range(0, len(z), _POINTS):
+        count = min(_POINTS, len(z) - start)
+        for i in range(_POINTS):
+            cosine, weight = (z[start + i], weights[start + i]) if i < count else (0.0, 0.0)
+            # The terms for k = 0 and k = -1.
+            twice[i], even[i], odd[i] = 2 * cosine, weight, weight * cosine
+            sums[0] += weight
+        used = twice[: -(-count // 32) * 32]
+        for k in range(1, modes):
+            sums[k] += np.sqrt(2) * (_next_terms(used, even, odd) if k % 2 else _next_terms(used, odd, even))
+    return sums
 
 
 @cache

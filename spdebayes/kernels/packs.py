@@ -7,13 +7,9 @@ one from the left. LLVM splits them into whatever registers the processor has. N
 import operator
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import float64, int64, types, void
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-
-from spdebayes.core.arrays import Array
-from spdebayes.kernels.compile import inline
 
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -78,11 +74,3 @@ def _define(operation: Any, instruction: str, left: Any) -> None:
 _define(operator.add, "fadd", _PACK)
 _define(operator.sub, "fsub", _PACK)
 _define(operator.mul, "fmul", float64)
-
-
-@inline
-def aligned(packs: int) -> Array:
-    """Uninitialised room for this many packs, none of which straddles two cache lines."""
-    room = np.empty((packs + 1) * WIDTH)
-    skip = -np.int64(room.ctypes.data // 8) % WIDTH
-    return room[skip : skip + packs * WIDTH]

@@ -6,7 +6,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels.compile import kernel
-from spdebayes.kernels.cosines import cosine_table
+from spdebayes.kernels.cosines import cosine_sums, cosine_table
 from spdebayes.models.bases import Series
 
 
@@ -26,6 +26,12 @@ def _products(moments: Array, first: Array, second: Array, norms: Array) -> Arra
 class Cosines(Series):
     def axis(self, u: Array, modes: int) -> Array:
         return cosine_table(np.cos(np.pi * u), modes).T
+
+    def moments(self, x: Array, weights: Array, shape: tuple[int, ...]) -> Array:
+        if len(shape) == 2:
+            return super().moments(x, weights, shape)
+        z = np.cos(np.pi * self.unit(x)[:, 0])
+        return cosine_sums(z, np.require(weights, float, "CW"), shape[0])[:, None]
 
     @cached_property
     def norms(self) -> Array:

@@ -14,9 +14,13 @@ from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.calls import GRADIENT, VALUE
 from spdebayes.kernels.compile import inline, kernel
 from spdebayes.kernels.cosines import from_grid, to_grid
-from spdebayes.kernels.packs import WIDTH, aligned, load, repeat, store
+from spdebayes.kernels.logistic import logistic
+from spdebayes.kernels.noise import scratch
+from spdebayes.kernels.packs import WIDTH, load, repeat, store
 
 LOGISTIC, EXPONENTIAL = 0, 1
+SPAN = 6
+"""Grid points under the narrowest spline."""
 _NODES = 256
 """Handled at once, so that their values stay in the nearest cache."""
 
@@ -34,12 +38,8 @@ def _link(f: Array, terms: Array, mean: float, link: int, flags: int) -> None:
     if link == EXPONENTIAL:
         for i in range(len(f)):
             terms[i] = f[i] = vmath.exp(mean + f[i])
-    elif flags & VALUE:
-        for i in range(len(f)):
-            terms[i], f[i] = vmath.softplus(mean + f[i])
     else:
-        for i in range(len(f)):
-            f[i] = 1 / (1 + vmath.exp(-mean - f[i]))
+        logistic(f, terms, mean, flags & VALUE > 0)
 
 
 @kernel
@@ -154,7 +154,8 @@ def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, fl
     splines = rest[modes + rows + columns :]
     # One pack more than a row, or a column's packs would all fall in one set of the cache.
     size, pitch = rows * (columns + 1), (columns + 1) * WIDTH
-    grid, sums, f, terms = aligned(size), aligned(size), aligned(_NODES), aligned(_NODES)
+    grid, sums = scratch(size * WIDTH), scratch(size * WIDTH)
+    f, terms = scratch(_NODES * WIDTH), scratch(_NODES * WIDTH)
     flat, slopes, totals = x.reshape(x.size), gradient.reshape(x.size), value[0]
     zero, summed = repeat(0.0), flags & VALUE or link == EXPONENTIAL
     for start in range(0, lanes, WIDTH):
@@ -176,14 +177,19 @@ def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, fl
         total = zero
         for first in range(0, nodes, _NODES):
             count = min(_NODES, nodes - first)
-            _gather(grid, f, stencils[first * span :], splines[first * span :], count, span)
+            stencil, spline = stencils[first * span :], splines[first * span :]
+            # A span that the compiler knows is unrolled.
+            if span == SPAN:
+                _gather(grid, f, stencil, spline, count, SPAN)
+            else:
+                _gather(grid, f, stencil, spline, count, span)
             _link(f[: count * WIDTH], terms, data[0], link, flags)
             for j in range(count if summed else 0):
                 total = total + weights[first + j] * load(terms, j * WIDTH)
-            if flags & GRADIENT:
-                _spread(
-                    sums, f, stencils[first * span :], splines[first * span :], weights[first:], count, span
-                )
+            if flags & GRADIENT and span == SPAN:
+                _spread(sums, f, stencil, spline, weights[first:], count, SPAN)
+            elif flags & GRADIENT:
+                _spread(sums, f, stencil, spline, weights[first:], count, span)
         store(f, 0, total)
         for lane in range(width):
             totals[start + lane] = f[lane]

@@ -46,7 +46,7 @@ class Likelihood:
     @property
     def is_fast(self) -> bool:
         """Whether the fast transform costs less than the product with the design."""
-        least = 48 if len(self.basis.domain) == 1 else 200
+        least = 32 if len(self.basis.domain) == 1 else 200
         is_large = min(self.basis.modes, len(self.rule.nodes) // 2) >= least
         return isinstance(self.basis, Cosines) and is_large and not self.is_tensor
 
@@ -122,7 +122,7 @@ def _transform(basis: Cosines, rule: Rule, level: int) -> tuple[list[Array], lis
     A spline of order r through N midpoints multiplies mode k by sinc(k / 2N)**r, which the scales undo.
     What is left is aliasing, of relative size (k / (2N - k))**r: least for the modes that matter most.
     """
-    order, count = 6 + 2 * level, len(rule.nodes)
+    order, count = kernels.SPAN + 2 * level, len(rule.nodes)
     sizes = [max(2 * LEAF, 1 << (2 * top - 1).bit_length()) for top in basis.shape]
     steps = [(sizes[-1] + 1) * WIDTH, WIDTH][-len(sizes) :]
     scales, places = basis.norms.copy(), np.zeros(basis.modes, np.int64)
