@@ -35,16 +35,12 @@ def main() -> None:
     usual = ours()
     for modes, chains in SHAPES:
         steps = max(100, 10**8 // (modes * chains) * 10)
-        print(
-            f"{modes:>6} modes, {chains:>6} chains: {ours(modes, chains, steps) / usual:.2f} of {usual:.3f} ns",
-            flush=True,
-        )
+        ratio = ours(modes, chains, steps) / usual
+        print(f"{modes:>6} modes, {chains:>6} chains: {ratio:.2f} of {usual:.3f} ns", flush=True)
     block = np.random.default_rng(0).random((CHAINS, MODES))
     for thin in (1, THIN):
         job = spec(MODES, CHAINS, 1000, stored=MODES)
         job["sampler"]["thin"] = thin
         size, streamed = fresh_write(partial(spdebayes.run, job))
         raw = fresh_write(partial(write_raw, block, round(size / block.nbytes)))[1]
-        print(
-            f"streaming {size / 1e6:.0f} MB, {thin} steps a draw: {streamed:.2f} s, {streamed / raw:.2f} of a raw write"
-        )
+        print(f"{size / 1e6:.0f} MB, thin = {thin}: {streamed:.2f} s, {streamed / raw:.2f} of a raw write")

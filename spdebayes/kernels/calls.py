@@ -26,7 +26,8 @@ SIGNATURE = void(_TILE, _TILE, _TILE, float64[::1], int64[::1], int64)
 
 def address_of(function: Any, signature: Any = SIGNATURE) -> int:
     """Compile a jitted function for a signature; the address is good in this process while it lives."""
-    function.compile(signature)
+    if signature.args not in function.overloads:  # asking again would take Numba's global lock
+        function.compile(signature)
     compiled = function.overloads[signature.args]
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 

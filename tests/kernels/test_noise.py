@@ -49,7 +49,7 @@ def normals(steps, modes, tiles):
 def test_uniforms_are_the_published_words():
     out = np.empty((10, noise.LANES))
     noise.fill_uniform(published_streams(), out.ravel())
-    assert (out.T == [1 - (word >> 12) / 2**52 for word in PUBLISHED]).all()
+    assert out.T.tolist() == [[1 - (word >> 12) / 2**52 for word in PUBLISHED]] * noise.LANES
 
 
 def test_normals_are_box_muller_of_the_published_words():
