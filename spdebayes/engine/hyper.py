@@ -1,7 +1,7 @@
 """Hyperparameters: positive numbers with log-normal priors, which a sampler integrates over."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -28,7 +28,7 @@ def values_at(free: Sequence[Hyperparameter], scores: Array) -> dict[str, float]
     return {h.name: h.median * math.exp(h.spread * score) for h, score in zip(free, scores, strict=True)}
 
 
-def scores_of(free: Sequence[Hyperparameter], values: dict[str, float]) -> Array:
+def scores_of(free: Sequence[Hyperparameter], values: Mapping[str, float]) -> Array:
     """The inverse of `values_at`. A value left out is at its median."""
     return np.array([math.log(values.get(h.name, h.median) / h.median) / h.spread for h in free])
 

@@ -113,19 +113,23 @@ def lay_nodes(log_evidence: Callable[[Array], float], peaks: Sequence[Peak], thr
 class Lattice(Sampler):
     """Independent draws. `target_at` gives targets with no potential, whose `log_scale` is their evidence.
 
-    `peaks` are the local maxima of the hyperparameters' posterior, if the caller has looked for them.
+    `find_peaks` gives the local maxima of the hyperparameters' posterior. By default there is one.
     """
 
     nodes: Nodes
 
     def __init__(
-        self, job: Job, free: Sequence[Hyperparameter], target_at: Targets, peaks: Sequence[Peak] = ()
+        self,
+        job: Job,
+        free: Sequence[Hyperparameter],
+        target_at: Targets,
+        find_peaks: Callable[[], Sequence[Peak]] = tuple,
     ) -> None:
         check_job(job, free)
         if job.settings.kind != "auto":
             names = " and ".join(f"model.{h.name}" for h in free)
             raise InputError(f"this posterior is drawn exactly; leave out sampler.kind, or fix {names}")
-        self.job, self.free, self.target_at, self.peaks = job, free, target_at, peaks
+        self.job, self.free, self.target_at, self.find_peaks = job, free, target_at, find_peaks
         self.dimension = len(job.target.theta(job.target.mean))
         self.chains, self.iterations, self.scalars = job.settings.chains or 4, 0, scalar_names(free)
         self.settings = replace(job.settings, chains=self.chains)
@@ -144,7 +148,7 @@ class Lattice(Sampler):
     def warm_up(self) -> Iterator[None]:
         if not self._mean.size:
             with single_blas():
-                peaks = self.peaks or [climb(self._log_evidence, np.zeros(len(self.free)))]
+                peaks = self.find_peaks() or [climb(self._log_evidence, np.zeros(len(self.free)))]
                 self.nodes = lay_nodes(self._log_evidence, peaks, self.job.threads)
                 self._mean = self._draws(0)[0].mean((0, 1))
         yield from ()

@@ -1,6 +1,7 @@
 """Regression: y = f(x) + noise * N(0, 1) / sqrt(weight). Given the hyperparameters it has a closed form."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,24 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.limits import require_memory
-from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
+from spdebayes.engine.hyper import Peak, climb, scores_of, values_at
+from spdebayes.engine.lattice import Lattice
+from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
+from spdebayes.models.functions.sums import Sums
 from spdebayes.models.conjugate import Conjugate, conjugate_sampler
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.settings import LogNormal, ResponseSettings, Scale, Typical
 from spdebayes.models.functions.truth import Truth
+from spdebayes.models.priors import with_law
 from spdebayes.models.problem import GaussianLaw
 
 
 class RegressionSettings(ResponseSettings, frozen=True, kw_only=True):
     noise: Scale = None
+    memory: Scale = None
+    """In rows: the noise of rows i and j has correlation exp(-|i - j| / memory). Without it, none."""
 
 
 class Regression(FunctionProblem):
@@ -36,6 +43,9 @@ domain = [0, 1]
 modes = 64
 prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated over
 """
+
+    peaks: Sequence[Peak]
+    """Maxima of the hyperparameters' posterior that are known already."""
 
     def typical(self, data: Data | None) -> Typical:
         noise = getattr(self.settings.noise, "median", self.settings.noise)
@@ -56,43 +66,60 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def defaults(self, typical: Typical) -> dict[str, Any]:
         return {"noise": LogNormal(median=float(np.sqrt(self.n / typical.information)), spread=1.5)}
 
+    def correlation(self, values: Mapping[str, float]) -> float:
+        """Of the noise of neighbouring rows."""
+        memory = values.get("memory", self.medians.get("memory"))
+        return 0.0 if memory is None else min(math.exp(-1 / memory), 1 - 1e-12)
+
     def simulate(self, function: Truth, rng: np.random.Generator) -> Data:
-        x = self.uniform(rng)
-        return Data(x, self.settings.mean + function(x) + self.medians["noise"] * rng.standard_normal(len(x)))
+        x, rho = self.uniform(rng), self.correlation({})
+        noise = rng.standard_normal(len(x))
+        if rho:
+            from scipy.signal import lfilter
+
+            noise[1:] *= math.sqrt(1 - rho**2)
+            x, noise = x[np.argsort(x[:, 0])], lfilter([1], [1, -rho], noise)
+        return Data(x, self.settings.mean + function(x) + self.medians["noise"] * noise)
 
     def take(self, data: Data) -> None:
         super().take(data)
-        require_memory(48.0 * self.basis.modes**2, "the posterior covariance", "use fewer modes")
-        weights, centred = data.weigh(), self.y - self.settings.mean
-        self.gram, self.score = (
-            self.basis.gram(data.x, weights),
-            self.basis.project(data.x, weights * centred),
-        )
-        self.squares, self.log_weights = float(weights @ centred**2), float(np.log(weights).sum())
+        require_memory(64.0 * self.basis.modes**2, "the posterior covariance", "use fewer modes")
+        self.sums, self.peaks = Sums(self.basis, data.x, self.y - self.settings.mean, data.weigh()), ()
 
     def conjugate(self, values: Mapping[str, float]) -> Conjugate:
-        precision = values.get("noise", self.medians["noise"]) ** -2
-        constant = (
-            self.n * np.log(precision / (2 * np.pi)) + self.log_weights - precision * self.squares
-        ) / 2
-        return Conjugate(
-            np.sqrt(self.variance_at(values)), precision * self.gram, precision * self.score, constant
-        )
+        noise = values.get("noise", self.medians["noise"])
+        return self.sums.conjugate(self.variance_at(values), noise, self.correlation(values))
 
     def target_at(self, values: Mapping[str, float]) -> Target:
+        is_plain = self.settings.law == "gaussian" and "memory" not in self.medians
+        if self.free and is_plain and max(self.n, 128) < 0.8 * self.basis.modes:
+            values = {**self.medians, **values}
+            shape = self.variance_at({**values, "amplitude": 1.0})
+            return self.sums.by_rows(self.variance_at(values), values.get("length", 0.0), shape, values["noise"])
         return self.conjugate(values).target(self.n, self.settings.law)
 
+    def climb(self, start: Mapping[str, float]) -> Peak:
+        """The nearest maximum of the free hyperparameters' posterior."""
+        free = self.free
+        return climb(lambda scores: self.target_at(values_at(free, scores)).log_scale, scores_of(free, start))
+
     def sampler(
-        self,
-        settings: SamplerSettings,
-        seed: np.random.SeedSequence,
-        threads: int = 1,
-        hint: Hint | None = None,
+        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int = 1, hint: Hint | None = None
     ) -> Sampler:
-        return conjugate_sampler(self, settings, seed, threads, hint)
+        if not self.free or self.settings.law != "gaussian":
+            return conjugate_sampler(self, settings, seed, threads, hint)
+        job = Job(self.target_at({}), settings, seed, threads, self.truth)
+        return Lattice(job, self.free, self.target_at, self._find_peaks)
+
+    def _find_peaks(self) -> Sequence[Peak]:
+        """Fast variation can be read as noise or as signal, and each reading has its own peak."""
+        starts: list[dict[str, float]] = [] if self.peaks else [{}]
+        if "length" in self.medians and (starts or self.basis.modes <= 256):
+            starts.append({"length": self.medians["length"] / 10, "noise": self.medians["noise"] / 3})
+        return [*self.peaks, *map(self.climb, starts)]
 
     def exact(self) -> GaussianLaw | None:
         return None if self.free or self.settings.law != "gaussian" else self.conjugate({}).law()
 
     def fisher(self) -> Array | None:
-        return self.gram / self.medians["noise"] ** 2
+        return self.conjugate({}).information

@@ -1,0 +1,280 @@
+"""How `fit` sets a model up: window, padding and modes that do not shape the answer, and a noise that fits.
+
+Every rule is free of units. Sizes move in coarse steps, so that rounding in the data cannot tip them.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from spdebayes.core.arrays import Array
+from spdebayes.engine.threads import single_blas
+from spdebayes.models import family
+from spdebayes.models.functions.scatter import Scatter, dispersion, first_dispersion, noise_profile
+from spdebayes.models.functions.checks import repeated_values
+from spdebayes.models.functions.data import Data
+from spdebayes.models.functions.pilot import (
+    Pilot,
+    longer_basis,
+    most_modes,
+    omitted_variance,
+    posterior_variance,
+)
+from spdebayes.models.functions.problem import FunctionProblem
+from spdebayes.models.functions.residuals import neighbour_order, rounding
+from spdebayes.models.functions.settings import LogNormal, box, is_stationary, listed
+from spdebayes.models.problem import Source
+
+_LEFT_OUT = {1: 0.02, 2: 0.08}
+"""By dimension: the variance of the omitted modes, as a share of the posterior's. Bands narrow by half that."""
+_FEWEST_MODES = {1: 48, 2: 128}
+_PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
+"""In length scales, and at most this share of the window's side."""
+_SUSPECT = 4.0
+"""Standard errors of structure in the residuals that make another form of model worth a try."""
+MEMORY = LogNormal(median=3.0, spread=1.25)
+
+
+def _step(value: float, per_doubling: int) -> float:
+    """The next value up on a geometric ladder."""
+    return 2 ** (math.ceil(per_doubling * math.log2(value) - 1e-6) / per_doubling)
+
+
+def _window(kind: str, x: Array) -> Array:
+    ends = []
+    for axis in x.T:
+        low, high, step = axis.min(), axis.max(), rounding(axis) / 2
+        margins = np.zeros(2)
+        if kind == "points":
+            margins += max((high - low) / len(axis), step)
+        elif kind == "density":
+            # The outermost values lie close together at a sharp edge, and far apart in a tail.
+            inner = min(4, len(axis) // 2)
+            near = np.partition(axis, [inner, -1 - inner])[[inner, -1 - inner]]
+            margins += np.minimum(np.abs(near - [low, high]), 0.2 * (high - low)) + step
+        start = low - margins[0]
+        # Quantities that are never negative, and come near zero, seldom could be.
+        ends.append([max(start, 0.0) if low > 0 or low == step == 0 else start, high + margins[1]])
+    return np.array(ends)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`settings` hold what the user gave; the other fields fill in what they left open."""
+
+    settings: Any
+    data: Data
+    window: Array
+    reach: Array
+    """(dimension, 2): the window, and the points at which predictions are wanted."""
+    finest: Array
+    """(dimension,): the highest angular frequency that the rounding of x leaves visible."""
+    modes: int
+    padding: Array
+    """(dimension,), as shares of the window's sides."""
+    aspect: float = 1.0
+    memory: LogNormal | None = None
+    scatter: Scatter | None = None
+    start: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def relative_variance(self) -> Array:
+        return np.ones(len(self.data.x)) if self.scatter is None else self.scatter.variance
+
+    def problem(self) -> FunctionProblem:
+        domain = self.reach + self.padding[:, None] * np.diff(self.window) * [-1, 1]
+        chosen = {"domain": listed(domain), "window": listed(self.window), "modes": self.modes}
+        chosen |= {"memory": self.memory, "aspect": self.aspect if len(domain) == 2 else None}  # type: ignore[dict-item]
+        open_keys = {key: v for key, v in chosen.items() if v and getattr(self.settings, key) is None}
+        data = self.data
+        if self.scatter is not None:
+            data = replace(data, weights=data.weigh() / self.scatter.variance)
+        source = Source(np.random.default_rng(0), stored=data.to_arrays())
+        problem = family(self.settings.kind).build(structs.replace(self.settings, **open_keys), source)
+        assert isinstance(problem, FunctionProblem)
+        return problem
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    plan: Plan
+    pilot: Pilot
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Trial":
+        pilot = Pilot.of(plan.problem(), plan.start)
+        return cls(replace(plan, start=pilot.values()), pilot)
+
+    @property
+    def evidence(self) -> float:
+        return self.pilot.peak.log_evidence
+
+    def limit(self) -> int:
+        problem = self.pilot.problem
+        hidden = (longer_basis(problem).frequencies > self.plan.finest * (1 + 1e-6)).any(1)
+        most = min(most_modes(problem), max(int(hidden.argmax()), 4) if hidden.any() else math.inf)
+        if "memory" in problem.medians:  # whose sums cost rows * modes**2
+            most = min(most, max(128, math.sqrt(4e10 / len(problem.x))))
+        return int(most)
+
+    def resized(self) -> Plan | None:
+        """The plan with the padding and the modes that this fit calls for, unless it has them."""
+        plan, pilot, problem = self.plan, self.pilot, self.pilot.problem
+        dimension, sides, modes = len(plan.window), np.diff(plan.window)[:, 0], problem.basis.modes
+        lengths, widest = _PADDING[dimension]
+        length = max(values["length"] for values in pilot.plausible) * plan.aspect ** np.arange(dimension)
+        padding = np.clip(lengths * length / sides, 1 / 32, widest)
+        is_padded = np.all((padding <= 1.2 * plan.padding) & (plan.padding <= 2.5 * padding))
+        padding = plan.padding if is_padded else np.array([_step(share, 2) for share in padding])
+        allowed = _LEFT_OUT[dimension] * posterior_variance(problem, pilot.draws)
+        needed = np.sum(omitted_variance(problem, pilot.plausible) > allowed)
+        growth = np.prod(1 + 2 * (padding - plan.padding) * sides / problem.basis.sides)
+        limit = self.limit()
+        limit = limit if limit == most_modes(problem) else min(int(limit * growth), most_modes(problem))
+        needed = min(max(min(needed, 4 * modes) * growth, _FEWEST_MODES[dimension]), limit)
+        if (is_padded or plan.settings.domain) and (plan.settings.modes or needed <= modes <= min(2 * needed, limit)):
+            return None
+        return replace(plan, padding=padding, modes=min(round(_step(1.1 * needed, 4)), limit))
+
+
+def _settled(trial: Trial) -> Trial:
+    for _ in range(8):
+        if (plan := trial.resized()) is None:
+            break
+        trial = Trial.of(plan)
+    return trial
+
+
+def _resolved(trial: Trial) -> Trial:
+    """Settle the size; then, if the residuals hold finer detail, see whether the evidence favours it."""
+    trial = _settled(trial)
+    for _ in range(2):
+        plan, problem = trial.plan, trial.pilot.problem
+        excess = max(trial.pilot.residuals.clustering, key=lambda e: e.score, default=None)
+        if excess is None or excess.score < _SUSPECT or problem.basis.modes >= trial.limit():
+            break
+        length = 2 * float(np.diff(plan.window)[0, 0]) / excess.cells
+        padding = np.minimum(plan.padding, max(_step(8 / excess.cells, 2), 1 / 32))
+        modes = min(round(_step(np.prod(2 * excess.cells * (1 + 2 * padding)), 4)), most_modes(problem))
+        if np.isfinite(plan.finest).any():
+            modes = min(modes, int(np.prod(plan.finest * np.diff(plan.window)[:, 0] * (1 + 2 * padding) / 4)))
+        finer = Trial.of(replace(plan, modes=max(modes, 4), padding=padding, start={**plan.start, "length": length}))
+        if finer.evidence < trial.evidence + 1:
+            break
+        trial = _settled(finer)
+    return trial
+
+
+def _with_aspect(trial: Trial) -> Trial:
+    """Halve or double the second axis's length scale, relative to the first's, while the evidence rises."""
+    first = trial
+    for factor in (2.0, 0.5):
+        for _ in range(4):
+            plan = trial.plan
+            start = {**plan.start, "length": plan.start["length"] / math.sqrt(factor)}
+            other = Trial.of(replace(plan, aspect=plan.aspect * factor, start=start))
+            if other.evidence < trial.evidence + 0.7:
+                break
+            trial = other
+        if trial is not first:
+            return _settled(trial)
+    return trial
+
+
+def _reweighted(trial: Trial, estimate: Callable[[Pilot, Array], Scatter | None]) -> Trial:
+    """Alternate between the fit and the rows' weights, until the weights stand still."""
+    for _ in range(6):
+        current = trial.plan.relative_variance
+        plan = replace(trial.plan, scatter=estimate(trial.pilot, current))
+        if np.sqrt(np.mean(np.log(plan.relative_variance / current) ** 2)) < 0.08:
+            break
+        trial = Trial.of(plan)
+        trial = Trial.of(resized) if (resized := trial.resized()) else trial
+    else:
+        trial = _settled(trial)
+    return trial
+
+
+def _in_order(data: Data, order: Array) -> Data:
+    return Data.from_arrays({name: values[order] for name, values in data.to_arrays().items()})
+
+
+def _with_memory(first: Trial) -> Trial:
+    """Slow variation in the residuals may be signal or correlated noise. The evidence decides."""
+    plan, x = first.plan, first.plan.data.x
+    order = neighbour_order(x)
+    has_ties = np.mean(np.diff(x[order, 0]) == 0) > 0.5
+    # A small table's fit can follow its noise so closely that the residuals show nothing.
+    if has_ties or (len(x) > 5000 and first.pilot.residuals.serial(order).score < _SUSPECT):
+        return _resolved(first)
+    correlated = Trial.of(replace(plan, data=_in_order(plan.data, order), memory=MEMORY, start={}))
+    if correlated.evidence < first.evidence + 1 and (first := _resolved(first)).evidence + 1 > correlated.evidence:
+        return first
+    correlated = _settled(correlated)
+    residuals = correlated.pilot.residuals
+    left = max([abs(residuals.serial().score), *(excess.score for excess in residuals.clustering)])
+    if left < _SUSPECT and len(x) > 300:
+        return correlated
+    independent = _resolved(first)
+    return correlated if correlated.evidence > independent.evidence + 1 else independent
+
+
+def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
+    dimension, is_pattern = data.x.shape[1], data.y is None
+    given = settings.window or settings.domain
+    window = _window(settings.kind, data.x) if given is None else box("window", given, dimension)
+    reach = window
+    if at is not None and settings.kind != "density":
+        reach = np.column_stack([np.minimum(reach[:, 0], at.min(0)), np.maximum(reach[:, 1], at.max(0))])
+    steps = np.array([rounding(axis) if is_pattern else 0.0 for axis in data.x.T])
+    with np.errstate(divide="ignore"):
+        finest = np.pi / steps
+    sides = np.diff(window)[:, 0]
+    # The two axes of a point pattern are in the same units; others need not be.
+    aspect = settings.aspect or (1.0 if settings.kind == "points" else float(sides[-1] / sides[0]))
+    modes = max(4, int(min(96 if dimension == 1 else 256, np.prod(finest * sides * 1.5 / 4))))
+    return Plan(settings, data, window, reach, finest, modes, np.full(dimension, 0.5 / dimension), aspect)
+
+
+@single_blas()
+def choose(plan: Plan, independent: bool = False) -> tuple[FunctionProblem, tuple[str, ...]]:
+    """The problem to sample, and notes on what was chosen. `independent` rules out correlated noise."""
+    settings, data = plan.settings, plan.data
+    if independent:
+        shuffled = np.random.default_rng(0).permutation(len(data.x))
+        plan = replace(plan, data=(data := _in_order(data, shuffled)))
+    problem = plan.problem()
+    is_usual = is_stationary(settings) and problem.basis.name == "cosine" and settings.law == "gaussian"
+    if not is_usual or repeated_values(problem):
+        return problem, ()
+    is_count = settings.kind == "counts" or getattr(settings, "trials", None) is not None
+    if is_count:
+        plan = replace(plan, scatter=first_dispersion(data, settings.kind == "binary"))
+    trial, is_regression = Trial.of(plan), settings.kind == "regression"
+    has_free_noise = is_regression and not isinstance(settings.noise, float)
+    if has_free_noise and len(plan.window) == 1 and not independent and settings.memory is None:
+        trial = _with_memory(trial)
+    else:
+        trial = _resolved(trial)
+    if len(plan.window) == 2 and settings.kind != "points" and settings.aspect is None:
+        trial = _with_aspect(trial)
+    if is_count or has_free_noise:
+        weighted = _reweighted(trial, dispersion if is_count else noise_profile)
+        trial = trial if weighted is trial else _resolved(weighted)
+    return trial.pilot.problem, _notes(trial)
+
+
+def _notes(trial: Trial) -> tuple[str, ...]:
+    plan, notes = trial.plan, []
+    if plan.settings.kind == "points" and not (plan.settings.window or plan.settings.domain):
+        notes.append("the region searched is taken to be the range of the points; if it was larger, give --window")
+    if plan.memory is not None:
+        notes.append(
+            f"the noise of neighbouring rows is correlated ({math.exp(-1 / plan.start['memory']):.2f}) and is "
+            "modelled so; with --independent the curve follows that variation instead"
+        )
+    return (*notes, *([] if plan.scatter is None else [plan.scatter.note]))

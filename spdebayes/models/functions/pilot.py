@@ -1,0 +1,89 @@
+"""A quick fit at the most probable hyperparameters, to choose a model's size and form by."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.engine.centring import find_centre
+from spdebayes.engine.hyper import Peak, scores_of, values_at
+from spdebayes.models.bases import Series
+from spdebayes.models.functions import prior
+from spdebayes.models.functions.problem import FunctionProblem
+from spdebayes.models.functions.regression import Regression
+from spdebayes.models.functions.residuals import Residuals
+
+_DRAWS, _POINTS = 256, 400
+
+
+def most_modes(problem: FunctionProblem) -> int:
+    """The most that `fit` chooses."""
+    return 8192 if len(problem.window) == 2 and problem.settings.kind != "regression" else 2048
+
+
+def longer_basis(problem: FunctionProblem) -> Series:
+    """The problem's basis, continued until what is still left out does not matter."""
+    basis: Any = problem.basis
+    return replace(basis, modes=min(max(8 * basis.modes, 1024), 1 << 15))
+
+
+def omitted_variance(problem: FunctionProblem, values: Sequence[Mapping[str, float]]) -> Array:
+    """Element k is the prior variance of f beyond the first k modes, averaged over these hyperparameters."""
+    basis = longer_basis(problem)
+    variances = np.mean([prior.variances(problem.settings, basis, each) for each in values], axis=0)
+    return np.cumsum(variances[::-1])[::-1]
+
+
+def posterior_variance(problem: FunctionProblem, theta: Array) -> float:
+    """Of f where the data are, and where they say more than usual: its lower quartile over the rows."""
+    rows = np.random.default_rng(0).permutation(len(problem.x))[:_POINTS]
+    f = problem.latent(theta, problem.x[rows])
+    if problem.settings.kind == "density":
+        f -= f.mean(1, keepdims=True)
+    return float(np.quantile(f.var(0), 0.25))
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    problem: FunctionProblem
+    peak: Peak
+    mode: Array
+    draws: Array
+    """(draws, mode), from the Gaussian approximation at the peak."""
+
+    @classmethod
+    def of(cls, problem: FunctionProblem, start: Mapping[str, float]) -> "Pilot":
+        """The problem keeps the peak, so that its sampler need not look for it again."""
+        rng, model = np.random.default_rng(0), problem
+        if isinstance(model, Regression):
+            model.peaks = [peak := model.climb(start)]
+            target = model.target_at(values_at(model.free, peak.scores))
+            normals = rng.standard_normal((target.dimension, _DRAWS))
+            return cls(model, peak, target.theta(target.mean), target.theta(normals).T)
+        centre = find_centre(model.free, model.variance_at, model.target(), scores_of(model.free, start))
+        setattr(model, "centre", centre)  # noqa: B010
+        return cls(model, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
+
+    def values(self, shift: Array | float = 0.0) -> dict[str, float]:
+        return self.problem.medians | values_at(self.problem.free, self.peak.scores + shift)
+
+    @property
+    def plausible(self) -> list[dict[str, float]]:
+        """Hyperparameters that span their posterior."""
+        return [self.values(sign * 1.5 * axis) for axis in self.peak.root.T for sign in (1, -1)] or [self.values()]
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return Residuals.of(self.problem, self.mode[None], self.values())
+
+    @cached_property
+    def leverage(self) -> Array:
+        """(rows,): the share of each row's variance that the fit has used up."""
+        problem, values = self.problem, self.values()
+        if len(problem.x) > 30 * problem.basis.modes or "memory" in values:
+            return np.zeros(len(problem.x))
+        precision = problem.data.weigh() / values["noise"] ** 2 if "noise" in values else self.residuals.variance
+        return np.minimum(precision * problem.latent(self.draws, problem.x).var(0), 0.9)
