@@ -241,7 +241,7 @@ def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
 
 
 @single_blas()
-def choose(plan: Plan, independent: bool = False) -> tuple[FunctionProblem, tuple[str, ...]]:
+def choose(plan: Plan, independent: bool = False, started: Callable[[], None] = lambda: None) -> tuple[FunctionProblem, tuple[str, ...]]:
     """The problem to sample, and notes on what was chosen. `independent` rules out correlated noise."""
     settings, data = plan.settings, plan.data
     if independent:
@@ -251,6 +251,7 @@ def choose(plan: Plan, independent: bool = False) -> tuple[FunctionProblem, tupl
     is_usual = is_stationary(settings) and problem.basis.name == "cosine" and settings.law == "gaussian"
     if not is_usual or repeated_values(problem):
         return problem, ()
+    started()
     is_count = settings.kind == "counts" or getattr(settings, "trials", None) is not None
     if is_count:
         plan = replace(plan, scatter=first_dispersion(data, settings.kind == "binary"))

@@ -1,0 +1,57 @@
+"""`predict`: a stored run's curve, at new points or on a grid."""
+
+import os
+from typing import Any
+
+from spdebayes.analysis.bands import check_level
+from spdebayes.analysis.fitted import Fit, columns, new_points
+from spdebayes.analysis.run import Run
+from spdebayes.core.errors import InputError
+from spdebayes.io.export import write_csv
+from spdebayes.io.files import PathLike, check_output
+from spdebayes.models.functions.problem import FunctionProblem
+from spdebayes.workflows.load import load
+
+
+def write_table(result: Fit, table: PathLike, simultaneous: bool, force: bool) -> None:
+    """A CSV file cannot carry a verdict, so it is written only if the result shows a curve."""
+    if result.curve:
+        write_csv(table, columns(result.run.problem(), result.unchecked_band(), simultaneous), force)
+
+
+def predict(
+    run: Fit | Run | PathLike,
+    at: Any = None,
+    *,
+    table: PathLike | None = None,
+    level: float = 0.95,
+    simultaneous: bool = False,
+    unchecked: bool = False,
+    force: bool = False,
+) -> Fit:
+    """The curve of a run at the points `at`: numbers, dates, or a table with the columns that were fitted.
+
+    `unchecked` gives the curve even if the run is not reliable.
+    """
+    check_level(level)
+    run = run.run if isinstance(run, Fit) else load(run)
+    if table is not None:
+        check_distinct(check_output(table, force), run.path, at)
+    if run.model == "python" or not isinstance(run.problem(), FunctionProblem):
+        raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
+    if run.stored_modes < run.modes or not run.draws:
+        raise InputError(
+            f"the run stores {run.draws} draws of {run.stored_modes} of its {run.modes} modes; "
+            "`resume` it, or run it again without output.modes"
+        )
+    result = Fit.of(run, None if at is None else new_points(run, at), level, unchecked)
+    if table is not None:
+        write_table(result, table, simultaneous, force)
+    return result
+
+
+def check_distinct(output: PathLike, *others: Any) -> None:
+    """Not even `force` lets an output replace an input, or another output."""
+    for other in others:
+        if isinstance(other, str | os.PathLike) and os.path.realpath(other) == os.path.realpath(output):
+            raise InputError(f"{output} is named twice, and would be overwritten; choose another name")
