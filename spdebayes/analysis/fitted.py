@@ -48,7 +48,9 @@ def estimates(run: Run, level: float = 0.95) -> tuple[Estimate, ...]:
 def run_bands(run: Run, x: Array | None = None, level: float = 0.95) -> list[Band]:
     """The bands of a run's curves, at x or on the model's own grid. This asks for no verdict."""
     problem: Any = run.problem()
-    return bands(problem, run.subsample(), problem.grid() if x is None and hasattr(problem, "grid") else x, level)
+    return bands(
+        problem, run.subsample(), problem.grid() if x is None and hasattr(problem, "grid") else x, level
+    )
 
 
 def require_sound(run: Run) -> None:
@@ -72,10 +74,14 @@ def read_points(at: Any, settings: Any, dimension: int) -> Array:
     by_position = len(table.names) == dimension and not set(keys) <= set(table.names)
     columns = [table.column(key) for key in (range(1, dimension + 1) if by_position else keys)]
     if columns[0].is_date != bool(getattr(settings, "dates", False)) and (columns[0].is_date or is_table):
-        raise InputError("at and the fitted x must both be dates or both be numbers; write dates as YYYY-MM-DD")
+        raise InputError(
+            "at and the fitted x must both be dates or both be numbers; write dates as YYYY-MM-DD"
+        )
     points = np.column_stack([column.values for column in columns])
     if (gaps := np.isnan(points).any(1)).any():
-        raise InputError(f"at, {table.place(int(gaps.argmax()))}: the value is missing; fill it in or remove it")
+        raise InputError(
+            f"at, {table.place(int(gaps.argmax()))}: the value is missing; fill it in or remove it"
+        )
     return points if dimension == 2 else points[:, 0]
 
 
@@ -88,7 +94,10 @@ def _require_near(problem: Any, x: Array) -> None:
         low, high = window.T
     points = x.reshape(len(x), -1)
     if (far := ((points < low - 1e-9 * (high - low)) | (points > high + 1e-9 * (high - low))).any(1)).any():
-        shown = [_labels(problem, np.squeeze([row], axis=1) if len(row) == 1 else row[None])[0] for row in (points[far][0], low, high)]
+        shown = [
+            _labels(problem, np.squeeze([row], axis=1) if len(row) == 1 else row[None])[0]
+            for row in (points[far][0], low, high)
+        ]
         remedy = "a wider --window" if problem.settings.kind == "density" else "these points as --at"
         raise InputError(
             f"x = {shown[0]} lies outside the range from {shown[1]} to {shown[2]} that this run covers; "
@@ -107,7 +116,9 @@ def _labels(problem: Problem, x: Array) -> list[Any]:
 def columns(problem: Problem, band: Band, simultaneous: bool) -> dict[str, Any]:
     """A band as the columns of a table."""
     x = _labels(problem, band.x)
-    table: dict[str, Any] = {"x": x} if band.x.ndim == 1 else dict(zip(("x1", "x2"), zip(*x, strict=True), strict=True))
+    table: dict[str, Any] = (
+        {"x": x} if band.x.ndim == 1 else dict(zip(("x1", "x2"), zip(*x, strict=True), strict=True))
+    )
     names = ["mean", "lower", "upper"] + ["simultaneous_lower", "simultaneous_upper"] * simultaneous
     return table | {name: getattr(band, name) for name in names}
 
@@ -189,7 +200,9 @@ class Fit(Result):
 
     def unchecked_band(self) -> Band:
         """The same, whatever the verdict."""
-        return run_bands(self.run, default_points(self.run.problem()) if self.at is None else self.at, self.level)[0]
+        return run_bands(
+            self.run, default_points(self.run.problem()) if self.at is None else self.at, self.level
+        )[0]
 
     def predict(self, at: Any) -> Band:
         """The band at new points: numbers, dates, or a table with the columns that were fitted."""

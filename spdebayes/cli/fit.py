@@ -42,7 +42,11 @@ _KINDS: dict[str, tuple[str, list[Decorator]]] = {
     ),
     "binary": (
         "The probability of a yes.",
-        [_column("y", "Two labels, or successes.", True), _column("trials", "The number of trials."), _WEIGHTS],
+        [
+            _column("y", "Two labels, or successes.", True),
+            _column("trials", "The number of trials."),
+            _WEIGHTS,
+        ],
     ),
     "counts": (
         "The rate behind counts.",
@@ -81,7 +85,9 @@ def _add_kind(kind: str, text: str, own: list[Decorator]) -> None:
         *([_INDEPENDENT] if kind in ("binary", "counts") else []),
         click.option("--missing", multiple=True, metavar="VALUE", help="A further marker of missing values."),
         click.option("--window", metavar="A,B[,C,D]", help="The range in which x could have been seen."),
-        click.option("-o", "--output", type=PATH, metavar="RUN.h5", help="Keep the run, for predict and report."),
+        click.option(
+            "-o", "--output", type=PATH, metavar="RUN.h5", help="Keep the run, for predict and report."
+        ),
         *_RESULT_OPTIONS,
         click.option("--amplitude", type=_POSITIVE, help="Fix the prior's standard deviation."),
         click.option("--length", type=_POSITIVE, help="Fix the length scale, in the units of the first x."),

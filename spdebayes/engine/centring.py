@@ -22,12 +22,13 @@ from spdebayes.kernels.calls import GRADIENT, VALUE
 
 DENSE = 1024
 """The Hessian is a matrix on this many leading modes, and diagonal beyond."""
-_INFORMED = 0.02
-"""A mode whose curvature is below this share of the prior's is not rotated."""
+_ROTATED = ((0.02, 128), (0.3, DENSE))
+"""Modes are rotated if their curvature is above this share of the prior's, and they are among so many."""
 _TABLE_REACH, _TABLE_STEP = 7.0, 0.1
 """The table spans this many prior sds each way, in steps of this much in the logarithm of a value."""
 
 Variances = Callable[[dict[str, float]], Array]
+"""Each hyperparameter contributes a factor. The first mode may also have a fixed part added."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +170,8 @@ class Coordinates:
     def around(cls, centre: Centre, mean: Array) -> Self:
         quadratic, scale = centre.quadratic, np.sqrt(centre.variance)
         curvature = np.append(np.diag(quadratic.block), quadratic.tail) * centre.variance
-        rank = 1 + int(np.max(np.flatnonzero(curvature[: len(quadratic.block)] > _INFORMED), initial=0))
+        block = curvature[: len(quadratic.block)]
+        rank = max(1, *(np.max(np.flatnonzero(block[:most] > least) + 1, initial=0) for least, most in _ROTATED))
         values, axes = np.linalg.eigh(quadratic.block[:rank, :rank] * scale[:rank] * scale[:rank, None])
         curvature[:rank], axes = np.maximum(values[::-1], 0), axes[:, ::-1].copy()
         w = (centre.theta - mean) / scale
@@ -183,28 +185,42 @@ class Coordinates:
     def to_arrays(self) -> dict[str, Array]:
         return {f"joint_{f.name}": getattr(self, f.name) for f in fields(self)}
 
+    def _table(self, ratios: Callable[..., Array], unit: Array, spread: float) -> Array:
+        """(knots, modes + rank): g and h along one score. Four knots serve where g is linear."""
+        rank, shifts = len(self.axes), np.outer(np.linspace(-_TABLE_REACH, _TABLE_REACH, 4), unit)
+        if np.abs(np.diff(table := ratios(shifts), 2, axis=0)).max() < 1e-7:
+            return np.hstack([table, ratios(shifts, whole=True)[:, :rank] @ self.axes**2])
+        knots = 4 + int(2 * _TABLE_REACH * spread / _TABLE_STEP)
+        shifts = np.outer(np.linspace(-_TABLE_REACH, _TABLE_REACH, knots), unit)
+        # The mean of the precisions, not of their logarithms, keeps every axis's curvature near 1.
+        rotated = np.log(np.exp(ratios(shifts, whole=True)[:, :rank]) @ self.axes**2)
+        return np.hstack([ratios(shifts), rotated])
+
     @single_blas()
     def target(self, free: Sequence[Hyperparameter], variance_at: Variances, target: Target) -> Target:
         """The joint posterior. Its transform gives theta, and then the scores of the hyperparameters."""
         assert target.potential is not None
         modes, rank, count = target.dimension, len(self.axes), len(free)
-        central = variance_at(values_at(free, self.centre))
+        central, fixed = variance_at(values_at(free, self.centre)), np.zeros(modes)
+        if count > 1:
+            fixed[0] = variance_at({h.name: 1e-20 * h.median for h in free})[0]
 
-        def ratios(shifts: Array) -> Array:
-            return np.log([central / variance_at(values_at(free, self.centre + shift)) for shift in shifts])
+        def ratios(shifts: Array, whole: bool = False) -> Array:
+            variances = [variance_at(values_at(free, self.centre + shift)) for shift in (0, *shifts)]
+            logs = np.log(np.maximum(np.array(variances) - (0 if whole else fixed), 1e-300))
+            return logs[0] - logs[1:]
 
-        tables, drifts, w = [], np.zeros((count, modes)), (self.pull / (1 + self.curvature))[:rank]
-        for hyperparameter, unit, drift in zip(free, np.eye(count), drifts, strict=True):
-            table = ratios(np.outer(np.linspace(-_TABLE_REACH, _TABLE_REACH, 4), unit))
-            if np.abs(np.diff(table, 2, axis=0)).max() > 1e-9:
-                knots = 4 + int(2 * _TABLE_REACH * hyperparameter.spread / _TABLE_STEP)
-                table = ratios(np.outer(np.linspace(-_TABLE_REACH, _TABLE_REACH, knots), unit))
-            tables.append(np.hstack([table, table[:, :rank] @ self.axes**2]))
-            slope = ratios(1e-4 * unit[None])[0, :rank] / 1e-4
-            drift[:rank] = (slope @ self.axes**2) * w - (slope * (self.axes @ w)) @ self.axes
-        steps = [2 * _TABLE_REACH / (len(table) - 1) for table in tables]
+        apart = ratios(np.eye(count)).sum(0) - ratios(np.ones((1, count)))[0]
+        if np.abs(apart[central > 1e-12 * central.max()]).max() > 1e-4:
+            raise ValueError("each hyperparameter must multiply the variances by a factor of its own")
+        tables = [self._table(ratios, unit, h.spread) for h, unit in zip(free, np.eye(count), strict=True)]
+        w, slopes = (self.pull / (1 + self.curvature))[:rank], ratios(1e-4 * np.eye(count), True)[:, :rank] / 1e-4
+        drifts = np.zeros((count, modes))
+        drifts[:, :rank] = (slopes @ self.axes**2) * w - (slopes * (self.axes @ w)) @ self.axes
+        steps = np.array([2 * _TABLE_REACH / (len(table) - 1) for table in tables])
         parts = [target.mean, np.sqrt(central), self.curvature, self.pull, drifts]
-        parts += [self.centre, self.centre - _TABLE_REACH, np.array(steps), self.root, self.axes, *tables]
+        parts += [self.centre, self.centre - _TABLE_REACH, steps, np.full(count, fixed[0] / central[0])]
+        parts += [self.root, self.axes, *tables]
         layout = [modes, rank, count, *np.cumsum([0, *map(len, tables)])]
         potential = target.potential.wrap(joint.joint_potential, parts, layout, separable=False)
         data, sizes = potential.data[: potential.layout[1]], np.array(layout, np.int64)

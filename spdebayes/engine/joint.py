@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from spdebayes.core.arrays import Array, Arrays
-from spdebayes.engine.centring import Centre, Coordinates, Variances, find_centre
+from spdebayes.engine.centring import DENSE, Centre, Coordinates, Variances, find_centre
 from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.hyper import Hyperparameter, check_job, scalar_names, store_draws
 from spdebayes.engine.loop import THETA, Layout
 from spdebayes.engine.metropolis import Metropolis
 from spdebayes.engine.sampler import Job, Sampler, Summary
 
+_WARMUP = 60
 _ROOM = 1 << 22
 """Numbers held at once on their way from the chains to the output."""
 
@@ -34,6 +37,9 @@ class Joint(Sampler):
         self.coordinates = coordinates
         target = coordinates.target(self.free, self.variance_at, self.job.target)
         job = replace(self.job, target=target, centre=None, hint=None, gaussian=Gaussian.of(target))
+        if self.dimension > DENSE and job.settings.warmup is None:
+            # Thousands of axes cannot be refitted from a few chains, so a longer warm-up would not pay.
+            job = replace(job, settings=structs.replace(job.settings, warmup=_WARMUP))
         self.inner = Metropolis(job)
         self.settings, self.chains, self.iterations = self.inner.settings, self.inner.chains, 0
 

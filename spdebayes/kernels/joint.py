@@ -5,30 +5,32 @@ of mode k's prior precision relative to that at the centre. Along axis i of the 
 
     w_i = (pull_i + drift_i . (s - centre)) / p_i + u_i / sqrt(p_i),    p_i = curvature_i + exp(h_i(s)),
 
-where h_i is the mean of g over that axis. Then theta = mean + scale * z, with z = axes @ w on the leading
-modes and z = w beyond. g and h are sums of one term for each score, interpolated in a table by cubics.
+where exp(h_i) is the mean of exp(g) on that axis. Then theta = mean + scale * z, with z = axes @ w on the leading
+modes and z = w beyond. g and h are sums of one term for each score, interpolated in a table by cubics,
+except that a fixed share of the first mode's variance does not depend on the scores.
 """
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels import calls, vmath
+from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline, kernel
 
 
 @inline
 def _parts(data: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
-    """Rows (mean, scale, curvature, pull, drift...); (centre, first knot, step, root...); axes; table.
+    """Rows (mean, scale, curvature, pull, drift...); (centre, first knot, step, fixed share, root...); axes; table.
 
     layout is (modes, rotated modes, scores, the first table row of each score, the number of rows).
     """
     modes, rank, scores = layout[0], layout[1], layout[2]
     first = (4 + scores) * modes
-    second = first + (3 + scores) * scores
+    second = first + (4 + scores) * scores
     third = second + rank * rank
     return (
         data[:first].reshape(4 + scores, modes),
-        data[first:second].reshape(3 + scores, scores),
+        data[first:second].reshape(4 + scores, scores),
         data[second:third].reshape(rank, rank),
         data[third:].reshape(layout[3 + scores], modes + rank),
     )
@@ -49,7 +51,7 @@ def _cubics(t: Array, grid: Array, layout: Array) -> tuple[Array, Array, Array, 
         spans[j, 0], spans[j, 1] = layout[4 + j], 0
         for lane in range(lanes):
             for other in range(scores):
-                shift[j, lane] += grid[3 + j, other] * t[other, lane]
+                shift[j, lane] += grid[4 + j, other] * t[other, lane]
             place = (grid[0, j] + shift[j, lane] - grid[1, j]) / step
             inside = 0 <= place <= knots - 1
             cell = min(max(int(place) - 1, 0), knots - 4) if inside else knots // 2 - 2
@@ -67,17 +69,22 @@ def _cubics(t: Array, grid: Array, layout: Array) -> tuple[Array, Array, Array, 
 @kernel
 def _forward(x: Array, data: Array, layout: Array, value: Array) -> tuple[Array, ...]:
     """z and what its derivatives need. Adds sum(ln p - g) / 2 to `value` (lanes,), unless that is empty."""
+    wide_vectors()
     rows, grid, axes, table = _parts(data, layout)
     modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
     shift, spans, weights, slopes = _cubics(x[:scores], grid, layout)
     u = x[scores:]
     ratio = np.dot(table[spans[0, 0] : spans[0, 1]].T, weights[spans[0, 0] : spans[0, 1]])
+    flat = ratio.reshape(-1)
     for j in range(1, scores):
-        ratio += np.dot(table[spans[j, 0] : spans[j, 1]].T, weights[spans[j, 0] : spans[j, 1]])
+        term = np.dot(table[spans[j, 0] : spans[j, 1]].T, weights[spans[j, 0] : spans[j, 1]]).reshape(-1)
+        for i in range(len(flat)):
+            flat[i] += term[i]
+    for lane in range(lanes):
+        ratio[0, lane] = -np.log(grid[3, 0] + (1 - grid[3, 0]) * np.exp(-ratio[0, lane]))
     for k in range(modes):
         for lane in range(len(value)):
             value[lane] -= ratio[k, lane] / 2
-    flat = ratio.reshape(-1)
     for i in range(len(flat)):
         flat[i] = vmath.exp(flat[i])
     sd, z, pull = np.empty((modes, lanes)), np.empty((modes, lanes)), np.empty(lanes)
@@ -115,6 +122,7 @@ def unfold(x: Array, data: Array, layout: Array, out: Array) -> None:
 @kernel
 def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
     """potential(theta) + (sum(exp(g) z**2 - g + ln p) + |s|**2 - |x|**2) / 2, wrapping theta's potential."""
+    wide_vectors()
     data, layout, inner_data, inner_layout = calls.unwrap(data, layout)
     rows, grid, axes, table = _parts(data, layout)
     modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
@@ -140,6 +148,7 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
             theta[k, lane] = rows[1, k] * by_u[k, lane] + ratio[k, lane] * z[k, lane]
     if rank:
         np.dot(axes.T, theta[:rank].copy(), theta[:rank])
+    varying = 1 - grid[3, 0] * ratio[0]
     by_score, through = np.zeros((scores, lanes)), np.empty(lanes)
     for i in range(modes):
         own, along = (ratio[modes + i], w[i]) if i < rank else (ratio[i], z[i])
@@ -155,6 +164,8 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
         for j in range(scores if i < rank else 0):
             for lane in range(lanes):
                 by_score[j, lane] += theta[i, lane] * sd[i, lane] ** 2 * rows[4 + j, i]
+    for lane in range(lanes):
+        ratio[0, lane] *= varying[lane]
     for j in range(scores):
         first, last = int(spans[j, 0]), int(spans[j, 1])
         by_row = np.dot(table[first:last], ratio)
@@ -166,4 +177,4 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
         for lane in range(lanes):
             gradient[j, lane] = -x[j, lane]
             for other in range(scores):
-                gradient[j, lane] += grid[3 + other, j] * by_score[other, lane]
+                gradient[j, lane] += grid[4 + other, j] * by_score[other, lane]

@@ -32,6 +32,8 @@ def fit(kind: str, data: Any = None, **options: Any) -> Any:
     `kind` is "regression", "binary", "counts", "points" or "density", with the options of `fit_function`,
     which returns a `Fit`; or "diffusion", with those of `fit_diffusion`.
     """
+    if kind == "inverse":
+        raise InputError("an inverse problem needs a spec, for its operator and prior: see `init inverse`")
     if kind not in KINDS:
         raise unknown("kind", str(kind), KINDS)
     if kind == "diffusion":
@@ -79,12 +81,20 @@ def fit_function(
         if path is not None:
             check_distinct(check_output(path, force), data, at, other)
     roles = {"x": x, "y": y, "weights": weights, "exposure": exposure, "trials": trials}
-    keys = {"missing": missing, "amplitude": amplitude, "length": length, "noise": noise, "smoothness": smoothness}
+    keys = {
+        "missing": missing,
+        "amplitude": amplitude,
+        "length": length,
+        "noise": noise,
+        "smoothness": smoothness,
+    }
     model = {"kind": kind, "window": _window(window)} | keys | _columns(kind, data, roles)
     model["memory"] = MEMORY if correlated else None
     spec = load_spec({"seed": seed, "model": {k: v for k, v in model.items() if v is not None}}, overrides)
     observed, settings, notes = read_data(convert(spec.model, family(kind).SETTINGS, "model"), Path())
-    for name, axis in zip(settings.x if isinstance(settings.x, list) else [settings.x], observed.x.T, strict=True):
+    for name, axis in zip(
+        settings.x if isinstance(settings.x, list) else [settings.x], observed.x.T, strict=True
+    ):
         if len(axis) < _FEWEST_ROWS or np.ptp(axis) == 0:
             raise InputError(
                 f"column {name!r} has {len(np.unique(axis))} different value(s) in {len(axis)} row(s); "
@@ -97,7 +107,9 @@ def fit_function(
     if problem.basis.modes > _MANY_MODES and kind != "regression" and spec.sampler.draws is None:
         # Storing and summarising the draws would otherwise cost more than making them.
         spec = load_spec(spec, {"sampler.ess": spec.sampler.ess or 800})
-    run = execute(spec, problem, output, force=force, threads=threads, progress=progress, notes=notes + chosen)
+    run = execute(
+        spec, problem, output, force=force, threads=threads, progress=progress, notes=notes + chosen
+    )
     result = Fit.of(run, points, level)
     if table is not None and not result.reliable:
         note = f"{table} was not written; `predict --unchecked` gives the band in spite of the verdict"
@@ -128,9 +140,14 @@ def _columns(kind: str, data: Any, roles: Mapping[str, Any]) -> dict[str, Any]:
     if kind in ("points", "density") and x is not None and "y" in roles:
         x = roles["x"] = [x, roles.pop("y")]  # the second coordinate
     if data is not None:
-        keys = [*(x if isinstance(x, Sequence) and not _is_key(x) else [x]), *map(roles.get, roles.keys() - {"x"})]
+        keys = [
+            *(x if isinstance(x, Sequence) and not _is_key(x) else [x]),
+            *map(roles.get, roles.keys() - {"x"}),
+        ]
         if not all(key is None or _is_key(key) for key in keys):
-            raise InputError("with data, x and y are columns' names or positions; to pass arrays, leave data out")
+            raise InputError(
+                "with data, x and y are columns' names or positions; to pass arrays, leave data out"
+            )
         return {"data": data} | roles
     if x is None or any(map(_is_key, roles.values())):
         raise InputError("there are no data; pass a table as data, or arrays as x and y")

@@ -44,11 +44,8 @@ def glm(x, gradient, value, data, layout, flags):
 
 
 def variance_at(values):
-    return (
-        values["amplitude"] ** 2
-        * values["length"]
-        / (1 + (values["length"] * 2 * np.arange(MODES)) ** 2) ** 2
-    )
+    length, k = values["length"], np.arange(MODES)
+    return values["amplitude"] ** 2 * length / (1 + (2 * length * k) ** 2) ** 2 + 0.2 * (k == 0)
 
 
 def closed_form(values):
@@ -168,3 +165,15 @@ def test_threads_blocks_and_restoring_leave_the_bits_alone(method):
 def test_the_spde_needs_a_fixed_prior(method):
     with pytest.raises(InputError, match=r"set model\.amplitude and model\.length"):
         make(method, kind="spde")
+
+
+def test_the_joint_density_is_prior_times_likelihood_times_jacobian():
+    sampler = make("joint")
+    joint, steps = sampler.inner.job.target, 1e-6 * np.eye(MODES + 2)
+    for x in 1.5 * np.random.default_rng(4).standard_normal((5, MODES + 2)):
+        theta, scores = np.split(joint.theta(x), [MODES])
+        jacobian = (joint.theta(x[:, None] + steps) - joint.theta(x[:, None] - steps)) / 2e-6
+        prior = stats.norm.logpdf(theta, MEAN, np.sqrt(variance_at(values_at(FREE, scores)))).sum()
+        exact = prior + stats.norm.logpdf(scores).sum() - sampler.job.target.potential(theta)[0]
+        found = joint.log_scale + stats.norm.logpdf(x).sum() - joint.potential(x)[0]
+        assert found == pytest.approx(exact + np.linalg.slogdet(jacobian)[1], abs=1e-3)

@@ -25,7 +25,11 @@ def findings(problem: FunctionProblem, theta: Array, scalars: Arrays) -> tuple[s
         return repeated
     values = {name: float(np.median(scalars.get(name, value))) for name, value in problem.medians.items()}
     residuals = Residuals.of(problem, theta[:: max(1, len(theta) // _DRAWS)], values)
-    return (*_truncation(problem, theta, values), *_scatter(problem, residuals), *_dependence(problem, residuals))
+    return (
+        *_truncation(problem, theta, values),
+        *_scatter(problem, residuals),
+        *_dependence(problem, residuals),
+    )
 
 
 def _is_large(excess: Excess, size: float) -> bool:

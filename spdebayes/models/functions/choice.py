@@ -14,7 +14,6 @@ from msgspec import structs
 from spdebayes.core.arrays import Array
 from spdebayes.engine.threads import single_blas
 from spdebayes.models import family
-from spdebayes.models.functions.scatter import Scatter, dispersion, first_dispersion, noise_profile
 from spdebayes.models.functions.checks import repeated_values
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.pilot import (
@@ -26,10 +25,11 @@ from spdebayes.models.functions.pilot import (
 )
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.residuals import neighbour_order, rounding
+from spdebayes.models.functions.scatter import Scatter, dispersion, first_dispersion, noise_profile
 from spdebayes.models.functions.settings import LogNormal, box, is_stationary, listed
 from spdebayes.models.problem import Source
 
-_LEFT_OUT = {1: 0.02, 2: 0.08}
+_LEFT_OUT = {1: 0.02, 2: 0.1}
 """By dimension: the variance of the omitted modes, as a share of the posterior's. Bands narrow by half that."""
 _FEWEST_MODES = {1: 48, 2: 128}
 _PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
@@ -115,7 +115,8 @@ class Trial:
 
     def limit(self) -> int:
         problem = self.pilot.problem
-        hidden = (longer_basis(problem).frequencies > self.plan.finest * (1 + 1e-6)).any(1)
+        basis = longer_basis(problem)
+        hidden = (np.pi * basis.indices.T / basis.sides > self.plan.finest * (1 + 1e-6)).any(1)
         most = min(most_modes(problem), max(int(hidden.argmax()), 4) if hidden.any() else math.inf)
         if "memory" in problem.medians:  # whose sums cost rows * modes**2
             most = min(most, max(128, math.sqrt(4e10 / len(problem.x))))
@@ -136,7 +137,9 @@ class Trial:
         limit = self.limit()
         limit = limit if limit == most_modes(problem) else min(int(limit * growth), most_modes(problem))
         needed = min(max(min(needed, 4 * modes) * growth, _FEWEST_MODES[dimension]), limit)
-        if (is_padded or plan.settings.domain) and (plan.settings.modes or needed <= modes <= min(2 * needed, limit)):
+        if (is_padded or plan.settings.domain) and (
+            plan.settings.modes or needed <= modes <= min(2 * needed, limit)
+        ):
             return None
         return replace(plan, padding=padding, modes=min(round(_step(1.1 * needed, 4)), limit))
 
@@ -162,7 +165,9 @@ def _resolved(trial: Trial) -> Trial:
         modes = min(round(_step(np.prod(2 * excess.cells * (1 + 2 * padding)), 4)), most_modes(problem))
         if np.isfinite(plan.finest).any():
             modes = min(modes, int(np.prod(plan.finest * np.diff(plan.window)[:, 0] * (1 + 2 * padding) / 4)))
-        finer = Trial.of(replace(plan, modes=max(modes, 4), padding=padding, start={**plan.start, "length": length}))
+        finer = Trial.of(
+            replace(plan, modes=max(modes, 4), padding=padding, start={**plan.start, "length": length})
+        )
         if finer.evidence < trial.evidence + 1:
             break
         trial = _settled(finer)
@@ -212,7 +217,10 @@ def _with_memory(first: Trial) -> Trial:
     if has_ties or (len(x) > 5000 and first.pilot.residuals.serial(order).score < _SUSPECT):
         return _resolved(first)
     correlated = Trial.of(replace(plan, data=_in_order(plan.data, order), memory=MEMORY, start={}))
-    if correlated.evidence < first.evidence + 1 and (first := _resolved(first)).evidence + 1 > correlated.evidence:
+    if (
+        correlated.evidence < first.evidence + 1
+        and (first := _resolved(first)).evidence + 1 > correlated.evidence
+    ):
         return first
     correlated = _settled(correlated)
     residuals = correlated.pilot.residuals
@@ -241,7 +249,9 @@ def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
 
 
 @single_blas()
-def choose(plan: Plan, independent: bool = False, started: Callable[[], None] = lambda: None) -> tuple[FunctionProblem, tuple[str, ...]]:
+def choose(
+    plan: Plan, independent: bool = False, started: Callable[[], None] = lambda: None
+) -> tuple[FunctionProblem, tuple[str, ...]]:
     """The problem to sample, and notes on what was chosen. `independent` rules out correlated noise."""
     settings, data = plan.settings, plan.data
     if independent:
@@ -266,13 +276,16 @@ def choose(plan: Plan, independent: bool = False, started: Callable[[], None] = 
     if is_count or has_free_noise:
         weighted = _reweighted(trial, dispersion if is_count else noise_profile)
         trial = trial if weighted is trial else _resolved(weighted)
+    trial.pilot.trim_quadrature()
     return trial.pilot.problem, _notes(trial)
 
 
 def _notes(trial: Trial) -> tuple[str, ...]:
     plan, notes = trial.plan, []
     if plan.settings.kind == "points" and not (plan.settings.window or plan.settings.domain):
-        notes.append("the region searched is taken to be the range of the points; if it was larger, give --window")
+        notes.append(
+            "the region searched is taken to be the range of the points; if it was larger, give --window"
+        )
     if plan.memory is not None:
         notes.append(
             f"the noise of neighbouring rows is correlated ({math.exp(-1 / plan.start['memory']):.2f}) and is "

@@ -12,6 +12,7 @@ from spdebayes.engine.centring import find_centre
 from spdebayes.engine.hyper import Peak, scores_of, values_at
 from spdebayes.models.bases import Series
 from spdebayes.models.functions import prior
+from spdebayes.models.functions.exponential import ExponentialProblem
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.regression import Regression
 from spdebayes.models.functions.residuals import Residuals
@@ -63,9 +64,19 @@ class Pilot:
             target = model.target_at(values_at(model.free, peak.scores))
             normals = rng.standard_normal((target.dimension, _DRAWS))
             return cls(model, peak, target.theta(target.mean), target.theta(normals).T)
+        assert isinstance(model, ExponentialProblem)
         centre = find_centre(model.free, model.variance_at, model.target(), scores_of(model.free, start))
-        setattr(model, "centre", centre)  # noqa: B010
+        model.centre = centre
         return cls(model, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
+
+    def trim_quadrature(self) -> None:
+        """Start the sampler on the coarsest rule that is accurate on these draws. It still checks for itself."""
+        problem = self.problem
+        if isinstance(problem, ExponentialProblem) and len(problem.window) == 2 and problem.data.y is None:
+            for level in range(problem.level + 1):
+                problem.refine(level)
+                if problem.reduction_error(self.draws[:8].T) < 0.003:
+                    break
 
     def values(self, shift: Array | float = 0.0) -> dict[str, float]:
         return self.problem.medians | values_at(self.problem.free, self.peak.scores + shift)
@@ -73,7 +84,9 @@ class Pilot:
     @property
     def plausible(self) -> list[dict[str, float]]:
         """Hyperparameters that span their posterior."""
-        return [self.values(sign * 1.5 * axis) for axis in self.peak.root.T for sign in (1, -1)] or [self.values()]
+        return [self.values(sign * 1.5 * axis) for axis in self.peak.root.T for sign in (1, -1)] or [
+            self.values()
+        ]
 
     @cached_property
     def residuals(self) -> Residuals:
@@ -85,5 +98,7 @@ class Pilot:
         problem, values = self.problem, self.values()
         if len(problem.x) > 30 * problem.basis.modes or "memory" in values:
             return np.zeros(len(problem.x))
-        precision = problem.data.weigh() / values["noise"] ** 2 if "noise" in values else self.residuals.variance
+        precision = (
+            problem.data.weigh() / values["noise"] ** 2 if "noise" in values else self.residuals.variance
+        )
         return np.minimum(precision * problem.latent(self.draws, problem.x).var(0), 0.9)

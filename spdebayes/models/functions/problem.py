@@ -189,6 +189,11 @@ class FunctionProblem(Problem):
             weighted = np.where(terms > 0, terms * rule.k ** (2 * sobolev), 0.0)
             return rule.total(weighted) * self.medians.get("amplitude", 1.0) ** 2
 
+    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
+        from spdebayes.models.functions.checks import findings
+
+        return () if self.simulated else findings(self, theta, scalars)
+
     def grid(self) -> Array:
         """The default points of a curve: (points,) or (points, 2)."""
         if len(self.window) == 1:

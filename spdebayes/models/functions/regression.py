@@ -13,13 +13,12 @@ from spdebayes.engine.hyper import Peak, climb, scores_of, values_at
 from spdebayes.engine.lattice import Lattice
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
-from spdebayes.models.functions.sums import Sums
 from spdebayes.models.conjugate import Conjugate, conjugate_sampler
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.settings import LogNormal, ResponseSettings, Scale, Typical
+from spdebayes.models.functions.sums import Sums
 from spdebayes.models.functions.truth import Truth
-from spdebayes.models.priors import with_law
 from spdebayes.models.problem import GaussianLaw
 
 
@@ -95,7 +94,9 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         if self.free and is_plain and max(self.n, 128) < 0.8 * self.basis.modes:
             values = {**self.medians, **values}
             shape = self.variance_at({**values, "amplitude": 1.0})
-            return self.sums.by_rows(self.variance_at(values), values.get("length", 0.0), shape, values["noise"])
+            return self.sums.by_rows(
+                self.variance_at(values), values.get("length", 0.0), shape, values["noise"]
+            )
         return self.conjugate(values).target(self.n, self.settings.law)
 
     def climb(self, start: Mapping[str, float]) -> Peak:
@@ -104,7 +105,11 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         return climb(lambda scores: self.target_at(values_at(free, scores)).log_scale, scores_of(free, start))
 
     def sampler(
-        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int = 1, hint: Hint | None = None
+        self,
+        settings: SamplerSettings,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        hint: Hint | None = None,
     ) -> Sampler:
         if not self.free or self.settings.law != "gaussian":
             return conjugate_sampler(self, settings, seed, threads, hint)

@@ -63,7 +63,9 @@ class Residuals:
             model: Any = problem
             fitted = _response(problem, theta.mean(0, keepdims=True), data.x)
             scaled = np.sqrt(weights) * (data.y - fitted) / values["noise"]
-            return cls(unit, innovations(scaled, model.correlation(values)), np.ones_like(fitted), fitted, False)
+            return cls(
+                unit, innovations(scaled, model.correlation(values)), np.ones_like(fitted), fitted, False
+            )
         rate = _response(problem, theta, data.x)
         fitted = rate if data.exposure is None else rate * data.exposure
         variance = fitted * (1 - rate) if kind == "binary" else fitted

@@ -65,7 +65,9 @@ def noise_profile(pilot: Pilot, current: Array) -> Scatter | None:
     if profile.peak.log_evidence - constant < _EVIDENCE or variance.max() < _UNEVEN**2 * variance.min():
         return None
     ratio = np.sqrt(variance.max() / variance.min())
-    note = f"the noise varies with x, by a factor of {ratio:.2g}; the rows are weighted by its estimated profile"
+    note = (
+        f"the noise varies with x, by a factor of {ratio:.2g}; the rows are weighted by its estimated profile"
+    )
     return Scatter(variance / variance.mean(), note)
 
 
@@ -86,7 +88,9 @@ def first_dispersion(data: Data, is_binomial: bool) -> Scatter | None:
     both = size[1:] + size[:-1]
     rate = (y[1:] + y[:-1]) / both
     variance = rate * (1 - rate * is_binomial) * size[1:] * size[:-1] / both
-    ratio = np.sum((y[1:] - rate * size[1:]) ** 2 / (variance + 1)) / (np.sum(variance / (variance + 1)) + 1e-9)
+    ratio = np.sum((y[1:] - rate * size[1:]) ** 2 / (variance + 1)) / (
+        np.sum(variance / (variance + 1)) + 1e-9
+    )
     return _overdispersed(np.full(len(data.y), ratio), ratio) if ratio > 1.5 else None
 
 

@@ -100,7 +100,11 @@ class Sums:
         def transform(z: Array) -> Array:
             prior = np.sqrt(variance)[:, None] * z[:modes]
             misfit = y[:, None] - design @ prior - noise * z[modes:]
-            return prior + variance[:, None] * (design.T @ cho_solve((upper, False), misfit, check_finite=False))
+            return prior + variance[:, None] * (
+                design.T @ cho_solve((upper, False), misfit, check_finite=False)
+            )
 
         evidence = self._base - float(white @ white / 2 + np.log(np.diag(upper)).sum())
-        return Target(np.zeros(modes + len(y)), np.ones(modes + len(y)), log_scale=evidence, transform=transform)
+        return Target(
+            np.zeros(modes + len(y)), np.ones(modes + len(y)), log_scale=evidence, transform=transform
+        )
