@@ -36,7 +36,7 @@ CASES = {
 
 
 def enlarged(fit: Fit) -> str:
-    """The same data, weights and priors on a larger basis: the shift of the mean, in sds, and of the width."""
+    """How the band changes with the same data, weights and priors on a larger basis."""
     problem = fit.run.problem()
     domain = 2 * problem.basis.domain - problem.window
     growth = np.prod(np.diff(domain) / np.diff(problem.basis.domain))

@@ -13,6 +13,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import PRIVATE, Result
+from spdebayes.engine.loop import THETA, draw_more
 from spdebayes.io.cells import iso_dates
 from spdebayes.io.tables import read_table
 from spdebayes.models.problem import Problem
@@ -45,11 +46,22 @@ def estimates(run: Run, level: float = 0.95) -> tuple[Estimate, ...]:
     return tuple(Estimate(name, *np.quantile(run.subsample(name, 20_000), levels)) for name in names)
 
 
+def full_draws(run: Run) -> Array:
+    """(draws, mode) with every mode: the stored draws or, if they leave modes out, fresh ones."""
+    if not run.draws:
+        raise InputError("the run has no draws yet; `resume` it")
+    if run.stored_modes == run.modes:
+        return run.subsample(most=4000 if run.modes <= 2048 else 2000)
+    sampler = run.sampler()
+    count = -(-2000 // sampler.chains)
+    return draw_more(sampler, count, run.thin * max(1, run.draws // count))[THETA].reshape(-1, run.modes)
+
+
 def run_bands(run: Run, x: Array | None = None, level: float = 0.95) -> list[Band]:
     """The bands of a run's curves, at x or on the model's own grid. This asks for no verdict."""
     problem: Any = run.problem()
     return bands(
-        problem, run.subsample(), problem.grid() if x is None and hasattr(problem, "grid") else x, level
+        problem, full_draws(run), problem.grid() if x is None and hasattr(problem, "grid") else x, level
     )
 
 
@@ -94,10 +106,7 @@ def _require_near(problem: Any, x: Array) -> None:
         low, high = window.T
     points = x.reshape(len(x), -1)
     if (far := ((points < low - 1e-9 * (high - low)) | (points > high + 1e-9 * (high - low))).any(1)).any():
-        shown = [
-            _labels(problem, np.squeeze([row], axis=1) if len(row) == 1 else row[None])[0]
-            for row in (points[far][0], low, high)
-        ]
+        shown = _labels(problem, np.array([points[far][0], low, high]).reshape(3, *x.shape[1:]))
         remedy = "a wider --window" if problem.settings.kind == "density" else "these points as --at"
         raise InputError(
             f"x = {shown[0]} lies outside the range from {shown[1]} to {shown[2]} that this run covers; "
@@ -139,7 +148,7 @@ def default_points(problem: Any, count: int | None = None) -> Array:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Result):
-    """A fitted function. Its bands raise UnreliableError unless it converged and the data agree with the model."""
+    """A fitted function. Its bands raise UnreliableError unless it is `reliable`."""
 
     path: Path | None
     model: str

@@ -77,7 +77,7 @@ def _add_kind(kind: str, text: str, own: list[Decorator]) -> None:
         options["missing"] = list(options["missing"]) or None
         finish(spdebayes.fit(kind, data, progress=True, **options), as_json)
 
-    decorators = [
+    decorators: list[Decorator] = [
         fit.command(kind, help=f"{text}\n\nA column is a name, or a position counted from 1."),
         click.argument("data", type=PATH, metavar="TABLE"),
         click.option("--x", multiple=True, metavar="COL", help="The argument. Give it twice for a surface."),

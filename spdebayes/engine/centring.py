@@ -171,7 +171,9 @@ class Coordinates:
         quadratic, scale = centre.quadratic, np.sqrt(centre.variance)
         curvature = np.append(np.diag(quadratic.block), quadratic.tail) * centre.variance
         block = curvature[: len(quadratic.block)]
-        rank = max(1, *(np.max(np.flatnonzero(block[:most] > least) + 1, initial=0) for least, most in _ROTATED))
+        rank = max(
+            1, *(np.max(np.flatnonzero(block[:most] > least) + 1, initial=0) for least, most in _ROTATED)
+        )
         values, axes = np.linalg.eigh(quadratic.block[:rank, :rank] * scale[:rank] * scale[:rank, None])
         curvature[:rank], axes = np.maximum(values[::-1], 0), axes[:, ::-1].copy()
         w = (centre.theta - mean) / scale
@@ -214,7 +216,10 @@ class Coordinates:
         if np.abs(apart[central > 1e-12 * central.max()]).max() > 1e-4:
             raise ValueError("each hyperparameter must multiply the variances by a factor of its own")
         tables = [self._table(ratios, unit, h.spread) for h, unit in zip(free, np.eye(count), strict=True)]
-        w, slopes = (self.pull / (1 + self.curvature))[:rank], ratios(1e-4 * np.eye(count), True)[:, :rank] / 1e-4
+        w, slopes = (
+            (self.pull / (1 + self.curvature))[:rank],
+            ratios(1e-4 * np.eye(count), True)[:, :rank] / 1e-4,
+        )
         drifts = np.zeros((count, modes))
         drifts[:, :rank] = (slopes @ self.axes**2) * w - (slopes * (self.axes @ w)) @ self.axes
         steps = np.array([2 * _TABLE_REACH / (len(table) - 1) for table in tables])

@@ -70,11 +70,11 @@ def fit_function(
     force: bool = False,
     progress: bool = False,
 ) -> Fit:
-    """`x` (one column or two), `y`, `weights`, `exposure` and `trials` name columns, or without `data` are arrays.
+    """`x` (one or two), `y`, `weights`, `exposure` and `trials` name columns; without `data` they are arrays.
 
     A number fixes `amplitude`, `length` or `noise`; {"median": m, "spread": s} is a log-normal prior.
     `correlated` says whether a regression's noise is correlated from row to row; by default the data decide.
-    `at` are points to predict at. The run goes to the HDF5 file `output`, and the band to the CSV file `table`.
+    `at` are points to predict at. `output` is the HDF5 file for the run, `table` the CSV file for the band.
     """
     check_level(level)
     for path, other in ((output, table), (table, None)):

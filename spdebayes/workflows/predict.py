@@ -39,11 +39,6 @@ def predict(
         check_distinct(check_output(table, force), run.path, at)
     if run.model == "python" or not isinstance(run.problem(), FunctionProblem):
         raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
-    if run.stored_modes < run.modes or not run.draws:
-        raise InputError(
-            f"the run stores {run.draws} draws of {run.stored_modes} of its {run.modes} modes; "
-            "`resume` it, or run it again without output.modes"
-        )
     result = Fit.of(run, None if at is None else new_points(run, at), level, unchecked)
     if table is not None:
         write_table(result, table, simultaneous, force)

@@ -14,13 +14,16 @@ from spdebayes.models.functions.settings import is_stationary
 _BEYOND_CHANCE = 4.5
 """Standard errors."""
 _VARIANCE_RATIO = 1.6
-_CORRELATION = 0.25
-"""Either makes a band a fifth too narrow."""
+"""This makes a band a fifth too narrow."""
+_CORRELATION, _STRONG_CORRELATION = 0.25, 0.5
+"""Of each row with the next. It matters less where neighbouring rows are far apart in x."""
 _DRAWS = 64
 
 
 def findings(problem: FunctionProblem, theta: Array, scalars: Arrays) -> tuple[str, ...]:
     """Judged on posterior draws theta (draws, mode) and their hyperparameters."""
+    if len(problem.x) < 3:
+        return ()
     if repeated := repeated_values(problem):
         return repeated
     values = {name: float(np.median(scalars.get(name, value))) for name, value in problem.medians.items()}
@@ -115,26 +118,34 @@ def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
         error = np.mean([group.std() for group in groups] / means) / np.sqrt(len(groups[0]) / 2)
         if means.max() > 2.5 * means.min() and np.ptp(np.log(means)) > (_BEYOND_CHANCE + 1) * error:
             yield (
-                f"the noise is not constant: it is {means.max() / means.min():.2g} times as large in one part "
-                "of x as in another; `fit` weights the rows for that, or give model.weights, or transform y"
+                f"the noise is not constant: it is {means.max() / means.min():.2g} times as large in one "
+                "part of x as in another; `fit` weights the rows for that, or give model.weights"
             )
             return
+
+
+def row_correlation(problem: FunctionProblem, residuals: Residuals) -> float:
+    """Of each row's residual with the next's, or 0 if it is slight or could be chance."""
+    if problem.data.y is None:
+        return 0.0
+    # In a table sorted by y, neighbours are alike whether or not the rows are independent.
+    steps = np.diff(problem.data.y)
+    if min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.002 * len(steps):
+        return 0.0
+    return serial.size if _is_large(serial := residuals.serial(), _CORRELATION) else 0.0
 
 
 def _dependence(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
-    kind, y = problem.settings.kind, problem.data.y
-    if y is not None:
-        # In a table sorted by y, neighbours are alike whether or not the rows are independent.
-        steps = np.diff(y)
-        is_sorted = min(np.mean(steps < 0), np.mean(steps > 0)) < 0.01
-        if not is_sorted and _is_large(serial := residuals.serial(), _CORRELATION):
-            is_plain = kind == "regression" and "memory" not in problem.medians
-            remedy = "model that with --correlated (model.memory)" if is_plain else "pool neighbouring rows"
-            yield (
-                f"the residuals are autocorrelated ({serial.size:.2f} from one row to the next), so the band "
-                f"is too narrow; {remedy}, or add --independent if the table was only sorted that way"
-            )
-            return
+    correlation = row_correlation(problem, residuals)
+    is_series = np.median(np.abs(np.diff(residuals.unit, axis=0)).max(1)) < 0.1 * residuals.unit.std(0).max()
+    if correlation > (0 if is_series else _STRONG_CORRELATION):
+        is_plain = problem.settings.kind == "regression" and "memory" not in problem.medians
+        remedy = "model that with --correlated (model.memory)" if is_plain else "pool neighbouring rows"
+        yield (
+            f"the residuals are autocorrelated ({correlation:.2f} from one row to the next), so the band "
+            f"is too narrow; {remedy}, or add --independent if the table was only sorted that way"
+        )
+        return
     for excess in residuals.clustering:
         if _is_large(excess, _VARIANCE_RATIO):
             yield (

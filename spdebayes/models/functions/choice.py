@@ -14,7 +14,7 @@ from msgspec import structs
 from spdebayes.core.arrays import Array
 from spdebayes.engine.threads import single_blas
 from spdebayes.models import family
-from spdebayes.models.functions.checks import repeated_values
+from spdebayes.models.functions.checks import repeated_values, row_correlation
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.pilot import (
     Pilot,
@@ -30,7 +30,7 @@ from spdebayes.models.functions.settings import LogNormal, box, is_stationary, l
 from spdebayes.models.problem import Source
 
 _LEFT_OUT = {1: 0.02, 2: 0.1}
-"""By dimension: the variance of the omitted modes, as a share of the posterior's. Bands narrow by half that."""
+"""By dimension: the omitted modes' share of the posterior variance. Bands narrow by half of it."""
 _FEWEST_MODES = {1: 48, 2: 128}
 _PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
 """In length scales, and at most this share of the window's side."""
@@ -88,7 +88,7 @@ class Plan:
     def problem(self) -> FunctionProblem:
         domain = self.reach + self.padding[:, None] * np.diff(self.window) * [-1, 1]
         chosen = {"domain": listed(domain), "window": listed(self.window), "modes": self.modes}
-        chosen |= {"memory": self.memory, "aspect": self.aspect if len(domain) == 2 else None}  # type: ignore[dict-item]
+        chosen |= {"memory": self.memory, "aspect": self.aspect if len(domain) == 2 else None}
         open_keys = {key: v for key, v in chosen.items() if v and getattr(self.settings, key) is None}
         data = self.data
         if self.scatter is not None:
@@ -132,8 +132,8 @@ class Trial:
         is_padded = np.all((padding <= 1.2 * plan.padding) & (plan.padding <= 2.5 * padding))
         padding = plan.padding if is_padded else np.array([_step(share, 2) for share in padding])
         allowed = _LEFT_OUT[dimension] * posterior_variance(problem, pilot.draws)
-        needed = np.sum(omitted_variance(problem, pilot.plausible) > allowed)
-        growth = np.prod(1 + 2 * (padding - plan.padding) * sides / problem.basis.sides)
+        needed = float(np.sum(omitted_variance(problem, pilot.plausible) > allowed))
+        growth = float(np.prod(1 + 2 * (padding - plan.padding) * sides / problem.basis.sides))
         limit = self.limit()
         limit = limit if limit == most_modes(problem) else min(int(limit * growth), most_modes(problem))
         needed = min(max(min(needed, 4 * modes) * growth, _FEWEST_MODES[dimension]), limit)
@@ -283,12 +283,15 @@ def choose(
 def _notes(trial: Trial) -> tuple[str, ...]:
     plan, notes = trial.plan, []
     if plan.settings.kind == "points" and not (plan.settings.window or plan.settings.domain):
-        notes.append(
-            "the region searched is taken to be the range of the points; if it was larger, give --window"
-        )
+        notes.append("the region searched is taken to be the points' range; if it was larger, give --window")
     if plan.memory is not None:
         notes.append(
             f"the noise of neighbouring rows is correlated ({math.exp(-1 / plan.start['memory']):.2f}) and is "
             "modelled so; with --independent the curve follows that variation instead"
+        )
+    if correlation := row_correlation(trial.pilot.problem, trial.pilot.residuals):
+        notes.append(
+            f"neighbouring rows of the table have correlated residuals ({correlation:.2f}), as rows from one "
+            "place or time do; the band takes them as independent"
         )
     return (*notes, *([] if plan.scatter is None else [plan.scatter.note]))

@@ -70,7 +70,7 @@ class Pilot:
         return cls(model, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
 
     def trim_quadrature(self) -> None:
-        """Start the sampler on the coarsest rule that is accurate on these draws. It still checks for itself."""
+        """Start the sampler on the coarsest rule that is accurate on these draws. It checks again."""
         problem = self.problem
         if isinstance(problem, ExponentialProblem) and len(problem.window) == 2 and problem.data.y is None:
             for level in range(problem.level + 1):

@@ -42,7 +42,7 @@ class Excess:
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Independent deviations with these variances, if the model holds. For a point pattern, of a grid's cells."""
+    """Deviations of the rows, or of a grid's counts. If the model holds, they have these variances."""
 
     unit: Array
     """(rows, dimension): x, with the window mapped to the unit interval or square."""
@@ -86,7 +86,7 @@ class Residuals:
 
     def _dispersion(self, deviation: Array, variance: Array, cells: int) -> Excess:
         """Pearson's statistic, cushioned so that no nearly empty cell rules it."""
-        weight = 1 / (variance + self.is_discrete + 1e-300)
+        weight = 1 / (variance + 1) if self.is_discrete else (variance > 0) / np.maximum(variance, 1)
         squares, expected = weight @ deviation**2, weight @ variance + 1e-300
         error = np.sqrt(weight**2 @ (2 * variance**2 + self.is_discrete * variance) + 1e-300)
         # The cube root of a chi-square is nearly normal, however few the cells.
@@ -136,7 +136,7 @@ def _cells(unit: Array, side: int) -> Array:
 
 def _response(problem: FunctionProblem, theta: Array, x: Array) -> Array:
     if x.shape[1] == 1 and len(x) > 2 * _FINE:
-        grid = _response(problem, theta, np.linspace(*problem.window[0], _FINE + 1)[:, None])
+        grid = _response(problem, theta, np.linspace(problem.window[:, 0], problem.window[:, 1], _FINE + 1))
         place = _unit(problem, x)[:, 0] * _FINE
         left = np.minimum(place.astype(int), _FINE - 1)
         return grid[left] + np.diff(grid)[left] * (place - left)

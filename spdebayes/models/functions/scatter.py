@@ -74,7 +74,7 @@ def noise_profile(pilot: Pilot, current: Array) -> Scatter | None:
 def _overdispersed(variance: Array, typical: float) -> Scatter:
     return Scatter(
         variance,
-        f"the counts vary {typical:.2g} times as much as the likelihood says; the rows are weighted down for it",
+        f"the counts vary {typical:.2g} times as much as the model says; the rows are weighted for it",
     )
 
 
