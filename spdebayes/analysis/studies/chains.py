@@ -1,18 +1,24 @@
 """Independent draws from one data set's posterior, with the tuning that a pilot data set found."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeGuard
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
 from spdebayes.core.arrays import Array
+from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.langevin import Langevin
-from spdebayes.engine.loop import THETA, draw, draw_more
+from spdebayes.engine.laplace import fit_laplace
+from spdebayes.engine.loop import THETA, Draws, draw, draw_more
 from spdebayes.engine.metropolis import Metropolis
 from spdebayes.engine.optimise import find_map
 from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings, Summary
 from spdebayes.engine.streams import child
+from spdebayes.engine.target import Target
+from spdebayes.kernels.descent import descend
 from spdebayes.models.problem import Problem
 
 _CHAINS, _LEAST_ESS = 32, 400
@@ -24,6 +30,8 @@ _SPACING = 2
 class Tuning:
     hint: Hint | None = None
     thin: int = 1
+    shares_shape: bool = False
+    """Whether one data set's Laplace Gaussian, moved to another's MAP, is a good reference there."""
     failure: str | None = None
     """Why no pilot converged. The replicates are then not tried."""
 
@@ -34,18 +42,56 @@ class Posterior:
     summary: Summary
     theta: Array
     """(draws, mode), close to independent. Empty unless the chains converged."""
+    mode: Array | None = None
+    """x at the MAP, if it was found on the way."""
+
+    def most_probable(self) -> Array | None:
+        """theta at the MAP. None without a gradient, or if hyperparameters are integrated over."""
+        if not isinstance(self.sampler, Metropolis | Langevin):
+            return None
+        target = self.sampler.job.target
+        if self.mode is not None:
+            return target.theta(self.mode)
+        if target.potential is not None and not target.potential.has_gradient:
+            return None
+        return target.theta(
+            find_map(target, self.sampler.gaussian.location if _is_dense(self.sampler) else None)
+        )
+
+
+def _is_dense(sampler: Sampler) -> TypeGuard[Metropolis]:
+    """Whether the sampler's reference comes from a search for the MAP and a whole Hessian."""
+    if not isinstance(sampler, Metropolis) or sampler.job.gaussian is not None:
+        return False
+    potential = sampler.job.target.potential
+    return potential is not None and potential.has_gradient and not potential.separable
+
+
+def _moved(shape: Gaussian, target: Target) -> Gaussian | None:
+    """The Gaussian, centred on this target's MAP."""
+    if target.potential is None or target.dimension != len(shape.mean):
+        return None
+    shape = replace(shape, mean=target.mean, scale=np.sqrt(target.variance))
+    (potential, affine), u = shape.framed(target, target.potential), np.zeros((target.dimension, 1))
+    if not descend(u, affine, potential.data, potential.layout):
+        return None
+    return replace(shape, centre=shape.centre + shape.sd * u[:, 0])
 
 
 class Chains:
     """As few and as short as give 10/delta independent draws, unless [sampler] says otherwise."""
 
-    def __init__(self, given: SamplerSettings, delta: float) -> None:
+    def __init__(self, problem: Problem, given: SamplerSettings, delta: float) -> None:
         self.count = math.ceil((given.ess or max(_LEAST_ESS, round(10 * _SPACING / delta))) / _SPACING)
-        self.settings = given
+        self.problem, self.settings = problem, given
         if given.kind != "spde":
             ess = given.ess or (None if given.draws else _SPACING * self.count)
-            self.settings = replace(given, chains=given.chains or _CHAINS, ess=ess)
+            self.settings = structs.replace(given, chains=given.chains or _CHAINS, ess=ess)
         self._thins = given.kind != "spde" and given.thin is None and given.draws is None
+
+    @cached_property
+    def _shape(self) -> Gaussian:
+        return fit_laplace(self.problem.target(), rough=True)
 
     def tune(self, problem: Problem, seed: np.random.SeedSequence) -> tuple[Tuning, Summary]:
         sampler = problem.sampler(self.settings, seed)
@@ -53,21 +99,33 @@ class Chains:
         if not summary.converged:
             return Tuning(failure=summary.reasons[0]), summary
         # Long chains store a few times the draws that are kept, which leaves room for a quicker data set.
-        return Tuning(sampler.hint, max(1, sampler.iterations // (4 * self._per_chain(sampler)))), summary
+        tuning = Tuning(sampler.hint, max(1, sampler.iterations // (4 * self._per_chain(sampler))))
+        if sampler.hint and sampler.hint.easy and _is_dense(sampler):
+            trial = self.sample(problem, seed, sharing := replace(tuning, shares_shape=True))
+            if trial.mode is not None and trial.sampler.iterations <= 2 * sampler.iterations:
+                tuning = sharing
+        return tuning, summary
 
     def _per_chain(self, sampler: Sampler) -> int:
         return math.ceil(self.count / sampler.chains)
 
     def sample(self, problem: Problem, seed: np.random.SeedSequence, tuning: Tuning) -> Posterior:
         """If the pilot's tuning does not suit this data set, it is given a whole warm-up of its own."""
-        settings = replace(self.settings, thin=tuning.thin) if self._thins else self.settings
+        settings = structs.replace(self.settings, thin=tuning.thin) if self._thins else self.settings
         for attempt, hint in enumerate(dict.fromkeys((tuning.hint, None))):
-            sampler = problem.sampler(settings, child(seed, attempt), 1, hint)
+            sampler, moved = problem.sampler(settings, child(seed, attempt), 1, hint), None
+            if hint and tuning.shares_shape and _is_dense(sampler):
+                moved = _moved(self._shape, sampler.job.target)
+                sampler.job = replace(sampler.job, gaussian=moved)
             made = draw(sampler)
             if made.summary.converged:
-                break
-        else:
-            return Posterior(sampler, made.summary, np.empty((0, sampler.dimension)))
+                # A sampler that had to refine its target has started afresh, and the MAP may have moved.
+                is_kept = isinstance(sampler, Metropolis) and sampler.job.gaussian is moved
+                mode = moved.location if moved and is_kept else None
+                return Posterior(sampler, made.summary, self._spaced(sampler, made), mode)
+        return Posterior(sampler, made.summary, np.empty((0, sampler.dimension)))
+
+    def _spaced(self, sampler: Sampler, made: Draws) -> Array:
         first = max(0, math.ceil(made.summary.stationary_from / made.thin) - 1)
         stored, wanted = made.arrays[THETA].transpose(1, 0, 2)[first:], self._per_chain(sampler)
         if len(stored) < wanted and self._thins:
@@ -76,16 +134,4 @@ class Chains:
         count = min(self.count, max(sampler.chains, math.ceil((made.summary.ess or 0) / _SPACING)))
         wanted = min(math.ceil(count / sampler.chains), len(stored))
         kept = stored[len(stored) - 1 - np.arange(wanted) * len(stored) // wanted]
-        return Posterior(sampler, made.summary, kept.reshape(-1, sampler.dimension)[:count])
-
-
-def most_probable(sampler: Sampler) -> Array | None:
-    """theta at the MAP. None without a gradient, or if hyperparameters are integrated over."""
-    if not isinstance(sampler, Metropolis | Langevin):
-        return None
-    target, guess = sampler.job.target, None
-    if target.potential is not None and not target.potential.has_gradient:
-        return None
-    if isinstance(sampler, Metropolis) and target.potential is not None and not target.potential.separable:
-        guess = sampler.gaussian.location
-    return target.theta(find_map(target, guess))
+        return kept.reshape(-1, sampler.dimension)[:count]

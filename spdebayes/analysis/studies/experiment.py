@@ -11,7 +11,7 @@ import numpy as np
 
 from spdebayes.analysis.drift import ORDERS
 from spdebayes.analysis.exact import DistanceLaw
-from spdebayes.analysis.studies.chains import Chains, Posterior, Tuning, most_probable
+from spdebayes.analysis.studies.chains import Chains, Posterior, Tuning
 from spdebayes.analysis.studies.norms import Norm, Sobolev, make_norm
 from spdebayes.analysis.studies.plan import Point
 from spdebayes.analysis.studies.theory import Theory, theory_of
@@ -64,10 +64,10 @@ class Experiment:
     def __init__(self, point: Point, stored: Arrays | None = None) -> None:
         """With `stored`, a user's model is rebuilt without running its code, which is enough for theory."""
         self.point, self.is_users = point, point.spec.model.get("kind") == "python"
-        self.chains = Chains(point.spec.sampler, point.delta)
         with self._lock(self.is_users):
             self.problem = problem = from_spec(point.spec, stored)
             potential = problem.target().potential if stored is None else None
+        self.chains = Chains(problem, point.spec.sampler, point.delta)
         self.thread_safe = potential is None or potential.thread_safe
         self.norms = [make_norm(name, problem, point.window) for name in point.norms]
         if point.kl and getattr(problem, "free", None):
@@ -104,6 +104,8 @@ class Experiment:
             with self._lock(not self.thread_safe):
                 tuning, summary = self.chains.tune(problem, self.point.seed(_PILOT, attempt, _CHAINS))
             if summary.converged:
+                # Where one data set was too hard, none may skip its own warm-up and search for rival modes.
+                tuning = Tuning(thin=tuning.thin) if attempt else tuning
                 break
         share, pinned = self._truncation(problem, summary)
         return Pilot(len(summary.mean), self.closed, theory, tuning, share, pinned, problem.notes)
@@ -139,7 +141,7 @@ class Experiment:
             posterior = self.chains.sample(problem, self.point.seed(_REPLICATE, replicate, _CHAINS), tuning)
             if not posterior.summary.converged:
                 return posterior.summary.reasons[0]
-            best = most_probable(posterior.sampler)
+            best = posterior.most_probable()
             theta = posterior.theta if best is None else np.vstack([posterior.theta, best])
         record["ess"] = math.inf if posterior is None else posterior.summary.ess or len(posterior.theta)
         law = problem.exact() if any(self.closed) else None
