@@ -53,12 +53,10 @@ def assumptions(constants: Constants) -> tuple[Assumption, ...]:
         *_weak(of),
     ]
     if of.noise_trace is not None:
-        coercive = _positive(of.kappa) and _finite(of.most_information)
+        coercive = _positive(of.mu) and _finite(of.L1)
         rows += [
             finite("(L.0)", "Q G*/Gamma is bounded", norm=of.data_gain),
-            Assumption(
-                "(L.1)", coercive, "QA is coercive and bounded", {"inf": of.kappa, "sup": of.most_information}
-            ),
+            Assumption("(L.1)", coercive, "QA is coercive and bounded", {"c": of.mu, "norm": of.L1}),
             finite("(L.2)", "QAQ has finite trace", trace=of.noise_trace),
         ]
     return (

@@ -62,6 +62,7 @@ class Bounds(Result):
         size = "" if self.n is None else f", n = {cell(self.n)}"
         tail = "" if self.finite_dimensional else " and an infinite tail"
         rows = (self.radius, *self.other_radii, *self.moments, *filter(None, [self.map_error]))
+        known = [row for row in rows if row.bound or row.this_data or row.exact]
         rate = self.rate and f"{self.rate.base}**{self.rate.exponent:g}, {self.rate.regime}".replace(
             "ln n", "(ln n)"
         )
@@ -72,10 +73,8 @@ class Bounds(Result):
             "constants": self.constants,
             "rate": rate,
             "note": self.notes,
-            f"bounds, delta = {self.delta:g}": [
-                row for row in rows if row.bound or row.this_data or row.exact
-            ],
-            "as printed, with no guarantee": self.printed,
+            f"bounds, delta = {self.delta:g}": known or None,
+            "as printed, with no guarantee": self.printed or None,
             "exact risk, averaged over data sets": self.risk,
             "assumptions": self.assumptions,
         }

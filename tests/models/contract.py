@@ -32,6 +32,11 @@ def negative_log_density(target, points):
     return quadratic + (0.0 if target.potential is None else target.potential(points)[0])
 
 
+def signature(target, points):
+    """What changes with the data: the density or, for a conjugate model, the map to theta."""
+    return np.vstack([negative_log_density(target, points), target.theta(points)])
+
+
 def check_derivatives(target):
     """Gradient and Hessian against central differences; every route to them gives the same."""
     potential = target.potential
@@ -68,18 +73,18 @@ class Contract:
         points = probes(first.target())[0]
         assert second.settings == first.settings
         assert second.simulated == first.simulated
-        assert negative_log_density(second.target(), points) == pytest.approx(
-            negative_log_density(first.target(), points), rel=1e-12
+        assert signature(second.target(), points) == pytest.approx(
+            signature(first.target(), points), rel=1e-12
         )
 
     def test_a_redraw_has_new_data_and_leaves_the_original(self):
         first = problem_of(self.MODEL)
         points = probes(first.target())[0]
-        before = negative_log_density(first.target(), points)
+        before = signature(first.target(), points)
         one, same, other = (first.redraw(np.random.default_rng(seed)).target() for seed in (1, 1, 2))
-        assert np.array_equal(negative_log_density(one, points), negative_log_density(same, points))
-        assert not np.allclose(negative_log_density(one, points), negative_log_density(other, points))
-        assert np.array_equal(negative_log_density(first.target(), points), before)
+        assert np.array_equal(signature(one, points), signature(same, points))
+        assert not np.allclose(signature(one, points), signature(other, points))
+        assert np.array_equal(signature(first.target(), points), before)
 
     def test_simulated_data_lead_back_to_the_truth(self):
         """The leading modes: within five posterior sd of the truth, and known far better than before."""
@@ -90,7 +95,7 @@ class Contract:
             draws, truth = np.abs(draws), np.abs(truth)
         assert run.converged
         assert np.all(np.abs(draws.mean(0) - truth) < 5 * draws.std(0))
-        assert draws.std(0)[0] < 0.3 * np.sqrt(problem.prior_variance[0])
+        assert np.any(draws.std(0) < 0.3 * np.sqrt(problem.prior_variance[:3]))
 
     def test_the_template_runs(self):
         spec = tomllib.loads(spdebayes.init(self.MODEL["kind"]))

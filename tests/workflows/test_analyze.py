@@ -166,3 +166,10 @@ def test_a_users_model_needs_no_theory_and_no_code(tmp_path):
     found = spdebayes.analyze(tmp_path / "run.h5")
     assert (found.radius.exact, found.radius.bound, found.history) == (None, None, None)
     assert abs(found.moments[0].estimate - math.sqrt(0.5)) < LIMIT * found.moments[0].se
+
+
+def test_a_folder_is_merged_as_a_study(tmp_path):
+    study = spdebayes.study(
+        {"model": LINEAR, "study": {"n": [100, 1000], "replicates": 80}}, tmp_path / "study"
+    )
+    assert json.loads(command(tmp_path / "study", "--json")[1].stdout)["rows"] == study.to_dict()["rows"]
