@@ -24,13 +24,16 @@ PEERS: dict[tuple[int, int], dict[str, tuple[Any, ...]]] = {
     },
 }
 
-Score = tuple[float, Array, Array]
-"""ESS per second, and each coefficient's mean and standard error."""
+ESS = 16_000
+"""The engine's own estimate is the more cautious: this gives a bulk ESS near 30,000, like the peers' runs."""
+
+Score = tuple[float, float, Array, Array]
+"""ESS per second, the ESS, and each coefficient's mean and standard error."""
 
 
 def _score(theta: Array, seconds: float) -> Score:
     ess = peers.least_bulk_ess(theta)
-    return ess / seconds, theta.mean((0, 1)), theta.std((0, 1)) / np.sqrt(ess)
+    return ess / seconds, ess, theta.mean((0, 1)), theta.std((0, 1)) / np.sqrt(ess)
 
 
 def ours(n: int, modes: int) -> Score:
@@ -42,7 +45,7 @@ def ours(n: int, modes: int) -> Score:
         "modes": modes,
         "prior": peers.PRIOR,
     }
-    run, seconds = fastest(lambda: spdebayes.run({"seed": 0, "model": model, "sampler": {"ess": 30_000}}))
+    run, seconds = fastest(lambda: spdebayes.run({"seed": 0, "model": model, "sampler": {"ess": ESS}}))
     run.require_converged()
     return _score(run.theta, seconds)
 
@@ -57,9 +60,10 @@ def peer(n: int, modes: int, name: str) -> Score:
 
 def main() -> None:
     for (n, modes), names in PEERS.items():
-        rate, mean, error = isolated(ours, n, modes)
+        rate, ess, mean, error = isolated(ours, n, modes)
         scores = {name: isolated(peer, n, modes, name) for name in names}
         rates = {name: score[0] for name, score in scores.items()}
         compare(f"logistic, n = {n}, {modes} modes: ESS per second", rate, rates, higher_is_better=True)
-        gap = max(np.max(np.abs(mean - other) / np.hypot(error, se)) for _, other, se in scores.values())
+        gap = max(np.max(np.abs(mean - other) / np.hypot(error, se)) for *_, other, se in scores.values())
+        print(f"  ESS of each run: {ess:.0f}", *(f"{score[1]:.0f}" for score in scores.values()), sep=", ")
         print(f"  the posterior means agree within {gap:.1f} standard errors")

@@ -31,7 +31,7 @@ class Cosines(Series):
         if len(shape) == 2:
             return super().moments(x, weights, shape)
         z = np.cos(np.pi * self.unit(x)[:, 0])
-        return cosine_sums(z, np.require(weights, float, "CW"), shape[0])[:, None]
+        return cosine_sums(z, np.require(weights, float, ["C", "W"]), shape[0])[:, None]
 
     @cached_property
     def norms(self) -> Array:
