@@ -29,6 +29,12 @@ def horner(coefficients: tuple[float, ...], x: float) -> float:
 
 
 @inline
+def _power_of_two(rounded: float) -> float:
+    """2**k, from k + _ROUNDER."""
+    return as_float((as_bits(rounded) << U(52)) + U(_ONE))
+
+
+@inline
 def _exp_parts(x: float) -> tuple[float, float]:
     """(s, p) with exp(x) = s (1 + p) and s a power of two. x is held within [-708, 709]."""
     x = -708.0 if x < -708.0 else x
@@ -36,7 +42,7 @@ def _exp_parts(x: float) -> tuple[float, float]:
     rounded = x * (1 / LN2) + _ROUNDER
     k = rounded - _ROUNDER
     r = x - k * _LN2_HIGH - k * _LN2_LOW
-    return as_float((as_bits(rounded) << U(52)) + U(_ONE)), r * horner(_EXP, r)
+    return _power_of_two(rounded), r * horner(_EXP, r)
 
 
 @inline
@@ -71,9 +77,14 @@ def log1p(x: float) -> float:
 
 @inline
 def tanh(x: float) -> float:
-    s, p = _exp_parts(-2 * abs(x))
-    expm1 = s * p + (s - 1)
-    return math.copysign(expm1 / (2 + expm1), x)
+    """With exp(2x) = s exp(2r), and tanh r = odd/even by its Pade approximant: one division in all."""
+    x = -20.0 if x < -20.0 else x
+    x = 20.0 if x > 20.0 else x
+    rounded = x * (2 / LN2) + _ROUNDER
+    r = x - (rounded - _ROUNDER) * (LN2 / 2)
+    s, q = _power_of_two(rounded), r * r
+    even, odd = ((q + 210) * q + 4725) * q + 10395, r * ((21 * q + 1260) * q + 10395)
+    return (even * (s - 1) + odd * (s + 1)) / (even * (s + 1) + odd * (s - 1))
 
 
 @inline
