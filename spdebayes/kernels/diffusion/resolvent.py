@@ -2,7 +2,8 @@
 
 A matrix of half-bandwidth w, a multiple of 5, is held as rows (size + w, w + 1): entry (i, p) is
 A[i, i + p], and the last w rows are zero. Its inverse X is held as (size + w, w + 1 + reach): entry
-(i, w + j) is X[i, i + j] for -w <= j <= reach. The imaginary part of A is definite, so no pivot vanishes.
+(i, w + j) is X[i, i + j] for -w <= j <= reaches[i], where reaches[i] >= w and i + reaches[i] never falls.
+The imaginary part of A is definite, so no pivot vanishes.
 """
 
 from spdebayes.core.arrays import Array
@@ -44,13 +45,13 @@ def factorise_back(rows: Array, lower: Array, lower_bar: Array, rows_bar: Array)
 
 
 @packs.on_packs
-def invert(lower: Array, inverse: Array) -> None:
+def invert(lower: Array, reaches: Array, inverse: Array) -> None:
     """Takahashi's recurrence, from the last row up: X[i, j] = [i = j] / D_i - sum_p L[i + p, i] X[i + p, j]."""
     width, zero = lower.shape[1] - 1, packs.join(0.0, 0.0)
-    size, reach = len(lower) - width, inverse.shape[1] - 1 - width
+    size = len(lower) - width
     packs.clear(inverse[size:])
     for i in range(size - 1, -1, -1):
-        last = max(width, min(reach, size - 1 - i))
+        last = reaches[i]
         for first in range(1, width + 1, _CHUNK):
             a, b, c = lower[i, first], lower[i, first + 1], lower[i, first + 2]
             multipliers = (a, b, c, lower[i, first + 3], lower[i, first + 4])
@@ -69,12 +70,12 @@ def invert(lower: Array, inverse: Array) -> None:
 
 
 @packs.on_packs
-def invert_back(lower: Array, inverse: Array, inverse_bar: Array, lower_bar: Array) -> None:
-    """Overwrite `lower_bar`, using up `inverse_bar`."""
+def invert_back(lower: Array, reaches: Array, inverse: Array, inverse_bar: Array, lower_bar: Array) -> None:
+    """Overwrite `lower_bar`, using up `inverse_bar`, whose first `size` rows are left zero."""
     width, zero = lower.shape[1] - 1, packs.join(0.0, 0.0)
-    size, reach = len(lower) - width, inverse.shape[1] - 1 - width
+    size = len(lower) - width
     for i in range(size):
-        last = max(width, min(reach, size - 1 - i))
+        last = reaches[i]
         diagonal_bar = inverse_bar[i, width]
         lower_bar[i, 0] = diagonal_bar
         for p in range(1, width + 1):
@@ -88,3 +89,5 @@ def invert_back(lower: Array, inverse: Array, inverse_bar: Array, lower_bar: Arr
                 multiplier_bar -= bar * inverse[i + p, column]
                 inverse_bar[i + p, column] = minus_product(inverse_bar[i + p, column], bar, multiplier)
             lower_bar[i, p] = multiplier_bar
+        for j in range(width + 1 + last):
+            inverse_bar[i, j] = zero

@@ -120,31 +120,35 @@ def _propagate(
     mass: Array,
     poles: Array,
     residues: Array,
-    sources: Array,
+    wanted: tuple[Array, Array, Array],
     work: tuple[Array, Array, Array],
     band: Array,
 ) -> None:
-    """Add E to `band` (lag, entry). `sources` says where in an inverse each entry is, or is negative."""
-    rows, lower, inverse = work
+    """Add E to `band` (lag, entry). `wanted` lists entries, their places in an inverse, and its reaches."""
+    (rows, lower, inverse), (entries, sources, reaches) = work, wanted
     for k in range(len(rows)):
         matrix, solved = packs.reshape(rows[k], mass.shape), packs.reshape(inverse[k], (inverse[k].size,))
         for i in range(len(mass)):
             matrix[i] = packs.join(stiffness[i] + poles[2 * k] * mass[i], poles[2 * k + 1] * mass[i])
         resolvent.factorise(rows[k], lower[k])
-        resolvent.invert(lower[k], inverse[k])
+        resolvent.invert(lower[k], reaches, inverse[k])
         for lag in range(len(band)):
             re, im = residues[2 * (lag * len(rows) + k)], residues[2 * (lag * len(rows) + k) + 1]
             for i in range(len(sources)):
-                if sources[i] >= 0:
-                    band[lag, i] = band[lag, i] + re * solved[sources[i]].real - im * solved[sources[i]].imag
+                found = solved[sources[i]]
+                band[lag, entries[i]] = band[lag, entries[i]] + re * found.real - im * found.imag
 
 
 @packs.on_packs
 def _propagate_back(
-    poles: Array, residues: Array, sources: Array, work: tuple[Array, Array, Array], band_bar: Array
+    poles: Array,
+    residues: Array,
+    wanted: tuple[Array, Array, Array],
+    work: tuple[Array, Array, Array],
+    band_bar: Array,
 ) -> tuple[Array, Array]:
     """The derivatives with respect to S and M."""
-    rows, lower, inverse = work
+    (rows, lower, inverse), (entries, sources, reaches) = work, wanted
     inverse_bar = packs.complex_empty(inverse.shape[1:])
     lower_bar, rows_bar = packs.complex_empty(rows.shape[1:]), packs.complex_empty(rows.shape[1:])
     solved_bar, matrix_bar = (
@@ -152,14 +156,15 @@ def _propagate_back(
         packs.reshape(rows_bar, (rows_bar.size,)),
     )
     stiffness_bar, mass_bar = packs.zeros(matrix_bar.shape), packs.zeros(matrix_bar.shape)
+    packs.clear(inverse_bar)
     for k in range(len(rows) - 1, -1, -1):
-        packs.clear(inverse_bar)
+        packs.clear(inverse_bar[len(reaches) :])
         for lag in range(len(band_bar)):
             re, im = residues[2 * (lag * len(rows) + k)], residues[2 * (lag * len(rows) + k) + 1]
             for i in range(len(sources)):
-                if sources[i] >= 0:
-                    solved_bar[sources[i]] += packs.join(re * band_bar[lag, i], im * band_bar[lag, i])
-        resolvent.invert_back(lower[k], inverse[k], inverse_bar, lower_bar)
+                bar = band_bar[lag, entries[i]]
+                solved_bar[sources[i]] += packs.join(re * bar, im * bar)
+        resolvent.invert_back(lower[k], reaches, inverse[k], inverse_bar, lower_bar)
         resolvent.factorise_back(rows[k], lower[k], lower_bar, rows_bar)
         for i in range(len(matrix_bar)):
             stiffness_bar[i] += matrix_bar[i].real
@@ -182,7 +187,8 @@ def log_kernel(
     wide_vectors()
     data, layout = own
     cells, size, width, reach, offsets = whole(layout, 0)
-    slots, runs, sources, middle = whole(layout, 1), whole(layout, 2), whole(layout, 3), whole(layout, 4)
+    slots, runs, middle = whole(layout, 1), whole(layout, 2), whole(layout, 3)
+    wanted = whole(layout, 4), whole(layout, 5), whole(layout, 6)
     weights, values, slopes = real(data, layout, 0), real(data, layout, 1), real(data, layout, 2)
     occupancy, poles, residues = real(data, layout, 3), real(data, layout, 4), real(data, layout, 5)
     weight, scales, splines = _scaled(fields[1], height, pairs[2], middle, real(data, layout, 6))
@@ -208,14 +214,14 @@ def log_kernel(
         packs.zeros((lags, cells + _DEGREE, offsets)),
         packs.zeros((lags, cells + _DEGREE, offsets)),
     )
-    _propagate(stiffness, mass, poles, residues, sources, work, packs.reshape(band, (lags, len(sources))))
+    _propagate(stiffness, mass, poles, residues, wanted, work, packs.reshape(band, (lags, band[0].size)))
     out = _read_off(band, splines, runs, pairs, floor, band_bar, height_bar)
     out[0] += spoilt
     logs = packs.flat(out)
     for i in range(len(logs)):
         logs[i] = vmath.log(logs[i])
     if back:
-        bars = _propagate_back(poles, residues, sources, work, packs.reshape(band_bar, (lags, len(sources))))
+        bars = _propagate_back(poles, residues, wanted, work, packs.reshape(band_bar, (lags, band[0].size)))
         flux_bar, weight_bar = (
             _assemble_back(slopes, scales, slots, bars[0]),
             _assemble_back(values, scales, slots, bars[1]),

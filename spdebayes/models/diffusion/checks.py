@@ -15,7 +15,6 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.curves import relaxation_times
 from spdebayes.models.diffusion.posterior import TOLERANCE, Posterior, calibrate
-from spdebayes.models.diffusion.residuals import Residuals, check_residuals
 from spdebayes.models.diffusion.series import Series
 
 _FEWEST = 100  # transitions; with fewer, a check that passes says little
@@ -51,12 +50,6 @@ class Rung:
         logs = -self.posterior.prior.fields.log_precision(self._draws, x).mean(1) / 2
         return float(logs[0]), float(logs[1:].std())
 
-    @cached_property
-    def residuals(self) -> Residuals:
-        return check_residuals(
-            self.posterior.prior.fields.process(self._draws[0]), self.posterior.likelihood.pairs
-        )
-
     @property
     def has_forgotten(self) -> bool:
         return self.posterior.whole.lag > _FORGOTTEN * math.exp(self.relaxation[0])
@@ -81,7 +74,9 @@ class Ladder:
             self._ended = len(pairs) < _FEWEST or last.has_forgotten or len(self._rungs) > _DOUBLINGS
             try:
                 if not self._ended:
-                    rough = calibrate(last.posterior.settings, pairs, last.posterior.domain)
+                    rough = calibrate(
+                        last.posterior.settings, pairs, last.posterior.domain, last.posterior.modes
+                    )
                     self._rungs.append(Rung(2 * last.every, rough))
             except InputError:
                 self._ended = True
@@ -96,7 +91,7 @@ class Ladder:
     def symptoms(self, level: int) -> Iterator[str]:
         """What speaks against the model at one rung; the cheapest checks first."""
         rung = self._rungs[level]
-        residuals = rung.residuals
+        residuals = rung.posterior.residuals
         if abs(residuals.correlation) > residuals.correlation_limit:
             first = residuals.autocorrelation[0]
             cause = (
@@ -139,7 +134,7 @@ class Ladder:
 def findings(ladder: Ladder, theta: Array) -> tuple[str, ...]:
     """Judged on posterior draws (draws, mode) of the first rung."""
     rung, found = next(iter(ladder)), []
-    posterior, residuals = rung.posterior, rung.residuals
+    posterior, residuals = rung.posterior, rung.posterior.residuals
     pairs, lag = posterior.whole.pairs, posterior.whole.lag
     if posterior.domain.periodic and abs(residuals.mean_score) > max(4 / math.sqrt(residuals.count), 0.02):
         found.append(

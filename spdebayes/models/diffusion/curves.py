@@ -3,26 +3,28 @@
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Fields
-from spdebayes.models.diffusion.piecewise import Function, Interval, Piecewise, quadrature
+from spdebayes.models.diffusion.piecewise import Piecewise, quadrature
+from spdebayes.models.diffusion.process import Process
 
 _CELLS = 256
 
 
-def curves_of(
-    log_precision: Function, log_density: Function, interval: Interval, x: Array
-) -> dict[str, Array]:
-    """Each curve at x, for functions that map points to (..., points). Free energy is in units of kT."""
-    step = 1e-6 * (interval[1] - interval[0])
-    left, right = np.maximum(x - step, interval[0]), np.minimum(x + step, interval[1])
-    rise = log_density(right) - log_density(left) - log_precision(right) + log_precision(left)
-    nodes, weights = quadrature(128, 6, interval)
-    heights = log_density(nodes)
+def curves_of(process: Process, domain: Domain, x: Array) -> dict[str, Array]:
+    """Each curve at x, from a process in y whose fields give (..., points). Free energy is in units of kT."""
+    (lower, upper), y, log_slope = process.interval, domain.inner(x), domain.log_slope(x)
+    left, right = np.maximum(y - 1e-6 * (upper - lower), lower), np.minimum(y + 1e-6 * (upper - lower), upper)
+    before, after = (process.log_density(t) - process.log_precision(t) for t in (left, right))
+    nodes, weights = quadrature(128, 6, process.interval)
+    heights = process.log_density(nodes)
     top = heights.max(-1, keepdims=True)
-    free_energy = top + np.log(np.exp(heights - top) @ weights)[..., None] - log_density(x)
-    variance = np.exp(-log_precision(x))
+    free_energy = (
+        top + np.log(np.exp(heights - top) @ weights)[..., None] - process.log_density(y) - log_slope
+    )
+    variance = np.exp(-process.log_precision(y) - 2 * log_slope)
     return {
-        "drift": variance * rise / (2 * (right - left)),
+        "drift": variance / 2 * np.exp(log_slope) * ((after - before) / (right - left) + domain.side),
         "sigma": np.sqrt(variance),
         "diffusivity": variance / 2,
         "density": np.exp(-free_energy),

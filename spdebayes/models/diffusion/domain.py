@@ -1,5 +1,6 @@
 """Where a series lives: between known walls, on a circle, or on its own range with a margin."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,18 +13,49 @@ from spdebayes.models.diffusion.series import Reading, Series
 from spdebayes.models.diffusion.settings import FEWEST_TRANSITIONS, DiffusionSettings
 
 _EMPTY_ARC = 0.25  # a circle with this share never visited is cut open there
+_LOG_RATIO = 5.0  # the least growth of the steps across the range that calls for a log scale
 
 
 @dataclass(frozen=True)
 class Domain:
+    """A series whose steps grow in proportion to its distance from some origin is fitted on a log scale,
+    y = side ln|x - origin|, where it is a diffusion too. Otherwise y = x."""
+
     interval: Interval
+    """Of y."""
     periodic: bool
     shown: Interval
-    """The interval without its margins."""
+    """Of x, without the margins."""
+    origin: float = 0.0
+    side: float = 0.0
+    """1 if the data lie above the origin, -1 if below, and 0 for no log scale."""
 
     @property
     def period(self) -> float | None:
         return self.interval[1] - self.interval[0] if self.periodic else None
+
+    @property
+    def limits(self) -> Interval:
+        """The interval in x."""
+        lower, upper = (
+            self.origin + self.side * math.exp(self.side * y) if self.side else y for y in self.interval
+        )
+        return min(lower, self.shown[0]), max(upper, self.shown[1])
+
+    def inner(self, x: Array) -> Array:
+        return self.side * np.log(self.side * (x - self.origin)) if self.side else x
+
+    def log_slope(self, x: Array) -> Array:
+        """ln dy/dx."""
+        return -self.side * self.inner(x)
+
+    def to_array(self) -> Array:
+        return np.array([*self.interval, self.periodic, *self.shown, self.origin, self.side])
+
+    @classmethod
+    def from_array(cls, array: Array) -> "Domain":
+        lower, upper, periodic, first, last, origin, side = array.tolist()
+        return cls((lower, upper), bool(periodic), (first, last), origin, side)
 
 
 def require_enough(pairs: Pairs, name: str) -> None:
@@ -78,6 +110,25 @@ def _margins(pairs: Pairs, lower: float, upper: float) -> Interval:
     return lower - below, upper + above
 
 
+def _best_scale(pairs: Pairs, plain: Domain) -> Domain:
+    """The scale on which the steps are most nearly of one size, by their Laplace likelihood."""
+    pairs, (lower, upper) = pairs[:: 1 + len(pairs) // 5000], plain.shown
+
+    def fit(domain: Domain) -> float:
+        size = np.abs(domain.inner(pairs.end) - domain.inner(pairs.start)) / np.sqrt(pairs.lag)
+        slope = domain.log_slope((pairs.start + pairs.end) / 2)
+        return float(slope.sum() - len(pairs) * np.log(size.mean() or np.inf))
+
+    ratios = 2.0 ** np.arange(1, 28, 0.5)
+    scales = [
+        (ratio, replace(plain, origin=end - side * (upper - lower) / (ratio - 1), side=side))
+        for side, end in ((1.0, lower), (-1.0, upper))
+        for ratio in ratios[(upper - lower) / ratios > 1e-12 * abs(end)]
+    ]
+    ratio, best = max(scales, key=lambda scale: fit(scale[1]), default=(1.0, plain))
+    return best if ratio >= _LOG_RATIO and fit(best) > fit(plain) + 20 else plain
+
+
 def _on_circle(series: Series, period: float, lower: float | None) -> tuple[Series, Domain | None]:
     """The angles in one turn; or, with no domain, unwrapped along the only arc that they visit."""
     if lower is None:
@@ -130,6 +181,21 @@ def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Series, Domai
             "such as 360 or 6.283185; if it joins several series give --group; if one value is a marker give --missing"
         )
     if settings.walls:
-        walls = (settings.walls[0], settings.walls[1])
-        return series, Domain(walls, False, walls), tuple(notes)
-    return series, Domain(_margins(pairs, *shown), False, shown), tuple(notes)
+        shown = (settings.walls[0], settings.walls[1])
+    domain = Domain(shown, False, shown)
+    if (
+        settings.prior == "cosine"
+        and settings.known_sigma is None
+        and settings.sigma_prior is settings.density_prior is None
+    ):
+        domain = _best_scale(pairs, domain)
+    if domain.side:
+        notes.append(
+            f"the steps of {name} grow with its distance from {domain.origin:.4g}, so the prior is on a log scale"
+        )
+    lower, upper = domain.inner(np.array(shown)).tolist()
+    if not settings.walls:
+        lower, upper = _margins(
+            replace(pairs, start=domain.inner(pairs.start), end=domain.inner(pairs.end)), lower, upper
+        )
+    return series, replace(domain, interval=(lower, upper)), tuple(notes)

@@ -123,9 +123,10 @@ class Fields:
         return theta[..., self.split :] @ self.density.values(self.unit(x)).T
 
     def process(self, theta: Array) -> Process:
+        """For draws (draws, dimension), its two fields give a row for each draw."""
         return Process(
-            lambda x: self.log_precision(theta, np.ravel(x)).reshape(np.shape(x)),
-            lambda x: self.log_density(theta, np.ravel(x)).reshape(np.shape(x)),
+            lambda x: self.log_precision(theta, np.ravel(x)).reshape(theta.shape[:-1] + np.shape(x)),
+            lambda x: self.log_density(theta, np.ravel(x)).reshape(theta.shape[:-1] + np.shape(x)),
             self.interval,
             self.periodic,
         )

@@ -21,12 +21,14 @@ from spdebayes.models.diffusion.likelihood import Likelihood, Resolution
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.pilot import rough_fit
 from spdebayes.models.diffusion.prior import Prior, given_modes, make_prior
+from spdebayes.models.diffusion.residuals import Residuals, check_residuals
 from spdebayes.models.diffusion.series import typical
 from spdebayes.models.diffusion.settings import MAX_MODES, MAX_SPLINES, DiffusionSettings
 
 TOLERANCE = 0.1
 """For the sd, over the posterior, of the error in the log-likelihood. That is the shift of the posterior
 in its own standard deviations."""
+_ROUGH = 0.5
 _FINER = 1.4
 _SHORT_STEPS = 100  # the expansion for short lags is tried from this R on
 _SUSPECTS = 4000
@@ -46,6 +48,8 @@ class Posterior:
     theta: Array | None = None
     scores: Array | None = None
     """The MAP, and the scores of the scales at which it was found."""
+    tolerance: float = TOLERANCE
+    most_modes: int = MAX_MODES
 
     @cached_property
     def prior(self) -> Prior:
@@ -65,9 +69,9 @@ class Posterior:
         return self.likelihood.potential(self.prior.fields, self.resolution)
 
     def _hessian(self, theta: Array) -> Array:
-        moves = 1e-6 * np.eye(len(theta))
-        ahead, behind = (self.potential(theta[:, None] + sign * moves, GRADIENT)[1] for sign in (1, -1))
-        return np.nan_to_num((ahead - behind + ahead.T - behind.T) / 4e-6, posinf=0, neginf=0)
+        slopes = self.potential(theta[:, None] + 1e-7 * np.eye(len(theta), len(theta) + 1), GRADIENT)[1]
+        change = np.nan_to_num(slopes[:, :-1] - slopes[:, -1:], posinf=0, neginf=0)
+        return (change + change.T) / 2e-7
 
     @property
     def variance(self) -> Array:
@@ -92,6 +96,10 @@ class Posterior:
         return find_centre(
             self.prior.free, self.prior.variance_at, self.target(), self.scores, self._first_theta()
         )
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return check_residuals(self.prior.fields.process(self.centre.theta), self.likelihood.pairs)
 
     def _first_theta(self) -> Array:
         if self.theta is not None and np.isfinite(self.potential(self.theta, VALUE)[0]):
@@ -170,7 +178,7 @@ class Posterior:
 
     def _needs_modes(self) -> bool:
         """Whether the data inform the last quarter of either series, and so would inform further modes."""
-        if given_modes(self.settings) or 2 * self.modes > MAX_MODES:
+        if given_modes(self.settings):
             return False
         lower = self.centre.quadratic.factor(self.centre.variance)[0]
         informed = 1 - np.sum(np.linalg.inv(lower) ** 2, 0)
@@ -181,15 +189,18 @@ class Posterior:
         """The next thing to try, or None if nothing is left to improve."""
         centre, now = self.centre, self.resolution
         here = replace(self, theta=centre.theta, scores=centre.peak.scores)
+        if self.modes >= 64 and self.tolerance < _ROUGH and self.residuals.has_clusters:
+            # Further modes would chase a sigma that changes with time, at great cost and to no purpose.
+            here = replace(here, tolerance=_ROUGH, most_modes=self.modes)
         for name, (error, finer) in self.errors(self.rough_draws(2 * WIDTH)).items():
-            if error > TOLERANCE and name == "short_lag":
+            if error > here.tolerance and name == "short_lag":
                 now = replace(now, short_lag=finer.short_lag)
-            elif error > TOLERANCE and name == "grid":
+            elif error > here.tolerance and name == "grid":
                 now = replace(now, grid=finer.grid, rungs=finer.rungs)
-            elif error > TOLERANCE and not self.settings.splines and finer.cells <= MAX_SPLINES:
+            elif error > here.tolerance and not self.settings.splines and finer.cells <= MAX_SPLINES:
                 now = replace(now, cells=finer.cells)
         # Modes that the splines cannot follow seem well informed, so resolution is settled first.
-        if now == self.resolution and self._needs_modes():
+        if now == self.resolution and 2 * self.modes <= here.most_modes and self._needs_modes():
             more = replace(here, modes=2 * self.modes)
             theta = more.prior.fields.project(self.prior.fields.process(centre.theta))
             cells = now.cells if self.settings.splines else max(now.cells, more.modes)
@@ -234,8 +245,13 @@ def restore(settings: DiffusionSettings, pairs: Pairs, domain: Domain, stored: A
 
 
 @single_blas()
-def calibrate(settings: DiffusionSettings, pairs: Pairs, domain: Domain) -> Posterior:
-    """Alternate between the MAP and the choice of modes, resolution and outliers, until they agree."""
+def calibrate(
+    settings: DiffusionSettings, pairs: Pairs, domain: Domain, most_modes: int | None = None
+) -> Posterior:
+    """Alternate between the MAP and the choice of modes, resolution and outliers, until they agree.
+
+    With `most_modes` the fit is a rough one, for a check.
+    """
     whole, modes = _likelihood(pairs, domain), given_modes(settings) or 32
     steps, finest = whole.pilot.steps(whole.lag), make_prior(settings, domain, modes, 0.0).fields.finest
     least = 1.5 * finest if settings.prior == "wavelet" else max(27, 0.8 * finest)
@@ -247,6 +263,8 @@ def calibrate(settings: DiffusionSettings, pairs: Pairs, domain: Domain) -> Post
     short_lag = whole.lag * (steps / _SHORT_STEPS) ** 2
     resolution = Resolution(cells, math.ceil(max(48, 1.5 * least, 3.5 * steps)), short_lag)
     posterior = Posterior(settings, domain, whole, modes, resolution, _hopeless(whole))
+    if most_modes:
+        posterior = replace(posterior, tolerance=_ROUGH, most_modes=most_modes)
     for remaining in range(_ROUNDS, -1, -1):
         if not remaining or (better := posterior._improved(remaining > 3)) is None:
             break

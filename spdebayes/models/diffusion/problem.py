@@ -1,6 +1,7 @@
 """The `diffusion` model: drift and sigma from a time series, read from tables or simulated."""
 
 import copy
+from dataclasses import replace
 from collections.abc import Callable
 from functools import cached_property
 from typing import Self
@@ -15,6 +16,7 @@ from spdebayes.engine.target import Target
 from spdebayes.models.diffusion import checks
 from spdebayes.models.diffusion.curves import curves_of
 from spdebayes.models.diffusion.domain import Domain, require_enough, settle
+from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.posterior import Posterior, calibrate, restore
 from spdebayes.models.diffusion.prior import given_modes, make_prior
 from spdebayes.models.diffusion.process import Process
@@ -51,8 +53,7 @@ class Diffusion(Problem):
             self.true_process = self._true_process(source)
         if stored:
             self.series = Series(stored["x"], stored["time"], stored["trajectory"])
-            lower, upper, first, last, periodic, dates = map(float, stored["domain"])
-            self.domain, self.dates = Domain((lower, upper), bool(periodic), (first, last)), bool(dates)
+            self.domain, self.dates = Domain.from_array(stored["domain"]), bool(stored["dates"][0])
         elif self.simulated:
             self.series = self._simulate(source.rng)
         else:
@@ -105,7 +106,8 @@ class Diffusion(Problem):
         return Series(path, self._simulator.lag * np.arange(len(path)), np.zeros(len(path), int))
 
     def _fit(self, stored: Arrays | None, place: Callable[[int], str] | None) -> None:
-        pairs, self.rows = self.series.transitions(self.settings.lag)
+        self._inner = replace(self.series, x=self.domain.inner(self.series.x))
+        pairs = self._inner.transitions(self.settings.lag)[0]
         require_enough(pairs, "the series")
         self.posterior = (
             restore(self.settings, pairs, self.domain, stored)
@@ -117,15 +119,21 @@ class Diffusion(Problem):
         self.truth = self._coefficients
         if self.true_process is not None and self.truth is None:
             self.truth = self.fields.project(self.true_process)
-        if len(outliers := self.posterior.outliers):
-            where = place or (lambda row: f"time {self.series.time[row]:g}")
-            listed = (
-                f"{pairs.start[i]:g} to {pairs.end[i]:g} at {where(self.rows[i])}" for i in outliers[:_LISTED]
-            )
-            self.notes += (
-                f"{len(outliers)} outlying jump(s) were left out: {'; '.join(listed)}"
-                + "; ..." * (len(outliers) > _LISTED),
-            )
+        self.notes += self._outlier_notes(place or (lambda row: f"time {self.series.time[row]:g}"))
+
+    def outliers(self) -> tuple[Pairs, Array]:
+        """The jumps that were left out, and the rows of `series` at which they end."""
+        pairs, rows = self.series.transitions(self.settings.lag)
+        return pairs[self.posterior.outliers], rows[self.posterior.outliers]
+
+    def _outlier_notes(self, place: Callable[[int], str]) -> tuple[str, ...]:
+        if not (count := len(self.posterior.outliers)):
+            return ()
+        jumps, rows = self.outliers()
+        listed = [
+            f"{jumps.start[i]:g} to {jumps.end[i]:g} at {place(rows[i])}" for i in range(min(count, _LISTED))
+        ]
+        return (f"{count} outlying jump(s) were left out: {'; '.join(listed + ['...'] * (count > _LISTED))}",)
 
     @property
     def lag(self) -> float:
@@ -133,15 +141,25 @@ class Diffusion(Problem):
         return self.posterior.whole.lag
 
     def process(self, theta: Array) -> Process:
-        return self.fields.process(theta)
+        """In the data's units. For draws (draws, mode), its two fields give (draws, points)."""
+        domain = self.domain
+        inner = self.fields.process(theta)
+        return Process(
+            lambda x: inner.log_precision(domain.inner(x)) + 2 * domain.log_slope(x),
+            lambda x: inner.log_density(domain.inner(x)) + domain.log_slope(x),
+            domain.limits,
+            domain.periodic,
+        )
 
     def target(self) -> Target:
-        return with_law(self.posterior.target(), "uniform" if self.posterior.prior.uniform else "gaussian")
+        ends = self.posterior.likelihood.pairs.end
+        target = replace(self.posterior.target(), log_scale=float(-self.domain.side * ends.sum()))
+        return with_law(target, "uniform" if self.posterior.prior.uniform else "gaussian")
 
     def observed(self) -> Arrays:
-        domain = np.array([*self.domain.interval, *self.domain.shown, self.domain.periodic, self.dates])
+        arrays = vars(self.series) | {"domain": self.domain.to_array(), "dates": np.array([self.dates])}
         truth = {} if self._coefficients is None else {"truth": self._coefficients}
-        return vars(self.series) | {"domain": domain} | truth | self.posterior.to_arrays()
+        return arrays | truth | self.posterior.to_arrays()
 
     def redraw(self, rng: np.random.Generator) -> Self:
         if not self.simulated:
@@ -159,20 +177,14 @@ class Diffusion(Problem):
 
     @cached_property
     def ladder(self) -> checks.Ladder:
-        return checks.Ladder(self.series, self.posterior)
+        return checks.Ladder(self._inner, self.posterior)
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
-        lower, upper = self.domain.interval
+        lower, upper = self.domain.limits
         x = np.linspace(*self.domain.shown, _POINTS) if x is None else np.ravel(x).astype(float)
         inside = lower + (x - lower) % (upper - lower) if self.domain.periodic else x
         if not np.all((lower <= inside) & (inside <= upper)):
             raise InputError(f"the fit says nothing outside [{lower:g}, {upper:g}]; ask for points within it")
-        fields, true = self.fields, self.true_process
-        found = curves_of(
-            lambda t: fields.log_precision(theta, t),
-            lambda t: fields.log_density(theta, t),
-            fields.interval,
-            inside,
-        )
-        truth = {} if true is None else curves_of(true.log_precision, true.log_density, true.interval, inside)
+        found = curves_of(self.fields.process(theta), self.domain, inside)
+        truth = {} if self.true_process is None else curves_of(self.true_process, self.domain, inside)
         return [Curve(name, x, values, truth.get(name)) for name, values in found.items()]

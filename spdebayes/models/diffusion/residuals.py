@@ -68,8 +68,9 @@ class Residuals(Result):
         return self.distance <= self.distance_limit and self.tail_share <= self.tail_limit
 
     @property
-    def is_independent(self) -> bool:
-        return max(abs(self.correlation), self.size_correlation / 1.5) <= self.correlation_limit
+    def has_clusters(self) -> bool:
+        """Whether large steps follow one another, beyond any doubt."""
+        return self.size_correlation > 0.1 + self.correlation_limit
 
 
 def _autocorrelation(values: Array, run: Array) -> Array:

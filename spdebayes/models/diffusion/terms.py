@@ -131,10 +131,13 @@ class Terms:
         local = place[splines.index(np.arange(cells))]
         slots = _slots(local[:, :, None], local[:, None, :], width + 1)
         needed = _needed(cell[points.start[first]], farthest, cells)
-        row, column = np.indices(needed.shape)
+        row, column = np.nonzero(needed)
         row, column = place[row % size], place[(row + column - 5) % size]
-        reach = max(width, np.abs(row - column)[needed].max())
-        sources = np.where(needed, _slots(row, column, width + 1 + reach) + width, -1)
+        furthest = np.arange(size) + width
+        np.maximum.at(furthest, np.minimum(row, column), np.maximum(row, column))
+        reaches = np.maximum.accumulate(furthest) - np.arange(size)
+        reach = reaches.max()
+        sources = _slots(row, column, width + 1 + reach) + width
         memory = 128.0 * (size * (3 * width + reach) * (len(poles) + 1) + len(lags) * needed.size)
         require_memory(2 * memory, f"the likelihood with {size} splines", "use a longer lag or fewer splines")
 
@@ -145,7 +148,7 @@ class Terms:
         middle = splines.index(np.arange(cells)) - 2
         middle = middle % cells if splines.periodic else middle.clip(0, cells - 1)
         sizes = [cells, size, width, reach, needed.shape[1]]
-        own = bundle(floats, [sizes, slots, runs, sources, middle])
+        own = bundle(floats, [sizes, slots, runs, middle, np.flatnonzero(needed), sources, reaches])
         return self._term(points, cells, lags[0], False, own)
 
 
