@@ -1,0 +1,162 @@
+"""A run's functions: curves with their credible bands, and maps in two dimensions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from spdebayes.analysis.bands import Band
+from spdebayes.analysis.figures import style
+from spdebayes.analysis.figures.chains import warning
+from spdebayes.analysis.run import Run
+from spdebayes.core.arrays import Array
+
+_FUNCTION_MODELS = ("regression", "binary", "counts", "points", "density")
+
+
+def has_curves(run: Run) -> bool:
+    """Of a converged run. Asked first, since bands may need fresh draws."""
+    return bool(run.problem().curves(run.mean[None]))
+
+
+def column_name(key: Any, default: str) -> str:
+    """A column is given by its name, by its position, or not at all."""
+    return default if key is None else key if isinstance(key, str) else f"column {key}"
+
+
+def argument_names(run: Run, dimension: int = 1) -> list[str]:
+    given = run.spec.model.get("x")
+    keys = given if isinstance(given, list) else [given] * dimension
+    return list(map(column_name, keys, ["x"] if dimension == 1 else ["x₁", "x₂"]))
+
+
+def time_name(run: Run, unit: bool = True) -> str:
+    """A diffusion's time column. Dates are counted in days."""
+    is_days = unit and getattr(run.problem(), "dates", False)
+    return "day" if is_days else column_name(run.spec.model.get("time"), "time")
+
+
+def value_name(run: Run, band: Band) -> str:
+    """What the curve measures, in the names of the data's columns."""
+    model = run.spec.model
+    x = " × ".join(argument_names(run, band.x.ndim))
+    y, exposure = column_name(model.get("y"), "y"), model.get("exposure")
+    time = time_name(run)
+    return {
+        "mean": y,
+        "probability": f"probability of {y}",
+        "rate": f"mean of {y}" if exposure is None else f"{y} per unit of {column_name(exposure, '')}",
+        "intensity": "events per day" if model.get("dates") else f"points per unit of {x}",
+        "drift": f"drift ({x} / {time})",
+        "sigma": f"σ ({x} / √{time})",
+        "diffusivity": f"diffusivity ({x}² / {time})",
+        "free_energy": "free energy (kT)",
+        "theta": "θ",
+    }.get(band.name, band.name)
+
+
+def as_dates(ax: Axes) -> None:
+    """Label an x axis that counts days since 1970, which is Matplotlib's own count unless it was changed."""
+    if date2num(np.datetime64("1970-01-01")) == 0:
+        locator = AutoDateLocator(maxticks=9)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
+    level = style.percent(band.level)
+    ax.plot(band.x, band.mean, label="posterior mean", zorder=3, **style.ESTIMATE)
+    ax.fill_between(band.x, band.lower, band.upper, label=f"{level} pointwise", zorder=2, **style.INNER)
+    if band.truth is not None:
+        ax.plot(band.x, band.truth, label="truth", zorder=4, **style.EXACT)
+    if run.model in _FUNCTION_MODELS:
+        from spdebayes.analysis.figures.observations import under_curve
+
+        under_curve(ax, run.problem())  # type: ignore[arg-type]
+    if draws is not None:
+        lines = ax.plot(band.x, draws.T, color=style.BLUE, linewidth=0.5, alpha=0.5, zorder=2.5)
+        lines[0].set_label("draws")
+    low, high = ax.dataLim.intervaly
+    outer = style.drawable(band.simultaneous_lower), style.drawable(band.simultaneous_upper)
+    ax.fill_between(band.x, *outer, label=f"{level} simultaneous", zorder=2, **style.OUTER)
+    # Where there are no data the simultaneous band may be wide enough to flatten all else.
+    reach = (high - low) / 2
+    low, high = np.clip(ax.dataLim.intervaly, low - reach, high + reach)
+    if high > low:
+        ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
+    if band.name == "probability":
+        ax.set_ylim(0, 1)
+    elif band.name in ("intensity", "density"):
+        ax.set_ylim(bottom=0)
+    elif band.name == "drift":
+        ax.axhline(0, color=style.GREY, linewidth=0.6, zorder=0)
+    ax.margins(x=0.01)
+    style.label(ax, argument_names(run)[0], value_name(run, band))
+    if run.spec.model.get("dates"):
+        as_dates(ax)
+
+
+def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None, ax: Any = None) -> Figure:
+    """A panel for each band. `draws` holds, for each, some curves (draws, points) to show with it."""
+    if bands[0].x.ndim == 2:
+        return _maps(run, bands[0], ax)
+    figure, axes = style.panels(len(bands), columns=2, height=3.9 if len(bands) == 1 else 2.6, ax=ax)
+    for index, (panel, band) in enumerate(zip(axes, bands, strict=True)):
+        _curve(panel, run, band, None if draws is None else draws[index])
+    style.legend(axes[0], own_figure=ax is None)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure
+
+
+def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
+    east, north = np.unique(x[:, 0]), np.unique(x[:, 1])
+    if len(east) * len(north) != len(x):
+        return ax.tripcolor(x[:, 0], x[:, 1], values, shading="gouraud", rasterized=True, **options)
+    grid = values[np.lexsort(x.T)].reshape(len(north), len(east))
+    return ax.pcolormesh(east, north, grid, shading="gouraud", rasterized=True, **options)
+
+
+def _maps(run: Run, band: Band, ax: Any) -> Figure:
+    """The mean, the mean under the data or else the truth, and the two limits, on one colour scale."""
+    level, has_data = style.percent(band.level), run.model in _FUNCTION_MODELS
+    layers = {
+        "posterior mean": band.mean,
+        "truth" if band.truth is not None else "with the data": band.mean
+        if band.truth is None
+        else band.truth,
+        f"lower limit, {level} pointwise": band.lower,
+        f"upper limit, {level} pointwise": band.upper,
+    }
+    if band.truth is None and not has_data:
+        del layers["with the data"]
+    width, height = np.ptp(band.x, axis=0)
+    # Axes of like extent are most likely lengths in one unit, which a map should not distort.
+    shape = height / width if 1 / 2.5 < height / width < 1.5 else 0.75
+    figure, axes = style.panels(len(layers), 2, 0.45 + 3.1 * shape, ax, sharex=True, sharey=True)
+    low, high = (0, 1) if band.name == "probability" else (band.lower.min(), np.quantile(band.upper, 0.995))
+    high = max(high, band.mean.max())
+    east, north = argument_names(run, 2)
+    for index, (panel, (title, values)) in enumerate(zip(axes, layers.items(), strict=True)):
+        image = _paint(panel, band.x, values, vmin=low, vmax=high, cmap="viridis")
+        if index == 1 and has_data:
+            from spdebayes.analysis.figures.observations import on_map
+
+            on_map(panel, run.problem())  # type: ignore[arg-type]
+        panel.set(
+            xlim=(band.x[:, 0].min(), band.x[:, 0].max()), ylim=(band.x[:, 1].min(), band.x[:, 1].max())
+        )
+        panel.set_box_aspect(shape)
+        style.label(panel, east if index >= len(axes) - 2 else None, None if index % 2 else north, title)
+        if run.spec.model.get("dates"):
+            as_dates(panel)
+    beyond = "max" if band.upper.max() > high else "neither"
+    bar = axes[0].figure.colorbar(image, ax=axes, shrink=0.8, aspect=30, extend=beyond, ticks=MaxNLocator(6))
+    style.label(bar.ax, y=value_name(run, band))
+    bar.outline.set_visible(False)
+    style.legend(axes[1], own_figure=ax is None)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure

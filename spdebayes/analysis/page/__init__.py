@@ -1,0 +1,1 @@
+"""The report: a page of sections, filled from a run or a study and written as one HTML file."""

@@ -1,0 +1,42 @@
+"""What a diffusion adds to the page of a run."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from spdebayes.analysis.figures import diffusion
+from spdebayes.analysis.page.content import Item, Plot, Table, table_of
+from spdebayes.analysis.run import Run
+
+
+def _residual_table(run: Run) -> Table:
+    found = diffusion.residuals_of(run)
+    rows = [
+        ("distance from the uniform law", found.distance, found.distance_limit),
+        ("share in the outer 0.2%", found.tail_share, found.tail_limit),
+        ("largest autocorrelation, in size", abs(found.correlation), found.correlation_limit),
+        ("largest autocorrelation of their sizes", found.size_correlation, 1.5 * found.correlation_limit),
+    ]
+    names, values, limits = map(list, zip(*rows, strict=True))
+    return Table(
+        "residuals", f"{found.count:,} residuals", {"check": names, "value": values, "limit": limits}
+    )
+
+
+def checks(run: Run) -> Iterator[Item]:
+    """They rest on MAP fits and not on the chains, so they stand whatever the verdict."""
+    yield Plot(
+        "series",
+        "The series as it was read. Colours tell trajectories apart.",
+        partial(diffusion.series, run),
+    )
+    caption = (
+        "Each point is a fit to fewer observations, further apart, by the Laplace approximation. "
+        "For a Markov diffusion the points are level; where they are not, use a lag from which they are."
+    )
+    yield Plot("relaxation", caption, partial(diffusion.relaxation, run))
+    yield table_of(
+        "lags", "The slowest relaxation time by lag; “every” is the --lag to give", diffusion.by_lag(run)
+    )
+    caption = "A residual is the probability, under the fit, of a step below the one observed."
+    yield Plot("residuals", caption, partial(diffusion.residuals, run))
+    yield _residual_table(run)

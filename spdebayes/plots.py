@@ -1,0 +1,145 @@
+"""The report's plots as Matplotlib figures. They need no display, and leave pyplot alone.
+
+Each takes a run or a study, or its path, and returns a Figure. To draw into your own figure pass `ax`: one
+Axes, or one for each panel. A plot of the posterior raises UnreliableError if the run has not converged.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from spdebayes.analysis import fitted
+from spdebayes.analysis.figures import chains, curves, distance, rates
+from spdebayes.analysis.figures.style import save
+from spdebayes.analysis.run import Run
+from spdebayes.analysis.studies.results import Study
+from spdebayes.core.errors import InputError, unknown
+from spdebayes.workflows.analyze import analyze
+from spdebayes.workflows.report import Source, opened
+
+__all__ = [
+    "coverage",
+    "curve",
+    "distances",
+    "errors",
+    "hyperparameters",
+    "kl",
+    "modes",
+    "moments",
+    "rate",
+    "relaxation",
+    "residuals",
+    "save",
+    "series",
+    "traces",
+]
+_MOST_DRAWS = 1000
+
+
+def _run(source: Source) -> Run:
+    if isinstance(run := opened(source), Study):
+        raise InputError("this plot is of a run; a study has rate, errors, coverage and kl")
+    return run
+
+
+def _study(source: Source, delta: float | None = None) -> Study:
+    if isinstance(study := opened(source, delta), Run):
+        raise InputError("this plot is of a study; pass what `study` returned, or its folder")
+    return study
+
+
+def traces(run: Source, *, ax: Any = None) -> Figure:
+    """A few chains and the spread of many: distance, hyperparameters, log density and leading modes."""
+    return chains.traces(_run(run), ax)
+
+
+def moments(run: Source, *, ax: Any = None) -> Figure:
+    """(E r**p)**(1/p) over the SPDE's time, beside exact values and bounds. Three panels: p = 2, 4, 8."""
+    return distance.moments(analyze(_run(run)), ax)
+
+
+def distances(run: Source, *, delta: float | None = None, ax: Any = None) -> Figure:
+    """The histogram of the distance, with the estimated radius, the exact one and the bound."""
+    loaded = _run(run)
+    return distance.distances(loaded, analyze(loaded, delta), ax)
+
+
+def modes(run: Source, *, ax: Any = None) -> Figure:
+    """The posterior mean and sd of each coefficient, beside the prior's sd and the truth."""
+    return chains.coefficients(_run(run), ax)
+
+
+def curve(
+    run: Source, name: str | None = None, *, level: float = 0.95, draws: int = 0, ax: Any = None
+) -> Figure:
+    """The posterior mean with pointwise and simultaneous bands over the data; maps in two dimensions.
+
+    A diffusion has several curves, a panel each, unless `name` picks one. `draws` adds posterior draws.
+    """
+    loaded = _run(run)
+    loaded.require_converged()
+    if not 0 <= draws <= _MOST_DRAWS:
+        raise InputError(f"draws is {draws}; it must lie between 0 and {_MOST_DRAWS}")
+    if not curves.has_curves(loaded):
+        raise InputError(
+            "this model is a sequence of coefficients; give model.basis to plot it as a function"
+        )
+    bands = {band.name: band for band in fitted.run_bands(loaded, level=level)}
+    if name is not None and name not in bands:
+        raise unknown("curve", name, bands)
+    chosen, paths = [band for band in bands.values() if name in (None, band.name)], None
+    if draws and chosen[0].x.ndim == 1:
+        theta = fitted.full_draws(loaded)
+        theta = theta[np.linspace(0, len(theta) - 1, min(draws, len(theta))).astype(int)]
+        paths = [
+            each.values for each in loaded.problem().curves(theta, chosen[0].x) if name in (None, each.name)
+        ]
+    return curves.curves(loaded, chosen, paths, ax)
+
+
+def hyperparameters(run: Source, *, ax: Any = None) -> Figure:
+    """The posterior of each hyperparameter, a panel each, over its prior."""
+    return chains.hyperparameters(_run(run), ax)
+
+
+def rate(study: Source, *, norm: str | None = None, delta: float | None = None, ax: Any = None) -> Figure:
+    """The radius against n, with its band, fitted line, exact values and bounds. A panel for each norm."""
+    return rates.rate(_study(study, delta), norm, ax)
+
+
+def errors(study: Source, *, norm: str | None = None, ax: Any = None) -> Figure:
+    """The errors of the posterior mean and of the MAP against n."""
+    return rates.errors(_study(study), norm, ax)
+
+
+def coverage(study: Source, *, norm: str | None = None, ax: Any = None) -> Figure:
+    """How often the credible ball holds the truth, against n."""
+    return rates.coverage(_study(study), norm, ax)
+
+
+def kl(study: Source, *, ax: Any = None) -> Figure:
+    """The KL divergence from the posterior to its Laplace approximation, against n."""
+    return rates.kl(_study(study), ax)
+
+
+def _diffusion() -> Any:
+    """Imported on use, as it loads the diffusion's kernels."""
+    from spdebayes.analysis.figures import diffusion
+
+    return diffusion
+
+
+def series(run: Source, *, ax: Any = None) -> Figure:
+    """A diffusion's observations against time."""
+    return _diffusion().series(_run(run), ax)
+
+
+def relaxation(run: Source, *, ax: Any = None) -> Figure:
+    """A diffusion's slowest relaxation time against the lag. It is level if the series is Markov."""
+    return _diffusion().relaxation(_run(run), ax)
+
+
+def residuals(run: Source, *, ax: Any = None) -> Figure:
+    """A diffusion's residuals: their histogram and their autocorrelation. Two panels."""
+    return _diffusion().residuals(_run(run), ax)
