@@ -96,6 +96,8 @@ def known_rate(problem: Problem) -> Rate | None:
     alpha, smoothness = (prior - 1) / 2, (truth - 1) / 2
     if math.isinf(information):
         return _severe(linear, min(alpha, smoothness)) if abs(scaling) < 1e-9 else None
+    if not linear.information(linear.head).all():
+        return None
     bias, spread = (1.0, 0.5) if information <= 0 else (smoothness / information, alpha / information)
     exponent = max(-(1 + scaling) * min(bias, 1), scaling / 2 - (1 + scaling) * min(spread, 0.5))
     regime = "coercive" if information <= 0 else "mildly ill-posed" if information > prior else "well-posed"

@@ -58,31 +58,20 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
         target = self.target()
         return None if target.potential else GaussianLaw(target.mean, target.variance)
 
-    def risk(self, terms: Terms) -> Array:
-        if "xbar" not in terms or "truth" not in terms:
-            return super().risk(terms)
-        # Data given as a formula are known on the omitted modes too.
-        spread = self.risk_terms(terms)[0]
-        with np.errstate(all="ignore"):
-            mean = spread * self.n * terms["forward"] * terms["xbar"] / terms["noise"]
-            return spread + (np.where(np.isnan(mean), 0.0, mean) - terms["truth"]) ** 2
+    def errors(self, terms: Terms, xbar: Array) -> Array:
+        return _gain(terms) * (xbar - terms["forward"] * terms["truth"])
 
     def constants(self, delta: float | None) -> Constants:
         """Corollary 5.1. Q grad(F_n - F) has independent Gaussian terms of variance q**2 lambda/n."""
-        base, noise = self.prior_constants(), self.over_modes(self._noise)
-        if delta is not None:
-            eps2 = gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n)
-        elif self.truth is None:
-            eps2 = None
-        elif "xbar" in self.head:
-            eps2 = math.sqrt(self.over_modes(lambda terms: _error(terms, terms["xbar"]) ** 2).total)
-        else:
-            eps2 = self.gradient_error(_error(self.head, self.xbar), self._noise)
+        base, noise = self.prior_constants(), self.over_modes(self.error_variance)
+        typical = (
+            gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n) if delta else None
+        )
         return replace(
             base,
             L1=base.most_information,
             mu=base.kappa,
-            eps2=eps2,
+            eps2=typical if delta else self.gradient_error(),
             no_psi=None if base.kappa else "F is quadratic",
             data_gain=self.over_modes(lambda terms: np.abs(_gain(terms))).largest,
             noise_trace=noise.total,
@@ -91,14 +80,6 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
             e2=0.0,
         )
 
-    def _noise(self, terms: Terms) -> Array:
-        return terms["prior"] * self.far_information(terms)
-
 
 def _gain(terms: Terms) -> Array:
     return terms["prior"] * terms["forward"] / terms["noise"]
-
-
-def _error(terms: Terms, xbar: Array) -> Array:
-    """Q grad(F_n - F)."""
-    return _gain(terms) * (xbar - terms["forward"] * terms["truth"])

@@ -76,16 +76,17 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
             hessian=lambda x: n * scale**2 * _sech2(scale * x),
         )
 
+    def errors(self, terms: Terms, xbar: Array) -> Array:
+        b, truth, sd = terms["b"], terms["truth"], np.sqrt(terms["prior"])
+        return sd * (xbar - b * np.tanh(b * truth / sd)) - terms["a"] * truth
+
     def constants(self, delta: float | None) -> Constants:
         """Q grad(F_n - F) is free of theta, and sub-Gaussian with variances q (a + b**2)/n."""
-        eps2 = None
-        if delta is not None:
+        if delta is None:
+            eps2 = self.gradient_error()
+        else:
             noise = self.over_modes(lambda terms: terms["prior"] * (terms["a"] + terms["b"] ** 2))
             eps2 = gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n)
-        elif self.truth is not None:
-            a, b, sd = self.head["a"], self.head["b"], np.sqrt(self.prior_variance)
-            errors = sd * (self.xbar - b * np.tanh(b * self.truth / sd)) - a * self.truth
-            eps2 = self.gradient_error(errors, lambda terms: terms["prior"] * self.far_information(terms))
         third = self.over_modes(lambda terms: np.abs(terms["b"]) ** 3 / terms["prior"])
         return replace(
             self.prior_constants(),

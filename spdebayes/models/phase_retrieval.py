@@ -68,12 +68,18 @@ modes = 20           # if omitted: enough that the modes left out do not change 
         level = _forward(x, a)
         return average(x**2, (gain * level * (2 * xbar - level) - x**2) / (2 * prior)) + terms["truth"] ** 2
 
+    def errors(self, terms: Terms, xbar: Array) -> Array:
+        """The largest size of each mode's gradient error, for each unit of theta_k."""
+        return self.settings.mu * np.abs(xbar - self.signal(terms)) / np.sqrt(terms["a"])
+
     def constants(self, delta: float | None) -> Constants:
-        """|Q grad(F_n - F)| <= eps r, with eps = mu max |xbar_k - G_k(theta*_k)|/sqrt(a_k)."""
+        """|Q grad(F_n - F)| <= eps r, where eps is the largest of `errors`."""
         mu, base = self.settings.mu, self.weak_constants(0.5)
-        if delta is None:
-            seen = np.abs(self.xbar - self.signal(self.head)) / np.sqrt(self.head["a"])
-            eps = mu * max(float(seen.max()), self._largest_error(_UNSEEN_DELTA, head=False))
+        if delta is None and "xbar" in self.head:
+            eps = self.over_modes(lambda terms: self.errors(terms, terms["xbar"])).largest
+        elif delta is None:
+            unseen = mu * self._largest_error(_UNSEEN_DELTA, head=False)
+            eps = max(float(self.errors(self.head, self.xbar).max()), unseen)
         else:
             eps = mu * self._largest_error(delta, head=True)
         base = replace(base, L1=mu + eps, monotone=False, zeta=Profile("r", lambda r: r), eps=eps)

@@ -69,11 +69,17 @@ modes = 20           # if omitted: enough that the modes left out do not change 
         pull = (h - centre) * (gain * xbar - terms["truth"] - (h + centre) / 2)
         return average(h**2, (pull - gain * loss) / prior)
 
+    def errors(self, terms: Terms, xbar: Array) -> Array:
+        return self.settings.mu * xbar
+
+    def error_variance(self, terms: Terms) -> Array:
+        return self.settings.mu * terms["prior"]
+
     def constants(self, delta: float | None) -> Constants:
         """Q grad(F_n - F) = mu xbar is free of theta, so zeta = 1."""
         mu, base = self.settings.mu, self.weak_constants(1.0)
         if delta is None:
-            eps = self.gradient_error(mu * self.xbar, lambda terms: mu * terms["prior"])
+            eps = self.gradient_error()
         else:
             eps = math.sqrt(mu / self.n) * gaussian_norm_bound(base.trace, base.norm, delta)
         return replace(base, L1=9 * mu / 8, eps=eps, eps2=eps)

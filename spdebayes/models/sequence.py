@@ -22,12 +22,10 @@ from spdebayes.models.bases import make_basis
 from spdebayes.models.constants import Constants
 from spdebayes.models.gibbs import Gibbs
 from spdebayes.models.problem import Curve, Problem, Source
-from spdebayes.models.series import Extent, Series, beyond, enough_modes
+from spdebayes.models.series import TINY, Extent, Series, beyond, continued, enough_modes, past_underflow
 
 Terms: TypeAlias = dict[str, Array]
 """A model's sequences at some k, under their keys in the spec, and "k" itself."""
-
-_TINY = 1e-300
 
 
 class SequenceSettings(Settings, frozen=True, kw_only=True):
@@ -70,6 +68,10 @@ class SequenceProblem(Problem):
     def information(self, terms: Terms) -> Array:
         """q_k lambda_k, the information in one observation in units of the prior precision."""
 
+    @abstractmethod
+    def errors(self, terms: Terms, xbar: Array) -> Array:
+        """Each mode's part of the gradient error Q grad(F_n - F), for these data."""
+
     def __init__(self, settings: Any) -> None:
         self.settings, self.n = settings, settings.n
         self.ridge = settings.potential.ridge if settings.potential else 0.0
@@ -84,9 +86,9 @@ class SequenceProblem(Problem):
                 "model has neither xbar nor truth; give the observed xbar, or a truth to simulate"
             )
         self = cls(settings)
-        xbar = source.stored["xbar"] if source.stored else _read(settings.xbar, source)
+        xbar, self.notes = _read(settings.xbar, source)
         modes = self._truncate(xbar)
-        self.settings = structs.replace(settings, modes=modes)
+        self.settings = structs.replace(self.settings, modes=modes)
         self.head = {"k": np.arange(1.0, modes + 1)} | {
             key: sequence(f"model.{key}", values, modes, self.n) for key, values in self._given().items()
         }
@@ -111,7 +113,7 @@ class SequenceProblem(Problem):
 
     def _check(self, terms: Terms) -> None:
         for key in ("prior", *self.POSITIVE):
-            if (bad := terms[key] < _TINY).any():
+            if (bad := terms[key] < TINY).any():
                 k, value = int(terms["k"][bad][0]), terms[key][bad][0]
                 remedy = f", or set modes below {k}" if k > 1 and value >= 0 else ""
                 raise InputError(f"model.{key} is {value:g} at k = {k}; it must be positive{remedy}")
@@ -136,21 +138,30 @@ class SequenceProblem(Problem):
         series = beyond(0, self.EXACT_TERMS)
         terms = self.terms(series.k)
         cause = self._no_limit(series, terms)
-        if modes:
+        # A truth that is a list does not fix the truncation, if the model can go on beyond it.
+        if modes and (self.settings.modes or xbar is not None or cause):
             self.finite = cause is not None
-            self.notes = (f"{cause}, so the model is finite-dimensional, with {modes} modes",) * self.finite
+            self.notes += (f"{cause}, so the model is finite-dimensional, with {modes} modes",) * self.finite
             return modes
         # A fault in the first terms, such as a negative variance, is the more useful one to name.
-        for key, values in given.items():
-            sequence(f"model.{key}", values, 64 if cause else 4, self.n)
+        for key in (key for key in given if key not in lists):
+            sequence(f"model.{key}", given[key], 64 if cause else 4, self.n)
         self._check({key: values[:4] for key, values in terms.items()})
         if cause:
             raise InputError(
                 f"{cause}; let it decay faster, or set model.modes for a finite-dimensional model"
             )
-        usable = np.logical_and.reduce([terms[key] >= _TINY for key in ("prior", *self.POSITIVE)])
+        usable = self._lowest(terms) >= TINY
         last = MAX_MODES if usable.all() else int(series.k[~usable][0]) - 1
-        return min(enough_modes(series, self.risk(terms)), last)
+        modes = max(min(enough_modes(series, self.risk(terms)), last), modes or 1)
+        if lists:
+            padded = self.settings.truth + [0.0] * (modes - lists["truth"])
+            self.settings = structs.replace(self.settings, truth=padded)
+        return modes
+
+    def _lowest(self, terms: Terms) -> Array:
+        """The least of the sequences that must be positive."""
+        return np.min([terms[key] for key in ("prior", *self.POSITIVE)], axis=0)
 
     def _no_limit(self, series: Series, terms: Terms) -> str | None:
         """Why the formulas define no model with infinitely many modes."""
@@ -174,7 +185,7 @@ class SequenceProblem(Problem):
             if isinstance(values, list):
                 terms[key] = np.append(values, 0.0)[np.minimum(k - 1, len(values)).astype(int)]
             else:
-                terms[key] = _continued(evaluate(f"model.{key}", values, finite=False, k=k, n=self.n))
+                terms[key] = continued(evaluate(f"model.{key}", values, finite=False, k=k, n=self.n))
         return terms
 
     def tail(self) -> tuple[Series, Terms]:
@@ -187,7 +198,7 @@ class SequenceProblem(Problem):
     def far_information(self, terms: Terms) -> Array:
         """`information` out to any k: where it becomes 0/0 it keeps its last value."""
         with np.errstate(all="ignore"):
-            return np.minimum(_continued(self.information(terms)), 1e300 / max(self.n, 1.0))
+            return np.minimum(continued(self.information(terms)), 1e300 / max(self.n, 1.0))
 
     def risk_terms(self, terms: Terms) -> tuple[Array, Array, Array]:
         """Each mode's posterior variance, squared bias and sampling variance, if the model is Gaussian.
@@ -203,7 +214,15 @@ class SequenceProblem(Problem):
     def risk(self, terms: Terms) -> Array:
         """What each mode adds to the squared distance, on average over the posterior and unseen data."""
         spread, bias, noise = self.risk_terms(terms)
-        return spread + bias + noise if "truth" in terms else spread
+        if "truth" not in terms:
+            return spread
+        if "xbar" not in terms:
+            return spread + bias + noise
+        # Data given as a formula are known on the omitted modes too.
+        with np.errstate(all="ignore"):
+            pull = 1 + self.ridge * terms["prior"]
+            force = self.n * np.nan_to_num(self.errors(terms, terms["xbar"])) - pull * terms["truth"]
+            return spread + (force / (pull + self.n * self.far_information(terms))) ** 2
 
     def omitted(self, sobolev: float = 0.0) -> float:
         if self.finite:
@@ -249,7 +268,9 @@ class SequenceProblem(Problem):
             if self.finite:
                 return Extent(float(head.sum()), float(head.min()), float(head.max()))
             series, terms = self.tail()
-            return series.extent(head, _continued(term(terms)))
+            values = np.append(head, continued(term(terms)))
+            lowest = np.append(self._lowest(self.head), self._lowest(terms))
+            return series.extent(past_underflow(values, lowest))
 
     def prior_constants(self) -> Constants:
         """The constants that follow from the prior, V and the information alone."""
@@ -269,29 +290,34 @@ class SequenceProblem(Problem):
         gibbs = self.settings.potential
         return gibbs.constants(constants, prior.least) if gibbs else constants
 
-    def gradient_error(self, errors: Array, variance: Callable[[Terms], Array]) -> float:
-        """The norm of Q grad(F_n - F): `errors` on the simulated modes, variance/n on each omitted one."""
-        unseen = 0.0 if self.finite else self.tail()[0].total(variance(self.tail()[1])) / self.n
-        return math.sqrt(errors @ errors + unseen)
+    def error_variance(self, terms: Terms) -> Array:
+        """n times the variance of `errors`. For a true likelihood it is q**2 lambda."""
+        return terms["prior"] * self.far_information(terms)
+
+    def gradient_error(self) -> float | None:
+        """The norm of `errors` for this data set. A mode whose datum is unseen adds its mean square."""
+        if self.truth is None:
+            return None
+
+        def squares(terms: Terms) -> Array:
+            xbar = self.xbar if terms is self.head else terms.get("xbar")
+            return self.error_variance(terms) / self.n if xbar is None else self.errors(terms, xbar) ** 2
+
+        return math.sqrt(self.over_modes(squares).total)
 
 
 def _is_path(xbar: Values | None) -> bool:
-    """A file's name has an extension, and no formula has a dot before a letter, but for 1.e3."""
-    return isinstance(xbar, str) and bool(re.search(r"\.(?![eE][-+]?\d)[A-Za-z]", xbar))
+    """A file's name ends in an extension, and perhaps :NAME. No formula does, but for one like 1.e3."""
+    return isinstance(xbar, str) and bool(re.search(r"\.(?![eE]\d)[A-Za-z]\w*(:.+)?$", xbar))
 
 
-def _read(xbar: Any, source: Source) -> Array | None:
-    """The data, if they are a list or a file."""
+def _read(xbar: Any, source: Source) -> tuple[Array | None, tuple[str, ...]]:
+    """The data, if they are stored, a list or a file, and any notes on how the file was read."""
+    if source.stored:
+        return source.stored["xbar"], ()
     if _is_path(xbar):
-        from spdebayes.io.tables import read_vector
+        from spdebayes.io.tables import read_table, read_vector
 
-        return read_vector(source.folder / Path(xbar).expanduser())
-    return np.array(xbar, dtype=float) if isinstance(xbar, list) else None
-
-
-def _continued(values: Array) -> Array:
-    """Far out, a formula may give inf/inf or 0 * inf. Such terms repeat the last one that has a value."""
-    known = ~np.isnan(values)
-    if known.all():
-        return values
-    return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), 0))]
+        table = read_table(source.folder / Path(xbar).expanduser())
+        return read_vector(table), tuple(table.notes)
+    return np.array(xbar, dtype=float) if isinstance(xbar, list) else None, ()

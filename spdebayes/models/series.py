@@ -16,6 +16,8 @@ _SPREADS = np.sqrt(3 / 7 + np.array([2, -2, -2, 2]) / 7 * math.sqrt(6 / 5))
 _NODES = (1 + np.array([-1, -1, 1, 1]) * _SPREADS) / 2
 _WEIGHTS = (18 + np.array([-1, 1, 1, -1]) * math.sqrt(30)) / 72
 
+TINY = 1e-300
+"""Below this, a variance has as good as underflowed."""
 OMITTED_SHARE = 0.005
 """By default the modes left out hold at most this share of the mean squared distance."""
 OMITTED_SCATTER = 0.001
@@ -60,12 +62,13 @@ class Series:
             ratio = (1 - _GROUP / octave) ** (power - 1)
         return total + float(last) * ratio / (1 - ratio)
 
-    def extent(self, head: Array, terms: Array) -> Extent:
-        """Of the non-negative sequence that starts with `head` and goes on with `terms` at `k`.
+    def extent(self, values: Array) -> Extent:
+        """Of the non-negative sequence whose values are its terms before `k`, and then those at `k`.
 
         One that still grows over the last octaves is unbounded, and one that still falls tends to zero.
         """
-        before, last = np.append(head, terms[: -8 * _GROUP]), terms[-8 * _GROUP :]
+        head, terms = np.split(values, [-len(self.k)])
+        before, last = np.split(values, [-8 * _GROUP])
         least = min(before.min(), last.min()) if last.min() >= 0.99 * before.min() else 0.0
         largest = max(before.max(), last.max()) if last.max() <= 1.01 * before.max() else math.inf
         return Extent(float(head.sum()) + self.total(terms), float(least), float(largest))
@@ -95,3 +98,24 @@ def enough_modes(series: Series, risk: Array) -> int:
     if modes > MAX_MODES:
         raise InputError(f"this model needs more than the limit of {MAX_MODES} modes; set model.modes")
     return max(_FEW_MODES, 8 * math.ceil(modes / 8))
+
+
+def continued(values: Array) -> Array:
+    """Far out, a formula may give inf/inf or 0 * inf. Such terms repeat the last one that has a value."""
+    known = ~np.isnan(values)
+    if known.all():
+        return values
+    return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), 0))]
+
+
+def past_underflow(values: Array, source: Array) -> Array:
+    """Values mean nothing once their source has underflowed, so from there they follow their trend.
+
+    A source that drops to zero from a moderate size is meant to.
+    """
+    end = int(np.argmax(source < TINY))
+    if end < 2 or source[end - 1] > 1e-100:
+        return values
+    last, earlier = values[end - 1], values[end // 2 - 1]
+    limit = 0.0 if last <= earlier / 2 else math.inf if last > 2 * earlier else last
+    return np.append(values[:end], np.full(len(values) - end, limit))

@@ -132,3 +132,4 @@ def test_the_heat_equation_has_a_logarithmic_rate():
         "exponent": -0.5,
     }
     assert known_rate(problem_of(ILL_POSED | {"prior": "exp(-k)"})) is None
+    assert known_rate(problem_of(ILL_POSED | {"forward": "(k%2)/k"})) is None

@@ -159,6 +159,14 @@ def test_finite_dimensional_models_omit_nothing(keys):
     assert (problem.finite, problem.omitted(), problem.settings.modes) == (True, 0, 2)
 
 
+def test_a_listed_truth_goes_on_with_zeros_unless_modes_are_given():
+    problem = problem_of(LINEAR | {"truth": [1.0, 2.0]})
+    assert problem.truth.tolist() == [1, 2] + [0] * 126
+    assert problem_of(plain(problem.settings, "model")).omitted() == problem.omitted()
+    with pytest.raises(InputError, match="2 values for 5 modes"):
+        problem_of(LINEAR | {"truth": [1.0, 2.0], "modes": 5})
+
+
 def test_xbar_from_a_file_is_the_list_and_the_file_is_not_needed_again(tmp_path):
     (tmp_path / "mean.csv").write_text("xbar\n0.9\n0.3\n-0.1\n")
     read = build(LINEAR | {"xbar": "mean.csv"}, Source(np.random.default_rng(0), tmp_path))
