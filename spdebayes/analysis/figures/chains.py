@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from spdebayes.analysis.comparison import Analysis
 from spdebayes.analysis.figures import style
+from spdebayes.analysis.figures.names import hyperparameter_name
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
@@ -87,7 +88,7 @@ def coefficients(run: Run, ax: Any = None) -> Figure:
     dots: dict[str, Any] = {"marker": "o", "markersize": 3} if run.modes <= 32 else {}
     panel.plot(k + 1, np.abs(run.mean[k]), ".", color=style.ORANGE, markersize=4, label="|posterior mean|")
     panel.plot(k + 1, run.sd[k], label="posterior sd", **style.ESTIMATE, **dots)
-    if len(problem.prior_variance) == run.modes:
+    if len(problem.prior_variance) == run.modes and not hyperparameter_names(run):
         prior_sd = np.sqrt(problem.prior_variance[k])
         panel.plot(k + 1, prior_sd, color=style.GREY, linestyle=":", label="prior sd", **dots)
     if problem.truth is not None and problem.truth.any():
@@ -118,7 +119,7 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
             density /= prior.spread * np.sqrt(2 * np.pi)
             panel.plot(np.exp(logs), density, color=style.GREY, linestyle=":", label="prior")
         style.logarithmic(panel, "x")
-        style.label(panel, name.replace("_", " "))
+        style.label(panel, hyperparameter_name(run, name))
         panel.set_yticks([])
         panel.spines["left"].set_visible(False)
     style.legend(axes[0], own_figure=ax is None)

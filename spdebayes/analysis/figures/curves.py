@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.figures import style
 from spdebayes.analysis.figures.chains import warning
+from spdebayes.analysis.figures.names import argument_names, value_name
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 
@@ -21,42 +22,6 @@ _FUNCTION_MODELS = ("regression", "binary", "counts", "points", "density")
 def has_curves(run: Run) -> bool:
     """Of a converged run. Asked first, since bands may need fresh draws."""
     return bool(run.problem().curves(run.mean[None]))
-
-
-def column_name(key: Any, default: str) -> str:
-    """A column is given by its name, by its position, or not at all."""
-    return default if key is None else key if isinstance(key, str) else f"column {key}"
-
-
-def argument_names(run: Run, dimension: int = 1) -> list[str]:
-    given = run.spec.model.get("x")
-    keys = given if isinstance(given, list) else [given] * dimension
-    return list(map(column_name, keys, ["x"] if dimension == 1 else ["x₁", "x₂"]))
-
-
-def time_name(run: Run, unit: bool = True) -> str:
-    """A diffusion's time column. Dates are counted in days."""
-    is_days = unit and getattr(run.problem(), "dates", False)
-    return "day" if is_days else column_name(run.spec.model.get("time"), "time")
-
-
-def value_name(run: Run, band: Band) -> str:
-    """What the curve measures, in the names of the data's columns."""
-    model = run.spec.model
-    x = " × ".join(argument_names(run, band.x.ndim))
-    y, exposure = column_name(model.get("y"), "y"), model.get("exposure")
-    time = time_name(run)
-    return {
-        "mean": y,
-        "probability": f"probability of {y}",
-        "rate": f"mean of {y}" if exposure is None else f"{y} per unit of {column_name(exposure, '')}",
-        "intensity": "events per day" if model.get("dates") else f"points per unit of {x}",
-        "drift": f"drift ({x} / {time})",
-        "sigma": f"σ ({x} / √{time})",
-        "diffusivity": f"diffusivity ({x}² / {time})",
-        "free_energy": "free energy (kT)",
-        "theta": "θ",
-    }.get(band.name, band.name)
 
 
 def as_dates(ax: Axes) -> None:
@@ -69,8 +34,10 @@ def as_dates(ax: Axes) -> None:
 
 def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     level = style.percent(band.level)
-    ax.plot(band.x, band.mean, label="posterior mean", zorder=3, **style.ESTIMATE)
+    width = 1.8 if len(band.x) < 1000 else 0.9  # a detailed curve would hide its own band
+    ax.plot(band.x, band.mean, label="posterior mean", zorder=3, color=style.BLUE, linewidth=width)
     ax.fill_between(band.x, band.lower, band.upper, label=f"{level} pointwise", zorder=2, **style.INNER)
+    ax.fill_between([], [], label=f"{level} simultaneous", **style.OUTER)  # its place in the legend
     if band.truth is not None:
         ax.plot(band.x, band.truth, label="truth", zorder=4, **style.EXACT)
     if run.model in _FUNCTION_MODELS:
@@ -82,7 +49,7 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
         lines[0].set_label("draws")
     low, high = ax.dataLim.intervaly
     outer = style.drawable(band.simultaneous_lower), style.drawable(band.simultaneous_upper)
-    ax.fill_between(band.x, *outer, label=f"{level} simultaneous", zorder=2, **style.OUTER)
+    ax.fill_between(band.x, *outer, zorder=2, **style.OUTER)
     # Where there are no data the simultaneous band may be wide enough to flatten all else.
     reach = (high - low) / 2
     low, high = np.clip(ax.dataLim.intervaly, low - reach, high + reach)

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from spdebayes.analysis.figures import style
-from spdebayes.analysis.figures.curves import argument_names, as_dates, time_name
+from spdebayes.analysis.figures.curves import as_dates
+from spdebayes.analysis.figures.names import argument_names, time_name
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.core.results import Result

@@ -45,6 +45,10 @@ class Section:
     title: str
     items: Sequence[Item]
 
+    @property
+    def is_shown(self) -> bool:
+        return any(not isinstance(item, Table) or item.on_page for item in self.items)
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,6 @@ from spdebayes.analysis.page.content import (
 )
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
-from spdebayes.core.results import cell
 from spdebayes.io.cells import iso_dates
 from spdebayes.models.constants import BoundsSettings, constants_of
 
@@ -152,8 +152,9 @@ def _distance(run: Run, analysis: Analysis) -> Iterator[Item]:
 
 
 def _modes(run: Run) -> Iterator[Item]:
-    caption = "Where the posterior sd meets the prior's, the data say nothing more."
-    yield Plot("modes", caption, partial(chains.coefficients, run))
+    if not chains.hyperparameter_names(run):  # with them, there is no one prior to compare with
+        caption = "Where the posterior sd meets the prior's, the data say little of that mode."
+        yield Plot("modes", caption, partial(chains.coefficients, run))
     columns: dict[str, Any] = {"k": np.arange(1, run.modes + 1), "mean": run.mean, "sd": run.sd}
     yield Table("modes", "", columns, on_page=False)
 
@@ -162,6 +163,15 @@ def _assumptions(run: Run, analysis: Analysis, settings: BoundsSettings) -> Iter
     rows = assumptions(constants_of(run.problem(), settings, realised=True))
     if analysis.centre == "truth" and sum(row.holds is not None for row in rows) > len(rows) / 2:
         yield table_of("assumptions", "What the bounds rest on, for this data set", rows)
+
+
+def _origin(run: Run) -> Iterator[str]:
+    if run.path is not None:
+        yield run.path.name
+    if isinstance(data := run.spec.model.get("data"), str):
+        yield f"data: {Path(data).name}"
+    yield f"sampler: {run.kind}"
+    yield f"seed {run.spec.seed}"
 
 
 def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, Analysis | None]:
@@ -181,11 +191,9 @@ def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, An
             "Assumptions": _assumptions(run, analysis, settings),
         }
         sections = [Section(title, list(items)) for title, items in parts.items()]
-    source = (run.path and run.path.name, run.spec.model.get("data"))
-    where = [text for text in (source[0], source[1] and f"data: {cell(source[1])}") if text]
     page = Page(
         title=f"Posterior of the {run.model} model",
-        subtitle=" · ".join([*where, f"sampler: {run.kind}", f"seed {run.spec.seed}"]),
+        subtitle=" · ".join(_origin(run)),
         verdict=_verdict(run, analysis),
         key_figures=_key_figures(run, analysis),
         notes=run.notes if analysis is None else analysis.notes,

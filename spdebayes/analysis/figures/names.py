@@ -1,0 +1,51 @@
+"""Labels in the data's own units, which are known by the names of their columns."""
+
+from typing import Any
+
+from spdebayes.analysis.bands import Band
+from spdebayes.analysis.run import Run
+
+
+def column_name(key: Any, default: str) -> str:
+    """A column is given by its name, by its position, or not at all."""
+    return default if key is None else key if isinstance(key, str) else f"column {key}"
+
+
+def argument_names(run: Run, dimension: int = 1) -> list[str]:
+    given = run.spec.model.get("x")
+    keys = given if isinstance(given, list) else [given] * dimension
+    return list(map(column_name, keys, ["x"] if dimension == 1 else ["x₁", "x₂"]))
+
+
+def time_name(run: Run, unit: bool = True) -> str:
+    """A diffusion's time column. Dates are counted in days."""
+    is_days = unit and getattr(run.problem(), "dates", False)
+    return "day" if is_days else column_name(run.spec.model.get("time"), "time")
+
+
+def value_name(run: Run, band: Band) -> str:
+    """What the curve measures, in the names of the data's columns."""
+    model = run.spec.model
+    x = " × ".join(argument_names(run, band.x.ndim))
+    y, exposure = column_name(model.get("y"), "y"), model.get("exposure")
+    time = time_name(run)
+    return {
+        "mean": y,
+        "probability": f"probability of {y}",
+        "rate": f"mean of {y}" if exposure is None else f"{y} per unit of {column_name(exposure, '')}",
+        "intensity": "events per day" if model.get("dates") else f"points per unit of {x}",
+        "drift": f"drift ({x} / {time})",
+        "sigma": f"σ ({x} / √{time})",
+        "diffusivity": f"diffusivity ({x}² / {time})",
+        "free_energy": "free energy (kT)",
+        "theta": "θ",
+    }.get(band.name, band.name)
+
+
+def hyperparameter_name(run: Run, name: str) -> str:
+    model, words = run.spec.model, name.replace("_", " ")
+    if name == "length" and isinstance(model.get("x"), str):
+        return f"{words} ({'days' if model.get('dates') else model['x']})"
+    if name in ("amplitude", "noise") and run.model == "regression" and isinstance(model.get("y"), str):
+        return f"{words} ({model['y']})"
+    return words
