@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels import vmath
+from spdebayes.kernels import packs, vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline
-from spdebayes.kernels.diffusion import packs
 
 NODES = 6
 """Gauss nodes in a cell, and quintic splines that do not vanish on it."""

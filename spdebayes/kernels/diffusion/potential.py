@@ -3,11 +3,11 @@
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels import calls
+from spdebayes.kernels import calls, packs
 from spdebayes.kernels.compile import kernel
-from spdebayes.kernels.diffusion import packs, short, spectral
-from spdebayes.kernels.diffusion.packs import WIDTH, where_less
+from spdebayes.kernels.diffusion import short, spectral
 from spdebayes.kernels.diffusion.parts import Pairs, interpolate, interpolate_back, real, whole
+from spdebayes.kernels.packs import WIDTH, where_less
 
 STEEPEST = 26.0
 """The largest change of H in one step. p is K exp(change / 2), so past this the floor would be magnified

@@ -7,8 +7,8 @@ The imaginary part of A is definite, so no pivot vanishes.
 """
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels.diffusion import packs
-from spdebayes.kernels.diffusion.packs import minus_product
+from spdebayes.kernels import packs
+from spdebayes.kernels.packs import minus_product
 
 _CHUNK = 5  # multipliers held in registers at once
 

@@ -11,10 +11,8 @@ error of second order in the lag average to zero over a step.
 import math
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels import vmath
+from spdebayes.kernels import packs, vmath
 from spdebayes.kernels.bits import wide_vectors
-from spdebayes.kernels.diffusion import packs
-from spdebayes.kernels.diffusion.packs import Pack, where_less
 from spdebayes.kernels.diffusion.parts import (
     NODES,
     Pairs,
@@ -24,6 +22,7 @@ from spdebayes.kernels.diffusion.parts import (
     real,
     whole,
 )
+from spdebayes.kernels.packs import Pack, where_less
 
 _MOST_GAIN = 0.5  # -lag U past this is outside the expansion, and would grow without bound
 _BLOCK = 64  # pairs at a time, so that they stay in the cache

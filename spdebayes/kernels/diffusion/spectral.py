@@ -11,11 +11,11 @@ level. K does not depend on either, so nothing overflows however deep the wells 
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels import vmath
+from spdebayes.kernels import packs, vmath
 from spdebayes.kernels.bits import wide_vectors
-from spdebayes.kernels.diffusion import packs, resolvent
-from spdebayes.kernels.diffusion.packs import where_less
+from spdebayes.kernels.diffusion import resolvent
 from spdebayes.kernels.diffusion.parts import NODES, Pairs, exponentiate, real, whole
+from spdebayes.kernels.packs import where_less
 
 _STIFFEST = 1e12  # past this step variance, in cells squared, rounding swamps the slow modes
 _DEGREE = NODES - 1

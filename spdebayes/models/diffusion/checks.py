@@ -15,6 +15,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.curves import relaxation_times
 from spdebayes.models.diffusion.posterior import TOLERANCE, Posterior, calibrate
+from spdebayes.models.diffusion.residuals import Residuals
 from spdebayes.models.diffusion.series import Series
 
 _FEWEST = 100  # transitions; with fewer, a check that passes says little
@@ -49,6 +50,10 @@ class Rung:
         """The mean of ln sigma over these points, and its sd."""
         logs = -self.posterior.prior.fields.log_precision(self._draws, x).mean(1) / 2
         return float(logs[0]), float(logs[1:].std())
+
+    @property
+    def residuals(self) -> Residuals:
+        return self.posterior.residuals
 
     @property
     def has_forgotten(self) -> bool:
@@ -91,7 +96,7 @@ class Ladder:
     def symptoms(self, level: int) -> Iterator[str]:
         """What speaks against the model at one rung; the cheapest checks first."""
         rung = self._rungs[level]
-        residuals = rung.posterior.residuals
+        residuals = rung.residuals
         if abs(residuals.correlation) > residuals.correlation_limit:
             first = residuals.autocorrelation[0]
             cause = (
@@ -134,7 +139,7 @@ class Ladder:
 def findings(ladder: Ladder, theta: Array) -> tuple[str, ...]:
     """Judged on posterior draws (draws, mode) of the first rung."""
     rung, found = next(iter(ladder)), []
-    posterior, residuals = rung.posterior, rung.posterior.residuals
+    posterior, residuals = rung.posterior, rung.residuals
     pairs, lag = posterior.whole.pairs, posterior.whole.lag
     if posterior.domain.periodic and abs(residuals.mean_score) > max(4 / math.sqrt(residuals.count), 0.02):
         found.append(

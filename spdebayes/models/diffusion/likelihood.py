@@ -9,8 +9,8 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.engine.target import Potential
 from spdebayes.kernels.diffusion import potential as kernels
-from spdebayes.kernels.diffusion.packs import WIDTH
 from spdebayes.kernels.diffusion.parts import bundle
+from spdebayes.kernels.packs import WIDTH
 from spdebayes.models.diffusion.fields import Fields
 from spdebayes.models.diffusion.pairs import Pairs, on_grid, on_ladder
 from spdebayes.models.diffusion.piecewise import Piecewise

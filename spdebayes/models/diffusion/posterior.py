@@ -14,8 +14,8 @@ from spdebayes.engine.hyper import values_at
 from spdebayes.engine.target import Potential, Target
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels.calls import GRADIENT, VALUE
-from spdebayes.kernels.diffusion.packs import WIDTH
 from spdebayes.kernels.diffusion.potential import STEEPEST
+from spdebayes.kernels.packs import WIDTH
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.likelihood import Likelihood, Resolution
 from spdebayes.models.diffusion.pairs import Pairs

@@ -1,8 +1,8 @@
 """The `diffusion` model: drift and sigma from a time series, read from tables or simulated."""
 
 import copy
-from dataclasses import replace
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 

@@ -1,0 +1,176 @@
+"""What a run of the diffusion model says: its curves, its relaxation times, and the checks of its fit."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from spdebayes.analysis.bands import Band
+from spdebayes.analysis.fitted import Estimate, full_draws, require_sound, run_bands
+from spdebayes.analysis.run import Run
+from spdebayes.core.arrays import Array
+from spdebayes.core.results import HIDDEN, PRIVATE, Result
+from spdebayes.engine.threads import single_blas
+from spdebayes.io.cells import iso_dates
+from spdebayes.models.diffusion.curves import relaxation_times
+from spdebayes.models.diffusion.problem import Diffusion
+from spdebayes.models.diffusion.residuals import Residuals
+
+_SHOWN_ROWS, _RELAXATION_DRAWS = 11, 1000
+_ORDINALS = ("slowest", "second", "third")
+
+
+@dataclass(frozen=True, repr=False)
+class Point(Result):
+    x: float
+    drift: float
+    drift_lower: float
+    drift_upper: float
+    sigma: float
+    sigma_lower: float
+    sigma_upper: float
+    free_energy: float
+
+
+@dataclass(frozen=True, repr=False)
+class Jump(Result):
+    time: float | str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, repr=False)
+class AtLag(Result):
+    """The slowest relaxation time of the fit to every `lag`-th observation, by its Laplace approximation."""
+
+    lag: int
+    step: float
+    relaxation_time: float
+    lower: float
+    upper: float
+
+
+def _problem(run: Run) -> Diffusion:
+    problem = run.problem()
+    assert isinstance(problem, Diffusion)
+    return problem
+
+
+@single_blas()
+def relaxation_estimates(run: Run, level: float = 0.95) -> tuple[Estimate, ...]:
+    """The three slowest relaxation times, in the data's unit of time. This asks for no verdict."""
+    problem, theta = _problem(run), full_draws(run)
+    theta = theta[:: -(-len(theta) // _RELAXATION_DRAWS)]
+    times = relaxation_times(problem.fields, problem.posterior.whole.pilot.mesh, theta, len(_ORDINALS))
+    return tuple(
+        map(Estimate, _ORDINALS, *np.quantile(times, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0))
+    )
+
+
+def _jumps(problem: Diffusion) -> tuple[Jump, ...]:
+    if not len(problem.posterior.outliers):
+        return ()
+    jumps, rows = problem.outliers()
+    times = problem.series.time[rows]
+    return tuple(map(Jump, (iso_dates(times) if problem.dates else times).tolist(), jumps.start, jumps.end))
+
+
+def columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, Any]:
+    """x, then NAME, NAME_lower and NAME_upper for each curve."""
+    ends = ["lower", "upper"] + ["simultaneous_lower", "simultaneous_upper"] * simultaneous
+    table = {"x": bands["drift"].x}
+    for name, band in bands.items():
+        table |= {name: band.mean} | {f"{name}_{end}": getattr(band, end) for end in ends}
+    return table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DiffusionFit(Result):
+    """A fitted diffusion, in the data's units. Its bands raise UnreliableError unless it is `reliable`."""
+
+    path: Path | None
+    model: str
+    transitions: int
+    lag: int
+    step: float
+    """The typical time from one fitted observation to the next."""
+    period: float | None
+    modes: int
+    converged: bool
+    ess: float | None
+    reasons: tuple[str, ...]
+    findings: tuple[str, ...]
+    notes: tuple[str, ...]
+    level: float
+    curve: tuple[Point, ...]
+    """At the points asked for, or at a few across the data. Empty if it is not reliable."""
+    relaxation_times: tuple[Estimate, ...]
+    lags: tuple[AtLag, ...]
+    residuals: Residuals
+    outliers: tuple[Jump, ...] = field(metadata=HIDDEN)
+    run: Run = field(metadata=PRIVATE)
+    at: Array | None = field(metadata=PRIVATE)
+
+    @classmethod
+    def of(
+        cls, run: Run, at: Array | None = None, level: float = 0.95, unchecked: bool = False
+    ) -> "DiffusionFit":
+        problem, curve = _problem(run), tuple[Point, ...]()
+        if run.summary.reliable or unchecked:
+            x = np.linspace(*problem.domain.shown, _SHOWN_ROWS) if at is None else at
+            table = columns({band.name: band for band in run_bands(run, x, level)})
+            curve = tuple(map(Point, *(table[name] for name in Point.__annotations__)))
+        reach = NormalDist().inv_cdf((1 + level) / 2) * np.array([0, -1, 1])
+        lags = tuple(
+            AtLag(
+                rung.every,
+                rung.posterior.whole.lag,
+                *np.exp(np.minimum(rung.relaxation[0] + rung.relaxation[1] * reach, 700)),
+            )
+            for rung in islice(problem.ladder, 2)
+        )
+        return cls(
+            path=run.path,
+            model=run.model,
+            transitions=len(problem.posterior.whole.pairs),
+            lag=problem.settings.lag,
+            step=problem.lag,
+            period=problem.domain.period,
+            modes=run.modes,
+            converged=run.converged,
+            ess=run.summary.ess and round(run.summary.ess),
+            reasons=run.reasons,
+            findings=run.findings,
+            notes=run.notes,
+            level=level,
+            curve=curve,
+            relaxation_times=relaxation_estimates(run, level) if curve else (),
+            lags=lags,
+            residuals=problem.posterior.residuals,
+            outliers=_jumps(problem),
+            run=run,
+            at=at,
+        )
+
+    @property
+    def reliable(self) -> bool:
+        return self.converged and not self.findings
+
+    @cached_property
+    def bands(self) -> dict[str, Band]:
+        """Of "drift", "sigma", "diffusivity", "density" and "free_energy"."""
+        require_sound(self.run)
+        return self.unchecked_bands()
+
+    def unchecked_bands(self) -> dict[str, Band]:
+        """The same, whatever the verdict."""
+        return {band.name: band for band in run_bands(self.run, self.at, self.level)}
+
+    def predict(self, at: Any) -> dict[str, Band]:
+        """The bands at other points."""
+        require_sound(self.run)
+        return {band.name: band for band in run_bands(self.run, np.ravel(at), self.level)}
