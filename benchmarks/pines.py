@@ -1,36 +1,37 @@
 """Least effective samples a second on the pines posterior: 900 log intensities, far from Gaussian.
 
 PINES_COUNTS may name a file of the real 30 x 30 counts; without it, counts are simulated from the prior.
+Runs make about 30,000 effective samples (nutpie: a tenth of that, with a short warm-up).
 Times include factorising the prior, any Laplace fit and warm-up, but not compiling. The figure is ArviZ's
 least bulk ESS over the log intensities and their squared deviations. All contestants return float64 draws.
 """
 
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import CORES, compare, isolated
+from benchmarks.harness import CORES, compare, fastest, isolated
+from benchmarks.logistic_peers import least_bulk_ess
 from examples import pines
 from spdebayes.core.arrays import Array
 
 Fit = Callable[[], Array]
 """Gives draws (chain, draw, cell)."""
-CELLS = pines.SIDE**2
+CELLS, JITTER = pines.SIDE**2, 0.3
 os.environ.update(JAX_NUM_CPU_DEVICES=str(CORES), JAX_ENABLE_X64="1")
 
 
-def ours(counts: Array, ess: float = 8000) -> Fit:
+def ours(counts: Array, ess: float = 21_000) -> Fit:
     import spdebayes
 
     spdebayes.sample(pines.model_of(counts), warmup=0, draws=2)
     return lambda: spdebayes.sample(pines.model_of(counts), seed=1, ess=ess).theta
 
 
-def nutpie_nuts(counts: Array, draws: int = 2000) -> Fit:
+def nutpie_nuts(counts: Array, draws: int = 3000) -> Fit:
     """Centred, which takes one product with the precision a gradient where whitening takes two."""
     import nutpie
     import pymc as pm
@@ -43,7 +44,9 @@ def nutpie_nuts(counts: Array, draws: int = 2000) -> Fit:
         # With the product held constant, twice the quadratic has the right gradient at half the cost.
         pull = disconnected_grad(pm.Data("precision", np.eye(CELLS)) @ (x - pines.MEAN))
         square = (x - pines.MEAN) @ pull
-        pm.Potential("fit", counts @ x - pines.AREA * pt.exp(x).sum() - square + disconnected_grad(square) / 2)
+        pm.Potential(
+            "fit", counts @ x - pines.AREA * pt.exp(x).sum() - square + disconnected_grad(square) / 2
+        )
     compiled = nutpie.compile_pymc_model(model, backend="numba")
     sample = partial(nutpie.sample, chains=CORES, cores=CORES, seed=1, progress_bar=False)
     sample(compiled, draws=2, tune=20, maxdepth=1)
@@ -60,7 +63,7 @@ def _on_each_core(run: Callable[..., Any], *like: Array) -> Callable[..., Array]
     """Compile run(key, *arrays) -> (draw, chain, cell), to be run once on each core."""
     import jax
 
-    keys = jax.random.split(jax.random.key(1, impl=os.environ.get("PRNG", "threefry2x32")), CORES)
+    keys = jax.random.split(jax.random.key(1), CORES)
     compiled = jax.pmap(run, in_axes=(0, *[None] * len(like))).lower(keys, *like).compile()
     return lambda *arrays: np.asarray(compiled(keys, *arrays))
 
@@ -78,11 +81,10 @@ def _chains(kernel: Callable[..., Any], key: Any, states: Any, moves: int, step:
     return jax.lax.scan(move, states, jax.random.split(key, moves))
 
 
-JITTER = 0.3
-
-
-def blackjax_centred(counts: Array, chains: int = 32, draws: int = 300, steps: int = 8, length: float = 1.7) -> Fit:
-    """HMC on the log intensities with a diagonal mass from the Laplace approximation: one product a gradient."""
+def blackjax_centred(
+    counts: Array, chains: int = 64, draws: int = 520, steps: int = 8, length: float = 1.85
+) -> Fit:
+    """HMC on the log intensities with a diagonal mass from the MAP: one product a gradient."""
     import blackjax
     import jax
     import jax.numpy as jnp
@@ -114,7 +116,9 @@ def blackjax_centred(counts: Array, chains: int = 32, draws: int = 300, steps: i
     return fit
 
 
-def blackjax_split(counts: Array, chains: int = 32, draws: int = 300, steps: int = 3, length: float = np.pi / 2) -> Fit:
+def blackjax_split(
+    counts: Array, chains: int = 64, draws: int = 600, steps: int = 3, length: float = np.pi / 2
+) -> Fit:
     """HMC that rotates the Laplace approximation exactly, re-centred by the mean gradient in warm-up."""
     import blackjax
     import jax
@@ -127,7 +131,9 @@ def blackjax_split(counts: Array, chains: int = 32, draws: int = 300, steps: int
             momentum = state.momentum + kick * (state.logdensity_grad + state.position)
             u = cos * state.position + sin * momentum
             value, gradient = jax.value_and_grad(density)(u)
-            return IntegratorState(u, cos * momentum - sin * state.position + kick * (gradient + u), value, gradient)
+            return IntegratorState(
+                u, cos * momentum - sin * state.position + kick * (gradient + u), value, gradient
+            )
 
         return one_step
 
@@ -181,15 +187,30 @@ def _by_chain(draws: Array) -> Array:
     return draws.transpose(0, 2, 1, 3).reshape(-1, draws.shape[1], CELLS)
 
 
-def score(contestant: Callable[[Array], Fit]) -> tuple[float, Array]:
-    """Least ESS a second, and the posterior means."""
-    import arviz
+def _slowest(draws: Array) -> Array:
+    """The cells whose values or squared deviations are most autocorrelated: ArviZ is slow on all 900."""
+    found, centred = [], (draws - draws.mean((0, 1))).astype(np.float32)
+    for series in (centred, centred**2):
+        series -= series.mean((0, 1))
+        lagged = np.einsum("cdk,cdk->k", series[:, 1:], series[:, :-1])
+        found.append(np.argsort(lagged / np.einsum("cdk,cdk->k", series, series))[-25:])
+    return np.union1d(*found)
 
+
+def score(contestant: Callable[[Array], Fit]) -> tuple[float, Array, Array]:
+    """Least ESS a second, and each cell's mean and standard error."""
     path = os.environ.get("PINES_COUNTS")
     fit = contestant(pines.read_counts(path) if path else pines.simulate(np.random.default_rng(1)))
-    start = time.perf_counter()
-    draws = fit()
-    seconds = time.perf_counter() - start
-    cells = np.ascontiguousarray(draws.transpose(2, 0, 1))
-    ess = min(arviz.ess(x, method="bulk") for cell in cells for x in (cell, (cell - cell.mean()) ** 2))
-    return ess / seconds, cells.mean((1, 2))
+    draws, seconds = fastest(fit, 1 if contestant is nutpie_nuts else 2)
+    ess = least_bulk_ess(draws[..., _slowest(draws)])
+    return ess / seconds, draws.mean((0, 1)), draws.std((0, 1)) / np.sqrt(ess)
+
+
+def main() -> None:
+    rate, mean, error = isolated(score, ours)
+    peers = {"blackjax HMC": blackjax_centred, "blackjax split HMC": blackjax_split, "nutpie": nutpie_nuts}
+    scores = {name: isolated(score, peer) for name, peer in peers.items()}
+    rates = {name: figures[0] for name, figures in scores.items()}
+    compare("pines, 900 modes: ESS per second", rate, rates, higher_is_better=True)
+    gap = max(np.max(np.abs(mean - other) / np.hypot(error, se)) for _, other, se in scores.values())
+    print(f"  the 900 posterior means agree within {gap:.1f} standard errors")

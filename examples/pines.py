@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 import spdebayes
+from spdebayes.kernels.vmath import exp
 
 SIDE, VARIANCE, REACH = 30, 1.91, 30 / 33
 MEAN, AREA = np.log(126) - VARIANCE / 2, 1 / SIDE**2
@@ -29,10 +30,14 @@ def read_counts(path: str) -> np.ndarray:
     return np.loadtxt(path, delimiter=",", encoding="utf-8-sig").reshape(SIDE**2)
 
 
-@njit(cache=True)
+@njit(fastmath={"reassoc", "contract"})
 def log_likelihood(log_intensity: np.ndarray, counts: np.ndarray) -> tuple[float, np.ndarray]:
-    expected = AREA * np.exp(log_intensity)
-    return counts @ log_intensity - expected.sum(), counts - expected
+    value, gradient = 0.0, np.empty(len(counts))
+    for cell in range(len(counts)):
+        expected = AREA * exp(log_intensity[cell])  # unlike np.exp under Numba, this one vectorises
+        value += counts[cell] * log_intensity[cell] - expected
+        gradient[cell] = counts[cell] - expected
+    return value, gradient
 
 
 def model_of(counts: np.ndarray) -> spdebayes.Model:

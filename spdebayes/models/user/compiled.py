@@ -11,7 +11,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.engine.target import Potential
 from spdebayes.kernels import calls
-from spdebayes.kernels.compile import kernel
+from spdebayes.kernels.compile import inline, kernel
 from spdebayes.models.user.model import Model
 
 _VECTOR = float64[::1]
@@ -19,6 +19,21 @@ _PAIR = types.Tuple((float64, _VECTOR))
 _SIGNATURES = float64(_VECTOR), _PAIR(_VECTOR), _PAIR(_VECTOR, int64[::1])
 _VALUE, _BOTH, _ADAPTED = range(3)
 _call_value, _call_both, _call_adapted = map(calls.caller, _SIGNATURES)
+
+
+@kernel
+def _transpose(source: Array, out: Array, sign: float) -> None:
+    """out = sign * source.T, a cache line at a time."""
+    whole = len(source) - len(source) % 8
+    for top in range(0, whole, 8):
+        strip = source[top : top + 8]
+        for j in range(source.shape[1]):
+            line = out[j, top:]
+            for i in range(8):
+                line[i] = sign * strip[i, j]
+    for i in range(whole, len(source)):
+        for j in range(source.shape[1]):
+            out[j, i] = sign * source[i, j]
 
 
 @kernel
@@ -30,10 +45,9 @@ def _each_lane(x: Array, gradient: Array, value: Array, data: Array, layout: Arr
     for k in range(modes):
         for lane in range(lanes):
             probe[lane] += x[k, lane] * 0.0
+    _transpose(x, rows, 1.0)
     for lane in range(lanes):
         theta = rows[lane]
-        for k in range(modes):
-            theta[k] = x[k, lane]
         if probe[lane] != 0.0:  # not finite: LAPACK would raise on it
             total, slope = np.nan, theta
         elif layout[1] == _VALUE:
@@ -51,9 +65,7 @@ def _each_lane(x: Array, gradient: Array, value: Array, data: Array, layout: Arr
             for k in range(modes):
                 theta[k] = slope[k]
     if flags & calls.GRADIENT:
-        for k in range(modes):
-            for lane in range(lanes):
-                gradient[k, lane] = -rows[lane, k]
+        _transpose(rows, gradient, -1.0)
 
 
 def _words(argument: Any) -> list[int] | None:
@@ -72,6 +84,14 @@ def _words(argument: Any) -> list[int] | None:
     return [int(np.array(argument).view(np.int64))] if typeof(argument) in (float64, int64) else None
 
 
+@inline
+def _as_vector(values: Array) -> Array:
+    vector = np.empty(len(values))
+    for k in range(len(values)):
+        vector[k] = values[k]
+    return vector
+
+
 @lru_cache(maxsize=32)
 def _adapter(function: Any, arguments: Any, has_gradient: bool) -> Any:
     """The function in the form _ADAPTED, compiled once for the types of its arguments."""
@@ -87,11 +107,7 @@ def _adapter(function: Any, arguments: Any, has_gradient: bool) -> Any:
 
     def with_gradient(theta: Array, words: Array) -> tuple[float, Array]:
         value, slope = function(theta, *unpack(words))
-        if len(slope) != len(theta):
-            return float64(value), theta[:0]
-        for k in range(len(theta)):
-            theta[k] = slope[k]
-        return float64(value), theta
+        return float64(value), _as_vector(slope)
 
     def without(theta: Array, words: Array) -> tuple[float, Array]:
         return float64(function(theta, *unpack(words))), theta
