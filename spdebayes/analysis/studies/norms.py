@@ -2,7 +2,9 @@
 
 import math
 import re
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from spdebayes.models.sequence import SequenceProblem
 _SOBOLEV = re.compile(r"H(?:\^?(-?\d*\.?\d+))?")
 _ON_CURVES = re.compile(r"(sup|L2)(?:\((.+)\))?", re.DOTALL)
 _MOST_POINTS = 4097
+_OF_DIFFUSION = ("sigma^2", "drift")
+_latest = threading.local()
 
 
 class Norm(ABC):
@@ -99,7 +103,44 @@ class OnCurves(Norm):
         return (values - truth) * self.weights
 
 
+class OfDiffusion(Norm):
+    """sigma**2 or the drift in L2, beside the theorem's rate and the spectral estimator."""
+
+    def __init__(self, name: str, problem: Problem, window: tuple[float, float] | None) -> None:
+        self.name, self.window = name, window
+        self.rate = self._of(problem).exponent
+
+    def _of(self, problem: Problem) -> Any:
+        found = {norm.name: norm for norm in _diffusion_norms(problem, self.window)}
+        if self.name not in found:
+            raise InputError(f"study.norm = {self.name!r} is of a curve that the model fixes; use 'drift'")
+        return found[self.name]
+
+    def residuals(self, problem: Problem, theta: Array) -> Array:
+        return self._of(problem).residuals(theta)
+
+    def rival_error(self, problem: Problem) -> float:
+        return self._of(problem).rival_error()
+
+
+def _diffusion_norms(problem: Problem, window: tuple[float, float] | None) -> list[Any]:
+    """Each thread keeps those of its latest data set, which share one run of the spectral estimator."""
+    from spdebayes.analysis.diffusion.contraction import norms
+
+    if getattr(_latest, "key", None) != (problem, window):
+        _latest.norms, _latest.key = norms(problem, window) if window else norms(problem), (problem, window)
+    return _latest.norms
+
+
+def default_norms(model: Mapping[str, Any]) -> tuple[str, ...]:
+    if model.get("kind") != "diffusion":
+        return ("H",)
+    return _OF_DIFFUSION if model.get("known_sigma") is None else _OF_DIFFUSION[1:]
+
+
 def make_norm(name: str, problem: Problem, window: tuple[float, float] | None) -> Norm:
+    if problem.settings.kind == "diffusion" and name in _OF_DIFFUSION:
+        return OfDiffusion(name, problem, window)
     if sobolev := _SOBOLEV.fullmatch(name):
         return Sobolev(name, float(sobolev[1] or 0), problem)
     if on_curves := _ON_CURVES.fullmatch(name):

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from msgspec import Meta
 
+from spdebayes.analysis.studies.norms import default_norms
 from spdebayes.core.errors import InputError
 from spdebayes.core.results import cell
 from spdebayes.core.settings import Positive, Probability, Settings, convert
@@ -155,9 +156,7 @@ def _point(index: int, whole: Spec, sweep: Mapping[str, Any], n: float) -> Point
             f"study.window is {list(settings.window)}; give fractions of the domain, such as [0.1, 0.9]"
         )
     replicates = settings.replicates or max(math.ceil(round(20 / delta, 6)), 100)
-    norms = _listed(settings.norm) or (
-        ["sigma^2", "drift"] if spec.model.get("kind") == "diffusion" else ["H"]
-    )
+    norms = _listed(settings.norm) or default_norms(spec.model)
     if len(set(norms)) < len(norms):
         raise InputError("study.norm lists a norm twice; list each once")
     kl = min(_DEFAULT_KL if settings.kl is True else int(settings.kl), replicates)
