@@ -17,7 +17,7 @@ from spdebayes.engine.metropolis import Metropolis
 from spdebayes.engine.optimise import find_map
 from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings, Summary
 from spdebayes.engine.streams import child
-from spdebayes.engine.target import Target
+from spdebayes.engine.target import LANES, Target
 from spdebayes.kernels.descent import descend
 from spdebayes.models.problem import Problem
 
@@ -83,8 +83,12 @@ class Chains:
 
     def __init__(self, problem: Problem, given: SamplerSettings, delta: float) -> None:
         self.count = math.ceil((given.ess or max(_LEAST_ESS, round(10 * _SPACING / delta))) / _SPACING)
-        self.problem, self.settings = problem, given
-        if given.kind != "spde":
+        self.problem = problem
+        if given.kind == "spde":  # its draws are too close in time, so each chain gives one
+            self.settings = structs.replace(
+                given, chains=given.chains or LANES * math.ceil(self.count / LANES)
+            )
+        else:
             ess = given.ess or (None if given.draws else _SPACING * self.count)
             self.settings = structs.replace(given, chains=given.chains or _CHAINS, ess=ess)
         self._thins = given.kind != "spde" and given.thin is None and given.draws is None

@@ -4,29 +4,29 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from spdebayes.analysis.drift import ORDERS
-from spdebayes.analysis.exact import DistanceLaw
 from spdebayes.analysis.studies.chains import Chains, Posterior, Tuning
-from spdebayes.analysis.studies.norms import Norm, Sobolev, make_norm
+from spdebayes.analysis.studies.norms import OnCurves, Sobolev, make_norm, sobolev_order
 from spdebayes.analysis.studies.plan import Point
+from spdebayes.analysis.studies.records import ClosedForm, empty_records, from_draws
 from spdebayes.analysis.studies.theory import Theory, theory_of
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
-from spdebayes.core.limits import require_memory
 from spdebayes.engine.sampler import Summary
+from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
-from spdebayes.models.problem import GaussianLaw, Problem
+from spdebayes.models.problem import Problem
+from spdebayes.models.sequence import SequenceProblem
+from spdebayes.models.series import beyond, enough_modes
 
 _PILOTS = 3
 _KL_DRAWS = 4096
 _PILOT, _REPLICATE = range(2)
 _DATA, _CHAINS, _KL = range(3)
-_POWERS = np.array(ORDERS)[:, None] / 2
 _USERS_CODE = threading.RLock()
 """A user's Python may hold state, so it is never run from two threads at once."""
 
@@ -40,24 +40,30 @@ class Pilot:
     """For each norm, whether a data set's radius has a closed form."""
     theory: tuple[Theory, ...]
     tuning: Tuning
-    omitted_share: float
+    enough_modes: bool
+    """Whether the model chose its own truncation, so that what it omits hardly varies."""
     pinned: bool
     """Whether the model has no further modes, and the data determine even its last."""
     notes: tuple[str, ...]
 
 
-def record_type(norms: int, draws: int) -> np.dtype:
-    """What is kept of one data set. A figure that does not apply is NaN."""
-    of_norm = [
-        ("radius", float),  # where it has a closed form
-        ("distances", float, (draws,)),  # where it has none
-        ("moments", float, (len(ORDERS),)),
-        ("map_error", float),
-        ("mean_error", float),
-        ("rival_error", float),
-        ("mass", float),  # of the ball about the mean that reaches the truth; with a closed form, 0 or 1
-    ]
-    return np.dtype([("ess", float), ("kl", float), ("norms", of_norm, (norms,))])
+def _build(point: Point, stored: Arrays | None) -> Problem:
+    """Unless the user fixes the modes, there are enough for the roughest of the norms."""
+    problem, order = from_spec(point.spec, stored), max(sobolev_order(name) or 0.0 for name in point.norms)
+    if order > 0 and _follows_n(point, problem) and math.isfinite(problem.omitted(order)):
+        series = beyond(0, problem.EXACT_TERMS)
+        risk = problem.risk(problem.terms(series.k))
+        with np.errstate(all="ignore"):
+            modes = enough_modes(series, np.where(risk > 0, risk * series.k ** (2 * order), 0.0))
+        if modes > problem.settings.modes:
+            return from_spec(load_spec(point.spec, {"model.modes": modes}))
+    return problem
+
+
+def _follows_n(point: Point, problem: Problem) -> TypeGuard[SequenceProblem]:
+    return (
+        isinstance(problem, SequenceProblem) and not problem.finite and point.spec.model.get("modes") is None
+    )
 
 
 class Experiment:
@@ -65,7 +71,7 @@ class Experiment:
         """With `stored`, a user's model is rebuilt without running its code, which is enough for theory."""
         self.point, self.is_users = point, point.spec.model.get("kind") == "python"
         with self._lock(self.is_users):
-            self.problem = problem = from_spec(point.spec, stored)
+            self.problem = problem = _build(point, stored)
             potential = problem.target().potential if stored is None else None
         self.chains = Chains(problem, point.spec.sampler, point.delta)
         self.thread_safe = potential is None or potential.thread_safe
@@ -76,8 +82,10 @@ class Experiment:
             )
         # A user who names a sampler wants to see that sampler.
         law = problem.exact() if point.spec.sampler.kind == "auto" else None
-        self.closed = tuple(law is not None and isinstance(norm, Sobolev) for norm in self.norms)
-        self._balls: dict[int, tuple[Array, float]] = {}
+        self.closed = [
+            ClosedForm(norm, law, point.delta) if law and isinstance(norm, Sobolev) else None
+            for norm in self.norms
+        ]
 
     @staticmethod
     def _lock(needed: bool) -> AbstractContextManager[Any]:
@@ -107,27 +115,23 @@ class Experiment:
                 # Where one data set was too hard, none may skip its own warm-up and search for rival modes.
                 tuning = Tuning(thin=tuning.thin) if attempt else tuning
                 break
-        share, pinned = self._truncation(problem, summary)
-        return Pilot(len(summary.mean), self.closed, theory, tuning, share, pinned, problem.notes)
-
-    def _truncation(self, problem: Problem, summary: Summary) -> tuple[float, bool]:
-        """The omitted modes' share of the mean squared distance in H, and whether every mode is pinned."""
-        if problem.truth is None or not summary.converged or len(problem.prior_variance) != len(summary.sd):
-            return 0.0, False
-        omitted = problem.omitted()
-        share = omitted / (omitted + np.sum(summary.sd**2 + (summary.mean - problem.truth) ** 2))
-        pinned = not omitted and summary.sd.min() ** 2 < problem.prior_variance.min() / 2
-        return float(share), bool(pinned)
+        return Pilot(
+            modes=len(summary.mean),
+            closed=tuple(map(bool, self.closed)),
+            theory=theory,
+            tuning=tuning,
+            enough_modes=_follows_n(self.point, problem),
+            pinned=not problem.omitted() and bool(summary.sd.min() ** 2 < problem.prior_variance.min() / 2),
+            notes=problem.notes,
+        )
 
     def measure(
         self, replicates: range, tuning: Tuning, go_on: Callable[[], None]
     ) -> tuple[Array, str | None]:
         """The records of these data sets, and why the first that did not converge failed."""
-        kind = record_type(len(self.norms), 0 if all(self.closed) else self.chains.count)
-        require_memory(
-            len(replicates) * kind.itemsize, "a part's distances", "raise delta or lower sampler.ess"
+        records = empty_records(
+            len(replicates), len(self.norms), 0 if all(self.closed) else self.chains.count
         )
-        records = np.full((len(replicates), kind.itemsize // 8), np.nan).view(kind)[:, 0]
         failure = tuning.failure
         for record, replicate in zip(records, () if failure else replicates, strict=False):
             go_on()
@@ -145,30 +149,25 @@ class Experiment:
             theta = posterior.theta if best is None else np.vstack([posterior.theta, best])
         record["ess"] = math.inf if posterior is None else posterior.summary.ess or len(posterior.theta)
         law = problem.exact() if any(self.closed) else None
-        for index, (norm, figures) in enumerate(zip(self.norms, record["norms"], strict=True)):
-            if self.closed[index]:
-                assert law is not None and isinstance(norm, Sobolev)
-                self._in_closed_form(index, norm, problem, law, figures)
+        for norm, closed, figures in zip(self.norms, self.closed, record["norms"], strict=True):
+            if closed:
+                assert law is not None and problem.truth is not None
+                closed.fill(law, problem.truth, figures)
             else:
                 assert posterior is not None
-                _from_draws(norm, norm.residuals(problem, theta), len(posterior.theta), figures)
+                from_draws(norm, norm.residuals(problem, theta), len(posterior.theta), figures)
+                if (
+                    isinstance(norm, OnCurves)
+                    and problem.truth is not None
+                    and (omitted := problem.omitted())
+                ):
+                    # Curves stop at the simulated modes, so the truncation is judged in the norm of H.
+                    square = np.sum((posterior.theta - problem.truth) ** 2) / len(posterior.theta)
+                    figures["omitted_share"] = omitted / (omitted + square)
             figures["rival_error"] = norm.rival_error(problem)
         if self.point.measures_kl(replicate):
             record["kl"] = self._divergence(problem, posterior, replicate)
         return None
-
-    def _in_closed_form(
-        self, index: int, norm: Sobolev, problem: Problem, law: GaussianLaw, figures: Any
-    ) -> None:
-        distance = DistanceLaw.of(law, problem.truth, norm.omitted, norm.order)
-        ball = self._balls.get(index)
-        if ball is None or not np.array_equal(ball[0], distance.variance):
-            centred = replace(distance, offset=np.zeros_like(distance.offset), omitted=norm.omitted_spread)
-            ball = self._balls[index] = distance.variance, centred.radius(self.point.delta)
-        error = math.sqrt(distance.offset @ distance.offset + norm.omitted_error)
-        figures["radius"], figures["mass"] = distance.radius(self.point.delta), error > ball[1]
-        figures["moments"] = [distance.moment(p) for p in ORDERS]
-        figures["map_error"] = figures["mean_error"] = error
 
     def _divergence(self, problem: Problem, posterior: Posterior | None, replicate: int) -> float:
         """KL(posterior | Laplace); infinite where the two overlap too little for an estimate."""
@@ -177,21 +176,3 @@ class Experiment:
         seed = self.point.seed(_REPLICATE, replicate, _KL)
         found = laplace_error(problem, posterior.sampler if posterior else None, draws=_KL_DRAWS, seed=seed)
         return found.kl.estimate if found.reliable else math.inf
-
-
-def _from_draws(norm: Norm, residuals: Array, count: int, figures: Any) -> None:
-    """`residuals` has a row for each of `count` draws, then one for the MAP if there is one."""
-    squares = norm.squares(residuals)
-    if len(residuals) > count:
-        figures["map_error"] = math.sqrt(squares[count] + norm.omitted_error)
-    squares, mean = squares[:count] + norm.omitted, residuals[:count].mean(0)
-    figures["distances"][:count] = np.sqrt(squares)
-    unit = squares.max() or 1.0
-    figures["moments"] = math.sqrt(unit) * ((squares / unit) ** _POWERS).mean(1) ** (0.5 / _POWERS[:, 0])
-    spread, error = norm.squares(residuals[:count] - mean), float(norm.squares(mean))
-    if norm.is_euclidean and count > 1:
-        # The draws' mean is closer to them, and further from the truth, than the posterior's own.
-        spread *= count / (count - 1)
-        error = max(error - spread.mean() / count, 0.0)
-    figures["mean_error"] = math.sqrt(error + norm.omitted_error)
-    figures["mass"] = np.count_nonzero(spread + norm.omitted_spread < error + norm.omitted_error) / count

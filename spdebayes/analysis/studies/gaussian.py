@@ -7,7 +7,8 @@ are alike; otherwise it is averaged over the surface, with a correction for its 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from spdebayes.analysis.exact import DistanceLaw
 from spdebayes.analysis.studies.norms import Sobolev
 from spdebayes.core.arrays import Array
 from spdebayes.core.roots import crossing
-from spdebayes.models.problem import Problem
+from spdebayes.models.problem import GaussianLaw, Problem
 
 _CANDIDATES, _ON_SURFACE = 2048, 128
 _RANDOM_AXES = 256
@@ -36,12 +37,20 @@ def _saddle(law: DistanceLaw, square: float) -> float:
     return -math.expm1(-crossing(excess, -30.0, 30.0)) / (2 * s.max())
 
 
-def _axes(mean: Array, covariance: Array) -> tuple[DistanceLaw, Array | None]:
-    """The law of a Gaussian vector's squared length, with the axes that make it diagonal if it is not."""
+def principal(mean: Array, covariance: Array, weights: Array) -> tuple[DistanceLaw, Array | None]:
+    """The law of a Gaussian vector's weighted length, with the axes that make it diagonal if it is not."""
     if covariance.ndim == 1:
-        return DistanceLaw(mean, covariance), None
-    variance, axes = np.linalg.eigh(covariance)
-    return DistanceLaw(mean @ axes, np.maximum(variance, 0.0)), axes
+        return DistanceLaw(weights * mean, weights**2 * covariance), None
+    variance, axes = np.linalg.eigh(weights[:, None] * covariance * weights)
+    return DistanceLaw(weights * mean @ axes, np.maximum(variance, 0.0)), axes
+
+
+def same_covariance(law: GaussianLaw, other: GaussianLaw) -> bool:
+    """But for rounding, which the data can affect."""
+    if law.covariance.ndim == 1:
+        return np.array_equal(law.covariance, other.covariance)
+    sd = np.sqrt(np.diag(law.covariance))
+    return bool((np.abs(law.covariance - other.covariance) <= 1e-7 * np.outer(sd, sd)).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,27 +69,24 @@ class GaussianFamily:
         law, second, information = problem.exact(), other.exact(), problem.fisher()
         if law is None or second is None or information is None or problem.truth is None:
             return None
-        if not np.array_equal(law.covariance, second.covariance):
+        if not same_covariance(law, second):
             return None
-        truth, covariance, weights = (
-            problem.truth - getattr(problem, "prior_mean", 0.0),
-            law.covariance,
-            norm.weights,
-        )
+        truth, covariance = problem.truth - getattr(problem, "prior_mean", 0.0), law.covariance
         if covariance.ndim == information.ndim == 1:
-            gain, variance = covariance * information, weights**2 * covariance
-            return cls(variance, weights * (gain - 1) * truth, gain * variance, norm.omitted)
+            gain, variance = covariance * information, norm.weights**2 * covariance
+            return cls(variance, norm.weights * (gain - 1) * truth, gain * variance, norm.omitted)
         covariance, information = (np.diag(m) if m.ndim == 1 else m for m in (covariance, information))
-        variance, axes = np.linalg.eigh(weights[:, None] * covariance * weights)
-        gain, turn = covariance @ information, axes.T * weights
-        noise = turn @ gain @ covariance @ turn.T
-        return cls(np.maximum(variance, 0.0), turn @ (gain @ truth - truth), noise, norm.omitted)
+        gain = covariance @ information
+        bias, axes = principal(gain @ truth - truth, covariance, norm.weights)
+        assert axes is not None
+        turn = axes.T * norm.weights
+        return cls(bias.variance, bias.offset, turn @ gain @ covariance @ turn.T, norm.omitted)
 
-    def moment(self, p: int) -> float:
+    def moments(self, orders: Sequence[int]) -> tuple[float, ...]:
         """(E r**p)**(1/p), over the posterior and the data."""
         spread = self.variance if self.noise.ndim == 1 else np.diag(self.variance)
-        law = _axes(self.bias, self.noise + spread)[0]
-        return DistanceLaw(law.offset, law.variance, self.omitted).moment(p)
+        law = principal(self.bias, self.noise + spread, np.ones_like(self.bias))[0]
+        return tuple(replace(law, omitted=self.omitted).moments(orders))
 
     def radius(self, delta: float) -> float:
         """The 1 - delta quantile, over data sets, of the posterior's 1 - delta quantile of the distance."""
@@ -104,8 +110,7 @@ class GaussianFamily:
 
         Tilting by exp(t T) leaves the law given T unchanged, and brings the draws close to the surface.
         """
-        noise = self.noise * (scale**2 if self.noise.ndim == 1 else np.outer(scale, scale))
-        law, axes = _axes(scale * self.bias, noise)
+        law, axes = principal(self.bias, self.noise, scale)
         level = law.radius(delta) ** 2
         tilt = _saddle(law, level)
         inflation = 1 / (1 - 2 * tilt * law.variance)

@@ -132,6 +132,11 @@ def _diffusion_norms(problem: Problem, window: tuple[float, float] | None) -> li
     return _latest.norms
 
 
+def sobolev_order(name: str) -> float | None:
+    found = _SOBOLEV.fullmatch(name)
+    return float(found[1] or 0) if found else None
+
+
 def default_norms(model: Mapping[str, Any]) -> tuple[str, ...]:
     if model.get("kind") != "diffusion":
         return ("H",)
@@ -141,8 +146,8 @@ def default_norms(model: Mapping[str, Any]) -> tuple[str, ...]:
 def make_norm(name: str, problem: Problem, window: tuple[float, float] | None) -> Norm:
     if problem.settings.kind == "diffusion" and name in _OF_DIFFUSION:
         return OfDiffusion(name, problem, window)
-    if sobolev := _SOBOLEV.fullmatch(name):
-        return Sobolev(name, float(sobolev[1] or 0), problem)
+    if (order := sobolev_order(name)) is not None:
+        return Sobolev(name, order, problem)
     if on_curves := _ON_CURVES.fullmatch(name):
         return OnCurves(on_curves[1], on_curves[2], problem, window or (0.0, 1.0))
     raise InputError(

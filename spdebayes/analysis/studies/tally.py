@@ -20,9 +20,9 @@ from spdebayes.analysis.studies.results import Moment, Row
 from spdebayes.analysis.studies.slopes import RESAMPLES, plausible_quantiles
 from spdebayes.core.arrays import Array
 
-MOST_OMITTED = 0.2
-"""Omitted modes count by their mean alone, so they may hold at most this share of the squared distance."""
-_FIGURES = ("moments", "map_error", "mean_error", "rival_error", "mass")
+_MOST_OMITTED = 0.3
+"""Omitted modes count by their mean alone. Past this share of the squared distance, the data inform them."""
+_FIGURES = ("moments", "map_error", "mean_error", "rival_error", "mass", "omitted_share")
 _RESAMPLING = 2
 
 
@@ -97,9 +97,11 @@ def _outcome(point: Point, pilot: Pilot, index: int, table: dict[str, Array]) ->
     kl_mean, kl_se = _mean(kl) if np.isfinite(kl).all() else (None, None)
     coverage, coverage_se = _mean(1.0 * (own["mass"] < 1 - delta))
     least_ess = float(table["ess"][good].min(initial=math.inf))
+    # The omitted part is the same for every data set, so this is its share of the mean over them.
+    share = 1 / float(np.mean(1 / own["omitted_share"])) if own["omitted_share"].any() else 0.0
     faults = {
         "unconverged": not good.all(),
-        "truncated": pilot.omitted_share > MOST_OMITTED,
+        "truncated": share > _MOST_OMITTED and not pilot.enough_modes,
         "incomplete": len(good) < point.replicates,
     }
     row = Row(
@@ -119,7 +121,7 @@ def _outcome(point: Point, pilot: Pilot, index: int, table: dict[str, Array]) ->
         kl=kl_mean,
         kl_se=kl_se,
         modes=pilot.modes,
-        omitted_share=pilot.omitted_share,
+        omitted_share=share,
         delta=delta,
         replicates=len(good),
         unconverged=int(np.sum(~good)),

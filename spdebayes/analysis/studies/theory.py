@@ -35,9 +35,7 @@ def theory_of(point: Point, problem: Problem, norm: Norm) -> Theory:
     if problem.exact() is not None and (
         family := GaussianFamily.of(problem, problem.redraw(np.random.default_rng(0)), norm)
     ):
-        found = replace(
-            found, exact=family.radius(point.delta), exact_moments=tuple(map(family.moment, ORDERS))
-        )
+        found = replace(found, exact=family.radius(point.delta), exact_moments=family.moments(ORDERS))
     if norm.order:
         return found
     if rate := known_rate(problem):

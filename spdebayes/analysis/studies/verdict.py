@@ -12,11 +12,11 @@ from spdebayes.analysis.studies.experiment import Pilot
 from spdebayes.analysis.studies.plan import Plan, Point
 from spdebayes.analysis.studies.results import Slope, Study
 from spdebayes.analysis.studies.slopes import interval, line, slope_of
-from spdebayes.analysis.studies.tally import MOST_OMITTED, Outcome
+from spdebayes.analysis.studies.tally import Outcome
 from spdebayes.core.arrays import Array
 from spdebayes.core.results import cell
 
-_NOTABLY_OMITTED = 0.02
+_NOTABLY_OMITTED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +71,12 @@ def _reasons(finding: Finding) -> Iterator[str]:
             f"the chains of {first.row.unconverged} of {first.row.replicates} data sets did not converge, "
             f"so the row is left out of the slope: {finding.failure}"
         )
-    if pilot and pilot.omitted_share > MOST_OMITTED:
+    if shares := [o.row.omitted_share or 0.0 for o in finding.outcomes if o.row.fault == "truncated"]:
         yield (
-            f"the truncation to {pilot.modes} modes leaves out {pilot.omitted_share:.0%} of the squared "
-            "distance and would show a false rate, so the row is left out of the slope; "
-            + (
-                "raise model.modes, or leave it out"
-                if "modes" in point.spec.model
-                else "set model.modes higher"
-            )
+            f"the truncation to {first.row.modes} modes leaves out {max(shares):.0%} of the squared distance "
+            "and would show a false rate, so the row is left out of the slope; raise model.modes"
+            + ", or leave it out"
+            * ("modes" in point.spec.model)
         )
     if first.kl_failures:
         yield (
@@ -100,7 +97,9 @@ def _notes(finding: Finding) -> Iterator[str]:
         return
     yield from pilot.notes
     yield from (f"no bound: {theory.no_bound}" for theory in pilot.theory if theory.no_bound)
-    if _NOTABLY_OMITTED < pilot.omitted_share <= MOST_OMITTED:
+    if not pilot.enough_modes and any(
+        not row.fault and (row.omitted_share or 0) > _NOTABLY_OMITTED for row in rows
+    ):
         yield (
             f"the modes beyond {pilot.modes} hold over {_NOTABLY_OMITTED:.0%} of the squared distance, "
             "and are counted by their mean; raise model.modes to simulate them"
