@@ -76,7 +76,8 @@ class ExponentialProblem(FunctionProblem):
         """(points,): the potential at theta (modes, points) over every row, or on a much finer quadrature."""
         data = self.data
         rule = self._rule(self.level + 2) if data.y is None else Rule(data.x, data.weigh(data.exposure))
-        return replace(self.likelihood, rule=rule).sum_at(theta)
+        finer = replace(self.likelihood, rule=rule)
+        return finer.potential(theta, VALUE)[0] if finer.is_tensor else finer.sum_at(theta)
 
     def reduction_error(self, theta: Array) -> float:
         """The sd of the log-likelihood's error over draws (modes, points).

@@ -15,6 +15,7 @@ from spdebayes.kernels.calls import GRADIENT, VALUE
 from spdebayes.kernels.compile import inline, kernel
 from spdebayes.kernels.cosines import from_grid, to_grid
 from spdebayes.kernels.logistic import logistic
+from spdebayes.kernels.mirrored import mix, product
 from spdebayes.kernels.noise import scratch
 from spdebayes.kernels.packs import WIDTH, load, repeat, store
 
@@ -105,36 +106,78 @@ def dense(x: Array, gradient: Array, value: Array, data: Array, layout: Array, f
 
 
 @kernel
-def tensor(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
-    """A product basis at a grid of nodes, one axis at a time.
+def _scatter(x: Array, start: int, places: Array, scales: Array, packs: Array) -> None:
+    """Put the pack of each mode's lanes from `start` on, times its scale, in its place."""
+    wide_vectors()
+    flat, lanes = x.reshape(x.size), x.shape[1]
+    for k in range(len(x)):
+        if start + WIDTH <= lanes:
+            store(packs, places[k], scales[k] * load(flat, k * lanes + start))
+        else:
+            for lane in range(start, lanes):
+                packs[places[k] + lane - start] = scales[k] * x[k, lane]
 
-    More layout: the grid's rows, the functions of each axis (p, q), and each mode's place in (p, q).
-    More data: the designs of the axes, (rows, p) and (columns, q).
+
+@kernel
+def _collect(gradient: Array, start: int, places: Array, scales: Array, packs: Array) -> None:
+    """The transpose of `_scatter`."""
+    wide_vectors()
+    flat, lanes = gradient.reshape(gradient.size), gradient.shape[1]
+    for k in range(len(gradient)):
+        if start + WIDTH <= lanes:
+            store(flat, k * lanes + start, scales[k] * load(packs, places[k]))
+        else:
+            for lane in range(start, lanes):
+                gradient[k, lane] = scales[k] * packs[places[k] + lane - start]
+
+
+@kernel
+def tensor(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
+    """A product basis at a grid of nodes, one axis at a time by `kernels.mirrored`, for a pack of lanes.
+
+    More layout: the grid's rows and the functions of each axis (p, q), all padded; how many of the first
+    axis go with each of the second; and each mode's place in (q, p). More data: the tables of each axis.
     """
     wide_vectors()
     modes, lanes, rows, p, q = x.shape[0], x.shape[1], layout[2], layout[3], layout[4]
-    columns, places = layout[1] // rows, layout[5:]
-    weights, rest = _head(data, modes, layout[1])
-    first, second = rest[: rows * p].reshape(rows, p), rest[rows * p :].reshape(columns, q)
-    square = np.zeros((p * q, lanes))
-    for k in range(modes):
-        for lane in range(lanes):
-            square[places[k], lane] = x[k, lane]
-    lines = np.dot(first, square.reshape(p, q * lanes))
-    f = np.empty((columns, lanes))
-    value[0] = 0.0
-    for row in range(rows):
-        line = lines[row].reshape(q, lanes)
-        np.dot(second, line, f)
-        weigh(f, weights[row * columns :], value[0], data[0], layout[0], flags)
+    columns, depths, places = layout[1] // rows, layout[5 : 5 + q], layout[5 + q :]
+    weights, tables = _head(data, modes, layout[1])
+    down, up = tables[: rows * p // 2], tables[rows * p // 2 : rows * p]
+    across, back = tables[rows * p :], tables[rows * p + columns * q // 2 :]
+    pitch, ones = (q + 1) * WIDTH, np.ones(modes)
+    square, lines = scratch(p * q * WIDTH), scratch(rows * pitch)
+    f, terms = scratch(columns * WIDTH)[: columns * WIDTH], scratch(columns * WIDTH)
+    for start in range(0, lanes, WIDTH):
+        square[:] = 0.0
+        _scatter(x, start, places, ones, square)
+        for j in range(q):
+            product(down, p, square, (j * p * WIDTH, WIDTH, depths[j]), lines, (j * WIDTH, pitch, rows), True)
+        total, used = repeat(0.0), np.count_nonzero(depths)
+        for row in range(rows):
+            product(across, q, lines, (row * pitch, WIDTH, used), f, (0, WIDTH, columns), True)
+            _link(f, terms, data[0], layout[0], flags)
+            for j in range(columns):
+                weight = weights[row * columns + j]
+                total = total + weight * load(terms, j * WIDTH)
+                store(f, j * WIDTH, weight * load(f, j * WIDTH))
+            if flags & GRADIENT:
+                mix(f, 0, WIDTH, columns)
+                product(back, columns, f, (0, WIDTH, columns), lines, (row * pitch, WIDTH, used), False)
+        _keep(total, f, value[0, start:])
         if flags & GRADIENT:
-            np.dot(second.T, f, line)
-    if flags & GRADIENT:
-        np.dot(first.T, lines, square.reshape(p, q * lanes))
-        for k in range(modes):
-            for lane in range(lanes):
-                gradient[k, lane] = square[places[k], lane]
+            for j in range(used):
+                mix(lines, j * WIDTH, pitch, rows)
+                outputs = j * p * WIDTH, WIDTH, depths[j]
+                product(up, rows, lines, (j * WIDTH, pitch, rows), square, outputs, False)
+            _collect(gradient, start, places, ones, square)
     _finish(x, gradient, value[0], data, flags)
+
+
+@inline
+def _keep(total: Array, room: Array, out: Array) -> None:
+    store(room, 0, total)
+    for lane in range(min(WIDTH, len(out))):
+        out[lane] = room[lane]
 
 
 @kernel
@@ -156,19 +199,12 @@ def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, fl
     size, pitch = rows * (columns + 1), (columns + 1) * WIDTH
     grid, sums = scratch(size * WIDTH), scratch(size * WIDTH)
     f, terms = scratch(_NODES * WIDTH), scratch(_NODES * WIDTH)
-    flat, slopes, totals = x.reshape(x.size), gradient.reshape(x.size), value[0]
     zero, summed = repeat(0.0), flags & VALUE or link == EXPONENTIAL
     for start in range(0, lanes, WIDTH):
-        width = min(WIDTH, lanes - start)
         for i in range(size):
             store(grid, i * WIDTH, zero)
             store(sums, i * WIDTH, zero)
-        for k in range(modes):
-            if width == WIDTH:
-                store(grid, places[k], scales[k] * load(flat, k * lanes + start))
-            else:
-                for lane in range(width):
-                    grid[places[k] + lane] = scales[k] * x[k, start + lane]
+        _scatter(x, start, places, scales, grid)
         for row in range(used):
             to_grid(grid, row * pitch, WIDTH, across)
         for column in range(columns if rows > 1 else 0):
@@ -190,9 +226,7 @@ def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, fl
                 _spread(sums, f, stencil, spline, weights[first:], count, SPAN)
             elif flags & GRADIENT:
                 _spread(sums, f, stencil, spline, weights[first:], count, span)
-        store(f, 0, total)
-        for lane in range(width):
-            totals[start + lane] = f[lane]
+        _keep(total, f, value[0, start:])
         if not flags & GRADIENT:
             continue
 
@@ -200,13 +234,8 @@ def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, fl
             from_grid(sums, column * WIDTH, pitch, down)
         for row in range(used):
             from_grid(sums, row * pitch, WIDTH, across)
-        for k in range(modes):
-            if width == WIDTH:
-                store(slopes, k * lanes + start, scales[k] * load(sums, places[k]))
-            else:
-                for lane in range(width):
-                    gradient[k, start + lane] = scales[k] * sums[places[k] + lane]
-    _finish(x, gradient, totals, data, flags)
+        _collect(gradient, start, places, scales, sums)
+    _finish(x, gradient, value[0], data, flags)
 
 
 @inline

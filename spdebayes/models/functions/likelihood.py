@@ -8,8 +8,9 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.target import Potential
-from spdebayes.kernels.calls import VALUE
+from spdebayes.kernels.calls import VALUE, address_of
 from spdebayes.kernels.cosines import LEAF, plan
+from spdebayes.kernels.mirrored import BLOCK, tables
 from spdebayes.kernels.packs import WIDTH
 from spdebayes.models.bases import Basis, Series
 from spdebayes.models.functions import kernels
@@ -57,14 +58,14 @@ class Likelihood:
     def fold(self, shift: Array, matrix: Array) -> Potential:
         """The potential of z, where theta = shift + matrix @ z, for a design that is dense anyway."""
         parts = [self._design @ matrix, self._design @ shift, np.array([self.statistic @ shift])]
-        return self._potential(kernels.dense, self.statistic @ matrix, parts, [])
+        return self._potential(kernels.dense, self.statistic @ matrix, self.rule.weights, parts, [])
 
     def _potential(
-        self, kernel: object, statistic: Array, data: list[Array], layout: list[Array]
+        self, kernel: object, statistic: Array, weights: Array, data: list[Array], layout: list[Array]
     ) -> Potential:
-        head = [np.array([self.mean, self.rows]), statistic, self.rule.weights]
-        numbers = np.concatenate([[self.link, len(self.rule.nodes)], *map(np.ravel, layout)])
-        return Potential.of(kernel, head + data, numbers.tolist())
+        parts = [[address_of(kernel), self.link, weights.size], *map(np.ravel, layout)]
+        flat = np.concatenate([[self.mean, self.rows], statistic, *map(np.ravel, [weights, *data])])
+        return Potential(flat, np.concatenate(parts, dtype=np.int64))
 
     @cached_property
     def potential(self) -> Potential:
@@ -74,12 +75,8 @@ class Likelihood:
             return self._potential(kernels.fast, self.statistic, *_transform(basis, self.rule, self.level))
         if self.is_tensor:
             assert isinstance(basis, Series)
-            ends = zip(self.rule.axes, basis.domain, basis.shape, strict=True)
-            designs = [basis.axis((x - low) / (high - low), top) for x, (low, high), top in ends]
-            places = basis.indices[0] * basis.shape[1] + basis.indices[1]
-            sizes = np.array([len(designs[0]), *basis.shape])
-            return self._potential(kernels.tensor, self.statistic, designs, [sizes, places])
-        return self._potential(kernels.dense, self.statistic, [self._design], [])
+            return self._potential(kernels.tensor, self.statistic, *_mirrored(basis, self.rule))
+        return self._potential(kernels.dense, self.statistic, self.rule.weights, [self._design], [])
 
     def sum_at(self, theta: Array) -> Array:
         """(points,): the potential at theta (modes, points) straight from its definition, in blocks."""
@@ -105,6 +102,23 @@ class Likelihood:
         return self.rows * (self.basis.gram(nodes, shares) - np.outer(centre, centre))
 
 
+def _mirrored(basis: Series, rule: Rule) -> tuple[Array, list[Array], list[Array]]:
+    """The weights, data and layout of `kernels.tensor`. A node with no mirror image gets one of no weight."""
+    data, seats = [], []
+    for x, (low, high), top in zip(rule.axes, basis.domain, basis.shape, strict=True):
+        u, seat = (x - low) / (high - low), 2 * np.arange(len(x))
+        if basis.name in ("cosine", "sine") and len(u) % 2 == 0 and np.abs(u + u[::-1] - 1).max() < 1e-11:
+            u, seat = u[: len(u) // 2], np.minimum(seat, seat[::-1] + 1)
+        data += tables(basis.axis(u, top))
+        seats.append(seat)
+    rows, columns, p, q = (-(-n // BLOCK) * BLOCK for n in [*(seat.max() + 1 for seat in seats), *basis.shape])
+    weights, depths = np.zeros((rows, columns)), np.zeros(q, np.int64)
+    weights[np.ix_(*seats)] = rule.weights.reshape(len(seats[0]), -1)
+    first, second = basis.indices
+    np.maximum.at(depths, second, first + 1)
+    return weights, data, [np.array([rows, p, q]), depths, (second * p + first) * WIDTH]
+
+
 def _splines(position: Array, order: int) -> Array:
     """(points, order): the B-splines of an even order that are not zero at these fractions of a cell."""
     values = np.ones((1, len(position)))
@@ -116,8 +130,8 @@ def _splines(position: Array, order: int) -> Array:
     return values.T
 
 
-def _transform(basis: Cosines, rule: Rule, level: int) -> tuple[list[Array], list[Array]]:
-    """The data and layout of `kernels.fast`.
+def _transform(basis: Cosines, rule: Rule, level: int) -> tuple[Array, list[Array], list[Array]]:
+    """The weights, data and layout of `kernels.fast`.
 
     A spline of order r through N midpoints multiplies mode k by sinc(k / 2N)**r, which the scales undo.
     What is left is aliasing, of relative size (k / (2N - k))**r: least for the modes that matter most.
@@ -139,4 +153,4 @@ def _transform(basis: Cosines, rule: Rule, level: int) -> tuple[list[Array], lis
         splines = (splines[:, :, None] * _splines(position, order)[:, None]).reshape(count, -1)
     rows, used = (sizes[0], basis.shape[0]) if len(sizes) == 2 else (1, 1)
     header = np.array([rows, sizes[-1], used, splines.shape[1]])
-    return [scales, plan(rows)[0], plan(sizes[-1])[0], splines], [header, places, stencils]
+    return rule.weights, [scales, plan(rows)[0], plan(sizes[-1])[0], splines], [header, places, stencils]

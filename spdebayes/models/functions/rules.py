@@ -5,18 +5,24 @@ chains run away.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels.compile import kernel
+from spdebayes.kernels.mirrored import BLOCK
+from spdebayes.models.functions.cosines import Cosines
 from spdebayes.models.bases import TRIGONOMETRIC, Basis, Series
 
 ORDER = 16
 """Nodes in a cell, for a smooth basis. A long rule needs fewer nodes a wave than a short one."""
 _ROUGH_ORDER = 4
 NODES_PER_MODE = 1.75
+_COSINE_DEGREE = 2.0
+"""At level 0 a rule for cosines is exact to this multiple of the highest frequency."""
+_GROWTH = 1.3
+_LONGEST = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +81,7 @@ def _layout(basis: Basis, axis: int, level: int) -> tuple[int, int]:
     if basis.name not in TRIGONOMETRIC:
         # Dyadic cells follow the joints of wavelets.
         return 1 << ((modes - 1).bit_length() + level), _ROUGH_ORDER
-    return int(np.ceil(NODES_PER_MODE * 1.3**level * modes / ORDER)) + level, ORDER
+    return int(np.ceil(NODES_PER_MODE * _GROWTH**level * modes / ORDER)) + level, ORDER
 
 
 def whole_sum(x: Array, weights: Array) -> Rule:
@@ -104,6 +110,23 @@ def _legendre(order: int) -> tuple[Array, Array]:
     return np.polynomial.legendre.leggauss(order)
 
 
+@lru_cache(maxsize=64)
+def _cosine_rule(low: float, high: float, count: int) -> tuple[Array, Array]:
+    """The Gauss rule of [low, high] within [0, 1] that is exact for cos(k pi u) with k < 2 count.
+
+    It is the Gauss rule in z = cos(pi u), and needs up to a third fewer nodes than Legendre's.
+    """
+    cells, (t, w) = 16 + count // 2, _legendre(ORDER)
+    angle = (np.pi / cells * (np.arange(cells)[:, None] + (t + 1) / 2)).ravel()
+    # z runs from cos(pi low) down by `drop`; these forms keep their digits near the ends.
+    drop, share = 2 * np.sin(np.pi * (high + low) / 2) * np.sin(np.pi * (high - low) / 2), np.sin(angle / 2) ** 2
+    above, below = 2 * np.sin(np.pi * low / 2) ** 2, 2 * np.cos(np.pi * high / 2) ** 2
+    density = np.sin(angle) / np.sqrt((above + drop * share) * (below + drop * np.cos(angle / 2) ** 2))
+    offsets, vectors = np.linalg.eigh(_recurrences(share, np.tile(w, cells) * density, 1, count)[0][0])
+    sides = np.sqrt([above + drop * (0.5 + offsets), below + drop * (0.5 - offsets)])
+    return 2 / np.pi * np.arctan2(*sides), (high - low) * vectors[0] ** 2
+
+
 def product(axes: list[Array] | tuple[Array, ...]) -> Array:
     """(points, dimension): the grid of these axes, the last running fastest."""
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
@@ -114,8 +137,16 @@ def integrate_window(basis: Basis, window: Array, level: int) -> Rule:
     axes, weights = [], np.ones(1)
     for axis, (low, high) in enumerate(window):
         cells, order = _layout(basis, axis, level)
+        span = (np.array([low, high]) - basis.domain[axis, 0]) / basis.sides[axis]
+        if isinstance(basis, Cosines) and len(window) == 2:
+            degree = _COSINE_DEGREE * _GROWTH**level * basis.shape[axis] * np.sin(np.pi * np.ptp(span) / 2)
+            if (count := BLOCK * (round(degree / (2 * BLOCK)) + 1 + (level + 1) // 2)) <= _LONGEST:
+                u, w = _cosine_rule(*span.clip(0, 1).round(13), count)
+                axes.append(basis.domain[axis, 0] + basis.sides[axis] * u)
+                weights = np.outer(weights, basis.sides[axis] * w).ravel()
+                continue
         if basis.name in TRIGONOMETRIC:
-            wanted = cells * order * (high - low) / basis.sides[axis] + 4
+            wanted = cells * order * np.ptp(span) + 4 - 1e-6
             cells = int(np.ceil(wanted / 128))
             edges, order = np.linspace(low, high, cells + 1), int(np.ceil(wanted / cells))
         else:

@@ -14,6 +14,8 @@ ROUTES = {
     "fourier": {"domain": LINE, "modes": 21, "basis": "fourier"},
     "wavelet": {"domain": LINE, "modes": 16, "basis": "db8"},
     "plane": {"domain": PLANE, "modes": 20, "basis": "sine"},
+    "padded": {"domain": [[-1.5, 3.5], [-0.1, 2.9]], "window": PLANE, "modes": 90},
+    "fourier plane": {"domain": PLANE, "modes": 15, "basis": "fourier"},
     "fast plane": {"domain": PLANE, "modes": 230},
 }
 
@@ -29,7 +31,7 @@ def table(domain, rows=700):
 
 
 def problem_and_definition(kind, route):
-    keys, x, columns = table(ROUTES[route]["domain"])
+    keys, x, columns = table(ROUTES[route].get("window", ROUTES[route]["domain"]))
     own = {"binary": {"trials": "size", "weights": "w"}, "counts": {"exposure": "size", "weights": "w"}}
     problem = build(kind, **keys, **ROUTES[route], **own.get(kind, {}), prior="k**-3", mean=0.3)
     y, size, w = columns.values()
@@ -81,7 +83,7 @@ def test_a_folded_potential_is_the_same_function(kind):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_regression_matches_the_gaussian_process_formulas(route):
-    keys, x, columns = table(ROUTES[route]["domain"], 60)
+    keys, x, columns = table(ROUTES[route].get("window", ROUTES[route]["domain"]), 60)
     problem = build("regression", **keys, **ROUTES[route], weights="w", amplitude=2, length=0.7, noise=0.8)
     design, variance = problem.basis.values(x), problem.prior_variance
     marginal = design * variance @ design.T + np.diag(0.64 / columns["w"])
