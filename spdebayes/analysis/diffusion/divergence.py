@@ -23,9 +23,9 @@ from spdebayes.models.diffusion.process import Process
 
 MAX_STEPS = 256
 """The longest interval, in standard deviations of the shortest step."""
-_ORDER, _LEAST_STEPS = 6, 16
+_ORDER, _LEAST_STEPS, _BALANCING_PASSES = 6, 16, 12
 _NOISE = 1e-11  # of the spectral sum, against its largest value
-_RELATIVE, _ABSOLUTE = 1e-5, 1e-10
+_RELATIVE, _ABSOLUTE = 1e-4, 1e-10
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +65,16 @@ def moments(weights: Array, values: Array) -> tuple[float, float]:
     return max(mean, 0.0), float(np.vdot(weights, (values - mean) ** 2))
 
 
+def _balance(symmetric: Array, weights: Array, root: Array) -> None:
+    """Scale s until each row of p sums to 1 on this rule. The rule's error at a kink in a coefficient then
+    enters the divergence only at second order. Rows that are lost in rounding stay as they are."""
+    scale = np.ones(len(root))
+    kept = np.abs(symmetric @ (weights * root) - root) < 0.1 * root
+    for _ in range(_BALANCING_PASSES):
+        scale[kept] = np.sqrt((scale * root)[kept] / (symmetric @ (scale * weights * root))[kept])
+    symmetric *= np.outer(scale, scale)
+
+
 @dataclass(frozen=True, eq=False)
 class Transitions:
     """One diffusion on the nodes of a quadrature rule."""
@@ -85,9 +95,11 @@ class Transitions:
         steps, lag = steps << level, lag / 4**level
         nodes, weights = quadrature(steps, _ORDER, process.interval)
         density = process.density(nodes)
+        density /= weights @ density
         symmetric = process.spectrum(lag, cells or 3 * steps).ratio_matrix(lag, nodes, nodes)
         symmetric *= np.outer(np.sqrt(density), np.sqrt(density))
         symmetric[symmetric < _NOISE * symmetric.max()] = 0.0
+        _balance(symmetric, weights, np.sqrt(density))
         for _ in range(2 * level):
             half = symmetric * np.sqrt(weights)
             symmetric = half @ half.T

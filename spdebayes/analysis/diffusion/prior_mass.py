@@ -7,7 +7,7 @@ most epsilon**2 and variance at most 2 epsilon**2, and that of its invariant den
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,11 +63,24 @@ class _Centre:
     steps: int
     transitions: Transitions
 
+    @cached_property
+    def _crossings(self) -> Array:
+        """The truth's probability of a step from node i or before to beyond node j."""
+        return np.triu(self.transitions.pairs[:, ::-1].cumsum(0).cumsum(1)[:-1, -2::-1], 1)
+
+    def least_joint_kl(self, other: Process) -> float:
+        """A lower bound on kl + invariant_kl that needs no spectrum. By the Davies-Gaffney inequality the
+        other diffusion crosses a gap d = int dx / sigma with probability at most exp(-d**2 / (2 lag))."""
+        if other.periodic:
+            return 0.0
+        edges = np.cumsum(self.transitions.weights / other.sigma(self.transitions.nodes))[:-1]
+        return float(np.max(self._crossings * (edges - edges[:, None]) ** 2)) / (2 * self.lag) - math.log(2)
+
     def radius(self, other: Process, r: float, largest: float) -> float:
         """The least epsilon whose ball holds the other diffusion, or any number past `largest`."""
         own = self.transitions
         kl, variance = moments(own.weights * own.density, np.log(own.density / other.density(own.nodes)))
-        if max(kl, variance / 2) > r:
+        if max(kl, variance / 2) > r or self.least_joint_kl(other) > kl + largest**2:
             return math.inf
         cells = max(2 * self.steps, math.ceil(3 * other.steps(self.lag)))
         others = Transitions.of(other, self.lag, self.steps, cells=cells)

@@ -46,6 +46,14 @@ def test_jumps_far_in_the_tails_of_the_spectral_sum_count_in_full(sigma, periodi
     assert found.kl == pytest.approx(weights @ (np.exp(own) * (own - other)) @ weights, rel=1e-5)
 
 
+def test_a_drift_with_a_jump_is_the_limit_of_smooth_ones():
+    sharp, wide, narrow = (
+        kl_divergence(BROWNIAN, process("1", drift), 0.05).kl
+        for drift in ("3*sign(x - 0.43)", "3*tanh((x - 0.43)/0.02)", "3*tanh((x - 0.43)/0.01)")
+    )
+    assert sharp == pytest.approx(narrow + (narrow - wide) / 3, rel=1e-3)
+
+
 def test_two_ornstein_uhlenbeck_processes_have_the_gaussian_divergence():
     found = kl_divergence(process("1", "-x", (-8, 8)), process("0.7", "-2*x", (-8, 8)), 0.5)
     own, other = (1 - np.exp(-1)) / 2, 0.49 * (1 - np.exp(-2)) / 4

@@ -46,6 +46,12 @@ def test_the_quick_radius_of_a_draw_is_the_accurate_one(sigma, drift):
     )
 
 
+def test_a_draw_with_a_tiny_sigma_is_ruled_out_by_a_bound_that_holds():
+    centre, slow = _Centre(BROWNIAN, 0.1, 16, Transitions.of(BROWNIAN, 0.1, 16)), process("0.15", "0")
+    assert 0 < centre.least_joint_kl(slow) < kl_divergence(BROWNIAN, slow, 0.1).kl
+    assert centre.radius(process("1e-6", "0"), 1.0, 1.0) == np.inf
+
+
 def test_undecided_draws_widen_the_interval_upwards():
     ball = _ball(0.5, np.r_[np.full(3, 0.1), np.full(2, np.nan), np.full(45, np.inf)])
     assert ball.lower == pytest.approx(stats.binomtest(3, 50).proportion_ci().low)
