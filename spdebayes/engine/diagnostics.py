@@ -22,8 +22,10 @@ def has_drifted(before: Array, after: Array, threshold: float) -> bool:
     """Whether the mean over chains moved by more than `threshold` standard errors."""
     if len(before) < 8:
         return False
-    error = math.sqrt((before.var(ddof=1) + after.var(ddof=1)) / len(before))
-    return bool(abs(before.mean() - after.mean()) > threshold * error + 1e-9 * abs(after.mean()))
+    count, first, last = len(before), before.sum() / len(before), after.sum() / len(after)
+    spread = np.concatenate([before - first, after - last])
+    error = math.sqrt(spread @ spread / (count * (count - 1)))
+    return bool(abs(first - last) > threshold * error + 1e-9 * abs(last))
 
 
 def stuck_chains(accepted: Array, moves: int) -> int:
@@ -74,28 +76,10 @@ class RunningSums:
 
     def mixing(self, iterations: int, origin: Array) -> Mixing:
         length = self._batch_length(iterations)
-        counts = np.clip(iterations - float(length) * np.arange(self.batches), 0, length)
-        draws, batches = iterations * self.chains, np.count_nonzero(counts)
-
-        def share(table: Array) -> Array:
-            """Draws per effective draw. An output that cannot vary has nothing to mix."""
-            pooled, between = table[:, 1:3], table[:, 3:]
-            varies = table[:, 1:2] > (1e-13 * (np.abs(origin) + np.abs(table[:, 0]))[:, None]) ** 2
-            return np.where(varies & (pooled > 0), between / np.where(pooled > 0, pooled, 1), 0.0).max(1)
-
-        def reduction(ratio: Array, groups: int) -> Array:
-            """sqrt(pooled variance / variance within groups)."""
-            return np.maximum(1 - ratio * (groups * batches - 1) / draws, 1e-12) ** -0.5
-
-        table = sums.variances(self.sums, counts, self.chains, self.groups)
-        nested = plain = share(table)
+        counts = np.array([min(max(iterations - length * b, 0), length) for b in range(self.batches)], float)
+        table = plain = sums.variances(self.sums, counts, origin, self.chains, self.groups).T
         if self.chains > self.groups:
-            plain = share(sums.variances(self.sums, counts, self.chains, self.chains))
+            plain = sums.variances(self.sums, counts, origin, self.chains, self.chains).T
         return Mixing(
-            mean=origin + table[:, 0],
-            sd=np.sqrt(np.maximum(table[:, 1], 0)),
-            ess=draws / np.maximum(nested, 1e-12),
-            rhat=reduction(plain, self.chains),
-            nested_rhat=reduction(nested, self.groups),
-            sd_error=(nested > 0) * np.sqrt(table[:, 4] / draws) / np.maximum(2 * table[:, 1], 1e-300),
+            mean=table[0], sd=table[1], ess=table[2], rhat=plain[3], nested_rhat=table[3], sd_error=table[4]
         )

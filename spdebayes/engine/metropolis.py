@@ -12,7 +12,7 @@ from spdebayes.engine.diagnostics import GROUPS, RunningSums
 from spdebayes.engine.ensemble import Ensemble, Rule
 from spdebayes.engine.gaussian import Gaussian, fingerprint, require_same
 from spdebayes.engine.optimise import find_map
-from spdebayes.engine.reference import first_reference, fitted_starts, prior_starts
+from spdebayes.engine.reference import first_reference, place_below_walls, prior_starts
 from spdebayes.engine.sampler import Hint, Job, Sampler, Summary
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import LANES
@@ -80,25 +80,28 @@ class Metropolis(Sampler):
     def _start(self) -> None:
         job, target, ensemble = self.job, self.job.target, self.ensemble
         rng, groups = np.random.default_rng(child(job.seed, 1)), min(self.chains, GROUPS)
-        guessed = target if job.start is None else target.guessing(job.start)
         fitted, rivals = job.gaussian, np.empty((target.dimension, 0))
         if fitted is None:
+            guessed = target if job.start is None else target.guessing(job.start)
             fitted, rivals = first_reference(guessed, rng, explore=job.hint is None)
+        self._started, self.warmup.progress.rivals = True, rivals.shape[1]
+        group = np.arange(ensemble.tiles * ensemble.lanes) % groups
         if job.start is not None or self.settings.start == "map":
-            x = (find_map(target) if job.start is None else job.start)[:, None]
-            if not np.isfinite(fingerprint(target, x)).all():
+            x = np.repeat((find_map(target) if job.start is None else job.start)[:, None], groups, 1)
+            if not np.isfinite(fingerprint(target, x[:, :1])).all():
                 raise InputError("the log-likelihood is not finite at sampler.start; choose another start")
         elif self.settings.start == "prior" or not ensemble.potential.has_gradient:
             x = prior_starts(target, groups, rng)
         else:
-            x = fitted_starts(target, fitted, groups, rng)
-            self.warmup.progress.rivals = count = rivals.shape[1]
-            if count:
-                x[:, 1::3] = rivals[:, np.arange(x[:, 1::3].shape[1]) % count]
+            ensemble.refer_to(fitted)
+            place_below_walls(ensemble, rng.standard_normal((target.dimension, groups))[:, group])
+            if not rivals.size and self.settings.reference != "prior":
+                return
+            x = ensemble.points()[:, :groups]
+            if rivals.size:
+                x[:, 1::3] = rivals[:, np.arange(x[:, 1::3].shape[1]) % rivals.shape[1]]
         ensemble.refer_to(Gaussian.of(target) if self.settings.reference == "prior" else fitted)
-        u = self.gaussian.standardise(x)
-        ensemble.place(u[:, np.arange(ensemble.tiles * ensemble.lanes) % u.shape[1]])
-        self._started = True
+        ensemble.place(self.gaussian.standardise(x)[:, group])
 
     def warm_up(self) -> Iterator[None]:
         if not self._started:

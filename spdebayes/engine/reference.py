@@ -6,6 +6,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.engine.ensemble import Ensemble
 from spdebayes.engine.gaussian import Gaussian, fingerprint
 from spdebayes.engine.laplace import fit_laplace
 from spdebayes.engine.optimise import rival_modes
@@ -52,20 +53,21 @@ def first_reference(target: Target, rng: np.random.Generator, explore: bool) -> 
     return gaussian, rivals
 
 
-def fitted_starts(target: Target, gaussian: Gaussian, count: int, rng: np.random.Generator) -> Array:
-    """Draws x from the Gaussian, each pulled in until it is not high on a wall of the target."""
-    u = rng.standard_normal((target.dimension, count))
-    if target.potential is None or target.potential.separable:
-        return gaussian.point(u)
-    level = fingerprint(target, gaussian.location[:, None])[0] + 2 + np.sqrt(target.dimension)
-    high = np.arange(count)
+def place_below_walls(ensemble: Ensemble, u: Array) -> None:
+    """Put the chains at draws u from the reference, each pulled in until it is not high on a wall."""
+    level, slack = np.inf, 2 + np.sqrt(len(u))
     for _ in range(30):
-        remainder = fingerprint(target, gaussian.point(u[:, high])) - np.sum(u[:, high] ** 2, 0) / 2
-        high = high[~(remainder < level)]
-        if not len(high):
-            break
-        u[:, high] /= 2
-    return gaussian.point(u)
+        ensemble.place(u)
+        remainder = ensemble.total_energy() - np.einsum("kc,kc->c", u, u) / 2
+        if level == np.inf:
+            if ensemble.potential.separable or remainder.max() < remainder.min() + slack:
+                return
+            ensemble.place(0 * u)
+            level = ensemble.total_energy()[0] + slack
+        elif (remainder < level).all():
+            return
+        u = np.where(remainder < level, u, u / 2)
+    ensemble.place(u)
 
 
 def prior_starts(target: Target, count: int, rng: np.random.Generator) -> Array:

@@ -73,12 +73,12 @@ def store(path: Array, first: int, stride: int, out: Array, chain: int) -> None:
 
 
 @kernel
-def variances(sums: Array, counts: Array, chains: int, groups: int) -> Array:
+def variances(sums: Array, counts: Array, origin: Array, chains: int, groups: int) -> Array:
     """Analysis of variance of each output and of its squared deviation, between groups of draws.
 
     `sums` is (tile, batch, output, 4, lane), from `add_powers`, and `counts` the iterations in each batch.
     A group is one batch of the chains that are equal modulo `groups`. Each row of the result (output, 5) is
-    the mean; the two pooled variances; and the two variances of a group's mean times its size.
+    the mean; the sd; the ESS and R-hat, of whichever of the two mixes worse; and the sd's relative error.
     """
     wide_vectors()
     _, batches, outputs, _, lanes = sums.shape
@@ -103,12 +103,12 @@ def variances(sums: Array, counts: Array, chains: int, groups: int) -> Array:
                     for i in range(run):
                         row[i] += source[i]
             chain += run
-        _analyse(grouped.reshape(4, batches * groups), size, weight, total, result[k])
+        _analyse(grouped.reshape(4, batches * groups), size, weight, total, origin[k], result[k])
     return result
 
 
 @reduction
-def _analyse(powers: Array, size: Array, weight: Array, total: float, out: Array) -> None:
+def _analyse(powers: Array, size: Array, weight: Array, total: float, origin: float, out: Array) -> None:
     m = m2 = m3 = m4 = 0.0
     for g in range(len(size)):
         m, m2, m3, m4 = m + powers[0, g], m2 + powers[1, g], m3 + powers[2, g], m4 + powers[3, g]
@@ -120,6 +120,14 @@ def _analyse(powers: Array, size: Array, weight: Array, total: float, out: Array
         excess = powers[1, g] - 2 * m * powers[0, g] + size[g] * (m * m - variance)
         first += weight[g] * offset * offset
         second += weight[g] * excess * excess
-    out[0], out[1] = m, variance
-    out[2] = m4 - 4 * m * m3 + 6 * m * m * m2 - 3 * m * m * m * m - variance * variance
-    out[3], out[4] = first / (len(size) - 1), second / (len(size) - 1)
+    # The variance of a group's mean times its size, over the pooled variance: draws per effective draw.
+    first, second = first / (len(size) - 1), second / (len(size) - 1)
+    spread = m4 - 4 * m * m3 + 6 * m * m * m2 - 3 * m * m * m * m - variance * variance
+    is_constant = variance <= (1e-13 * (abs(origin) + abs(m))) ** 2  # then there is nothing to mix
+    share = 0.0 if is_constant else first / variance
+    if spread > 0 and not is_constant and second / spread > share:
+        share = second / spread
+    out[0], out[1] = origin + m, 0.0 if is_constant else np.sqrt(variance)
+    out[2] = total / (1e-12 if share < 1e-12 else share)
+    out[3] = max(1 - share * (len(size) - 1) / total, 1e-12) ** -0.5
+    out[4] = 0.0 if is_constant else np.sqrt(second / total) / (2 * variance)
