@@ -35,7 +35,7 @@ _INLINED = {"forceinline": True}
 
 
 def on_packs(function: F) -> F:
-    """Compile a function that only kernels call: packs have no form in Python. LLVM inlines the small ones."""
+    """Compile a function that only kernels call: packs have no form in Python."""
     dispatcher: Any = inline(function)
     dispatcher.targetoptions.update(no_cpython_wrapper=True, forceinline=False)
     return dispatcher

@@ -79,7 +79,7 @@ def _add(part: Array, total: Array) -> None:
 @kernel
 def pair_logs(theta: Array, data: Array, layout: Array) -> Array:
     """ln(K + floor) for each pair of one term, at theta (dimension, 8), in the first lane."""
-    return packs.flat(_term(theta, data, layout, np.bool_(False), theta))[::WIDTH]
+    return packs.flat(_term(theta, data, layout, bool(0), theta))[::WIDTH]
 
 
 @kernel

@@ -46,7 +46,7 @@ def factorise_back(rows: Array, lower: Array, lower_bar: Array, rows_bar: Array)
 
 @packs.on_packs
 def invert(lower: Array, reaches: Array, inverse: Array) -> None:
-    """Takahashi's recurrence, from the last row up: X[i, j] = [i = j] / D_i - sum_p L[i + p, i] X[i + p, j]."""
+    """Takahashi's recurrence, last row first: X[i, j] = [i = j] / D_i - sum_p L[i + p, i] X[i + p, j]."""
     width, zero = lower.shape[1] - 1, packs.join(0.0, 0.0)
     size = len(lower) - width
     packs.clear(inverse[size:])

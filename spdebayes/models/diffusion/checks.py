@@ -14,13 +14,14 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.curves import relaxation_times
-from spdebayes.models.diffusion.posterior import TOLERANCE, Posterior, calibrate
+from spdebayes.models.diffusion.posterior import Posterior, calibrate
 from spdebayes.models.diffusion.residuals import Residuals
 from spdebayes.models.diffusion.series import Series
 
 _FEWEST = 100  # transitions; with fewer, a check that passes says little
 _DOUBLINGS = 10
 _FORGOTTEN = 3.0  # relaxation times in one step, after which sigma is barely identified
+_MOST_ERROR = 0.5  # in posterior sd; the resolution was chosen for a fifth of it
 _DRAWS = 64
 
 
@@ -96,75 +97,82 @@ class Ladder:
     def symptoms(self, level: int) -> Iterator[str]:
         """What speaks against the model at one rung; the cheapest checks first."""
         rung = self._rungs[level]
-        residuals = rung.residuals
-        if abs(residuals.correlation) > residuals.correlation_limit:
-            first = residuals.autocorrelation[0]
-            cause = (
-                "measurement noise or hidden fast motion"
-                if first < 0
-                else "inertia, averaging or a slow hidden variable"
-            )
-            yield f"its residuals have an autocorrelation of {residuals.correlation:.2f}, as from {cause}"
-        if residuals.size_correlation > 1.5 * residuals.correlation_limit:
-            yield f"the sizes of its residuals have an autocorrelation of {residuals.size_correlation:.2f}, so sigma changes with time as well as with x"
-        if residuals.tail_share > residuals.tail_limit:
-            yield f"{residuals.tail_share:.1%} of its steps are in tails that should hold 0.2%, as from jumps"
-        if residuals.distance > residuals.distance_limit:
-            yield f"its residuals are {residuals.distance:.3f} from uniform, where {residuals.distance_limit:.3f} is allowed"
+        yield from _residual_symptoms(rung.residuals)
         if rung.outlying_share > 0.01:
             yield f"{rung.outlying_share:.1%} of its steps are outlying jumps"
         longer = self.rung(level + 1)
-        if longer is not None and not longer.has_forgotten:
-            x = longer.posterior.whole.pairs.start
-            x = x[:: 1 + len(x) // 500]
-            for name, here, there, matters in [
-                ("slowest relaxation time", rung.relaxation, longer.relaxation, 0.1),
-                ("sigma", rung.log_sigma(x), longer.log_sigma(x), 0.03),
-            ]:
-                if abs(there[0] - here[0]) > max(3.5 * max(here[1], there[1]), matters):
-                    yield f"at twice the lag its {name} goes from {math.exp(here[0]):.3g} to {math.exp(there[0]):.3g}"
+        if longer is None or longer.has_forgotten:
+            return
+        x = longer.posterior.whole.pairs.start
+        x = x[:: 1 + len(x) // 500]
+        for name, (here, sd), (there, longer_sd), matters in [
+            ("slowest relaxation time", rung.relaxation, longer.relaxation, 0.1),
+            ("sigma", rung.log_sigma(x), longer.log_sigma(x), 0.03),
+        ]:
+            if abs(there - here) > max(3.5 * max(sd, longer_sd), matters):
+                yield f"at twice the lag its {name} is {math.exp(there - here):.3g} times as large"
 
     def advice(self) -> str:
         tried = self._rungs[0]
         for level, rung in enumerate(self):
             if level and not rung.has_forgotten:
-                tried = rung
+                tried, whole = rung, rung.posterior.whole
                 if next(self.symptoms(level), None) is None:
-                    return f"Try --lag {rung.every} (a time of {rung.posterior.whole.lag:.4g}), which passes these checks"
+                    return (
+                        f"Try --lag {rung.every} (a time of {whole.lag:.4g}), "
+                        f"whose {len(whole.pairs)} steps pass these checks"
+                    )
         if tried is self._rungs[0]:
-            return "The series is too short or too coarse to try a longer --lag; treat the fit as a rough description"
-        return f"No --lag up to {tried.every} passes these checks; treat the fit as a rough description, or transform the values"
+            return "The series is too short or too coarse for a longer --lag, so the fit is only descriptive"
+        return f"No --lag up to {tried.every} passes these checks, so the fit is only descriptive"
 
 
-def findings(ladder: Ladder, theta: Array) -> tuple[str, ...]:
+def _residual_symptoms(found: Residuals) -> Iterator[str]:
+    if abs(found.correlation) > found.correlation_limit:
+        first, later = found.autocorrelation[0], found.autocorrelation[1:]
+        is_noise = first < -found.correlation_limit and -first >= np.abs(later).max()
+        cause = "measurement noise or fast hidden motion" if is_noise else "inertia, averaging or memory"
+        yield f"its residuals have an autocorrelation of {found.correlation:.2f}, as from {cause}"
+    if found.size_correlation > 1.5 * found.correlation_limit:
+        yield f"large steps follow one another (a correlation of {found.size_correlation:.2f})"
+    if found.tail_share > found.tail_limit:
+        yield f"{found.tail_share:.1%} of its steps are in tails that should hold 0.2%, as from jumps"
+    if found.distance > found.distance_limit:
+        yield f"its residuals are {found.distance:.3f} from uniform (the limit is {found.distance_limit:.3f})"
+
+
+def findings(ladder: Ladder, theta: Array) -> Iterator[str]:
     """Judged on posterior draws (draws, mode) of the first rung."""
-    rung, found = next(iter(ladder)), []
+    rung, theta = next(iter(ladder)), theta[:: max(1, len(theta) // _DRAWS)]
     posterior, residuals = rung.posterior, rung.residuals
     pairs, lag = posterior.whole.pairs, posterior.whole.lag
     if posterior.domain.periodic and abs(residuals.mean_score) > max(4 / math.sqrt(residuals.count), 0.02):
-        found.append(
-            "the angle turns one way on average, and a driven rotor is outside this model; unwrap it and fit it without --period"
+        yield (
+            "the angle turns one way on average, and a driven rotor is outside this model; "
+            "unwrap it and fit it without --period"
         )
     if (ties := np.mean(pairs.start == pairs.end)) > 0.1 and not residuals.is_uniform:
-        found.append(
-            f"{ties:.0%} of the steps are exactly zero: the values are rounded or held; use a longer --lag or more digits"
+        yield (
+            f"{ties:.0%} of the steps are exactly zero, so the values are rounded or held; "
+            "use more digits or a longer --lag"
         )
-    if symptoms := list(ladder.symptoms(0)):
-        found.append(
-            f"the series is not a Markov diffusion at --lag {rung.every} (a time of {lag:.4g}): {'; '.join(symptoms)}. {ladder.advice()}"
+    if symptoms := "; ".join(ladder.symptoms(0)):
+        yield (
+            f"the series is not a Markov diffusion at --lag {rung.every} (a time of {lag:.4g}): "
+            f"{symptoms}. {ladder.advice()}"
         )
-    theta = theta[:: max(1, len(theta) // _DRAWS)]
     slowest = np.median(relaxation_times(posterior.prior.fields, posterior.whole.pilot.mesh, theta, 1))
     if lag > _FORGOTTEN * slowest and posterior.settings.known_sigma is None:
-        found.append(
-            f"a step of {lag:.4g} is {lag / slowest:.3g} relaxation times, so successive values are nearly independent and "
-            "only the density and free energy are determined; "
-            + ("use a shorter --lag" if rung.every > 1 else "record the series more often")
+        remedy = "use a shorter --lag" if rung.every > 1 else "record the series more often"
+        yield (
+            f"a step of {lag:.4g} is about {lag / slowest:.2g} relaxation times, so successive values are "
+            f"nearly independent and only the density and the free energy are determined; {remedy}"
         )
+    if symptoms:
+        return
     error = max(error for error, _ in posterior.errors(theta[:32].T).values())
-    if error > 5 * TOLERANCE:
-        found.append(
+    if error > _MOST_ERROR:
+        yield (
             f"a finer likelihood would move the posterior by {error:.2g} of its sd; "
-            f"give --splines more than {posterior.resolution.cells + 5}, or use a longer --lag"
+            f"give --splines {2 * posterior.resolution.cells}, or use a longer --lag"
         )
-    return tuple(found)

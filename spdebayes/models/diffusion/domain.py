@@ -69,7 +69,7 @@ def require_enough(pairs: Pairs, name: str) -> None:
 
 
 def _wrap_arounds(pairs: Pairs, width: float) -> Array:
-    """Jumps across nearly the whole range, if they are commoner than any diffusion between walls makes them."""
+    """Jumps across nearly the whole range, if they are commoner than a diffusion would make them."""
     share = np.abs(pairs.end - pairs.start) / width
     for band in (0.1, 0.25):
         top = share > 1 - band
@@ -100,7 +100,7 @@ def _wild(series: Series) -> Array:
 
 
 def _margins(pairs: Pairs, lower: float, upper: float) -> Interval:
-    """Walls that the path would not have felt: about four local steps out, and at most a tenth of the range."""
+    """Walls that the path would not have felt: four local steps out, or a tenth of the range."""
     middle, count = pairs.start + pairs.end, min(20, len(pairs) - 1)
     nearest = (np.argpartition(sign * middle, count)[:count] for sign in (1, -1))
     below, above = (
@@ -175,10 +175,11 @@ def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Series, Domai
     require_enough(pairs, name)
     shown = (float(min(pairs.start.min(), pairs.end.min())), float(max(pairs.start.max(), pairs.end.max())))
     if len(wraps := _wrap_arounds(pairs, shown[1] - shown[0])):
+        first = wraps[0]
         raise InputError(
-            f"{name} jumps across its whole range {len(wraps)} time(s), first from {pairs.start[wraps[0]]:g} to "
-            f"{pairs.end[wraps[0]]:g} at {reading.place(rows[wraps[0]])}; if it is an angle give its --period, "
-            "such as 360 or 6.283185; if it joins several series give --group; if one value is a marker give --missing"
+            f"{name} jumps across its whole range {len(wraps)} time(s), first from {pairs.start[first]:g} to "
+            f"{pairs.end[first]:g} at {reading.place(rows[first])}; for an angle give its --period, such as "
+            "360 or 6.283185; for several series give --group; for a marker of missing values give --missing"
         )
     if settings.walls:
         shown = (settings.walls[0], settings.walls[1])
@@ -190,9 +191,7 @@ def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Series, Domai
     ):
         domain = _best_scale(pairs, domain)
     if domain.side:
-        notes.append(
-            f"the steps of {name} grow with its distance from {domain.origin:.4g}, so the prior is on a log scale"
-        )
+        notes.append(f"the prior is on a log scale, as steps grow with the distance from {domain.origin:.4g}")
     lower, upper = domain.inner(np.array(shown)).tolist()
     if not settings.walls:
         lower, upper = _margins(

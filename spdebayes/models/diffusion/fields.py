@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.models.bases import unit_frequencies, unit_values
+from spdebayes.models.bases import unit_values
 from spdebayes.models.diffusion.piecewise import Function, Interval, quadrature
 from spdebayes.models.diffusion.process import Process
 from spdebayes.models.wavelets import wavelet
 
-_KNEE = 3.0
-"""The cosines up to about this one have the same prior variance."""
+_DEGREE = 4  # of the polynomial that frees the ends of a cosine series
+_POLYNOMIAL_SD = 2.0  # relative to the cosines of the same index
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +36,37 @@ class Expansion:
 NOTHING = Expansion(lambda u: np.empty((len(u), 0)), np.empty(0), 0)
 
 
-@cache
-def waves(modes: int, decay: float, periodic: bool, free_ends: bool) -> Expansion:
-    """sqrt(2) cos(j pi u), or a Fourier series, from j = 1 on, with sd (1 + (j / 3)**2)**(-decay / 2).
+def spectrum(index: Array, knee: float, decay: float) -> Array:
+    """The sd of cosine j: 1 at j = 1, about level up to the knee, and falling as j**-decay beyond it."""
+    return ((knee**2 + index**2) / (knee**2 + 1)) ** (-decay / 2)
 
-    Cosines are flat at the ends. `free_ends` adds u and u**2; the functions are then the principal axes of
-    the resulting prior, which keeps them orthonormal and their coefficients independent.
+
+def wave_numbers(modes: int, periodic: bool) -> Array:
+    """1, 2, 3, ... for cosines, and 1, 1, 2, 2, ... on a circle."""
+    return 1.0 + np.arange(modes) // (1 + periodic)
+
+
+@cache
+def waves(modes: int, decay: float, periodic: bool, free_ends: bool, knee: float) -> Expansion:
+    """sqrt(2) cos(j pi u), or a Fourier series, from j = 1 on.
+
+    Cosines are flat at the ends. `free_ends` adds a polynomial; the functions are then the principal axes
+    of the resulting prior, which keeps them orthonormal and their coefficients independent.
     """
-    name = "fourier" if periodic else "cosine"
-    sd = (1 + (unit_frequencies(name, modes + 1)[1:] / (np.pi * _KNEE)) ** 2) ** (-decay / 2)
-    if periodic or not free_ends:
+    name, sd = "fourier" if periodic else "cosine", spectrum(wave_numbers(modes, periodic), knee, decay)
+    if periodic or not free_ends or modes < 2 * _DEGREE:
         return Expansion(lambda u: unit_values(name, u, modes + 1)[:, 1:], sd, modes)
 
     def terms(u: Array) -> Array:
-        t = 2 * u[:, None] - 1
-        return np.hstack(
-            [np.sqrt(3) * t, np.sqrt(1.25) * (3 * t * t - 1), unit_values(name, u, modes - 1)[:, 1:]]
-        )
+        powers = legendre.legvander(2 * u - 1, _DEGREE) * np.sqrt(2 * np.arange(_DEGREE + 1) + 1)
+        return np.hstack([powers[:, 1:], unit_values(name, u, modes + 1 - _DEGREE)[:, 1:]])
 
     nodes, weights = quadrature(modes, 12)
-    spread = np.r_[sd[:2], sd[:-2]]
-    _, sd, axes = np.linalg.svd(np.sqrt(weights)[:, None] * terms(nodes) * spread, full_matrices=False)
-    mixing = spread[:, None] * axes.T / sd
+    triangle = np.linalg.qr(np.sqrt(weights)[:, None] * terms(nodes), mode="r")
+    axes, sd, _ = np.linalg.svd(triangle * np.r_[_POLYNOMIAL_SD * sd[:_DEGREE], sd[:-_DEGREE]])
+    mixing = np.linalg.solve(triangle, axes)
     mixing *= np.sign(terms(np.zeros(1)) @ mixing)
-    return Expansion(lambda u: terms(u) @ mixing, sd, modes)
+    return Expansion(lambda u: terms(u) @ mixing, np.maximum(sd, 1e-16), modes)
 
 
 def with_constant(expansion: Expansion, sd: float) -> Expansion:

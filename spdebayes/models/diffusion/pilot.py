@@ -37,7 +37,7 @@ def rough_fit(pairs: Pairs, lag: float, domain: Domain) -> Process:
     mean = np.bincount(bins, np.minimum(size, 5 * mean[bins]), _BINS) / count
     level = -2 * np.log(overall * np.sqrt(np.pi / 2))
     precision, density = (
-        with_constant(waves(_MODES, decay, domain.periodic, False), 10) for decay in (2.5, 3.0)
+        with_constant(waves(_MODES, decay, domain.periodic, False, 3.0), 10) for decay in (2.5, 3.0)
     )
     theta = np.r_[
         _smooth(precision, -2 * np.log(np.maximum(mean / overall, 0.03)), 2.5 / count + 0.05, 1.0),

@@ -1,5 +1,6 @@
 """One set of transitions with its prior, at a resolution that is chosen, and checked, near the posterior."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
@@ -10,7 +11,6 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.engine.centring import Centre, find_centre
-from spdebayes.engine.hyper import values_at
 from spdebayes.engine.target import Potential, Target
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels.calls import GRADIENT, VALUE
@@ -47,7 +47,9 @@ class Posterior:
     """The indices of the transitions that are left out."""
     theta: Array | None = None
     scores: Array | None = None
-    """The MAP, and the scores of the scales at which it was found."""
+    """The MAP and the scores of the hyperparameters, or guesses at them."""
+    variance: Array | None = None
+    """The prior's, once it is settled."""
     tolerance: float = TOLERANCE
     most_modes: int = MAX_MODES
 
@@ -73,29 +75,32 @@ class Posterior:
         change = np.nan_to_num(slopes[:, :-1] - slopes[:, -1:], posinf=0, neginf=0)
         return (change + change.T) / 2e-7
 
-    @property
-    def variance(self) -> Array:
-        return self.prior.variance_at({} if self.scores is None else values_at(self.prior.free, self.scores))
-
     def target(self) -> Target:
-        """With a Gaussian prior whose scales are held at `scores`."""
-        prior, variance = self.prior, self.variance
-        mobility = variance / len(self.whole.pairs)
+        """With a Gaussian prior."""
+        return self._target(self.centre.variance if self.variance is None else self.variance)
+
+    def _target(self, variance: Array) -> Target:
+        mean, mobility = self.prior.mean, variance / len(self.whole.pairs)
         return Target(
-            prior.mean,
-            variance,
-            self.potential,
-            mobility,
-            hessian=self._hessian,
-            guess=self.theta,
-            lanes=WIDTH,
+            mean, variance, self.potential, mobility, hessian=self._hessian, guess=self.theta, lanes=WIDTH
         )
 
     @cached_property
+    def _adapted(self) -> Centre:
+        """At the hyperparameters of greatest evidence."""
+        prior = self.prior
+        target = self._target(prior.variance_at({}))
+        return find_centre(prior.free, prior.variance_at, target, self.scores, self._first_theta())
+
+    @cached_property
     def centre(self) -> Centre:
-        return find_centre(
-            self.prior.free, self.prior.variance_at, self.target(), self.scores, self._first_theta()
-        )
+        """The MAP and the Laplace approximation."""
+        if self.variance is None and not self.prior.free:
+            return self._adapted
+        variance, theta = self.variance, self.theta
+        if variance is None:
+            variance, theta = self.prior.averaged(self._adapted.peak), self._adapted.theta
+        return find_centre((), lambda _: variance, self._target(variance), None, theta)
 
     @cached_property
     def residuals(self) -> Residuals:
@@ -108,7 +113,7 @@ class Posterior:
         theta = prior.mean if prior.uniform else prior.fields.project(self.whole.pilot)
         # From too large a sigma every jump is possible, and so has a say in where the search goes.
         for excess in (0.8, 0.0):
-            start = theta - excess * (prior.scaled_by < 0)
+            start = theta - excess * prior.has_level * (np.arange(len(theta)) == 0)
             if np.isfinite(self.potential(start, VALUE)[0]):
                 return start
         raise InputError(
@@ -145,7 +150,7 @@ class Posterior:
         return found
 
     def rough_draws(self, count: int) -> Array:
-        """(mode, draw) from the Laplace approximation, each pulled in until the posterior could have given it."""
+        """(mode, draw) from the Laplace approximation, each pulled in until it is plausible."""
         centre = self.centre
         moves = centre.draws(np.random.default_rng(0), count) - centre.theta[:, None]
 
@@ -188,7 +193,7 @@ class Posterior:
     def _improved(self, screening: bool) -> "Posterior | None":
         """The next thing to try, or None if nothing is left to improve."""
         centre, now = self.centre, self.resolution
-        here = replace(self, theta=centre.theta, scores=centre.peak.scores)
+        here = replace(self, theta=centre.theta, scores=self._adapted.peak.scores)
         if self.modes >= 64 and self.tolerance < _ROUGH and self.residuals.has_clusters:
             # Further modes would chase a sigma that changes with time, at great cost and to no purpose.
             here = replace(here, tolerance=_ROUGH, most_modes=self.modes)
@@ -216,9 +221,20 @@ class Posterior:
         return replace(here, resolution=now, outliers=outliers)
 
     def to_arrays(self) -> dict[str, Array]:
-        assert self.theta is not None and self.scores is not None
+        assert self.theta is not None and self.variance is not None
         sizes = np.array([self.modes, *astuple(self.resolution)], dtype=float)
-        return {"resolution": sizes, "outliers": self.outliers, "map": np.r_[self.theta, self.scores]}
+        return {
+            "resolution": sizes,
+            "outliers": self.outliers,
+            "map": self.theta,
+            "prior_variance": self.variance,
+        }
+
+    def _settled(self) -> "Posterior":
+        settled = copy.copy(self)  # unlike `replace`, this keeps what has been computed
+        centre = settled.centre
+        vars(settled).update(theta=centre.theta, variance=centre.variance)
+        return settled
 
 
 def _hopeless(whole: Likelihood) -> Array:
@@ -237,11 +253,10 @@ def _likelihood(pairs: Pairs, domain: Domain) -> Likelihood:
 def restore(settings: DiffusionSettings, pairs: Pairs, domain: Domain, stored: Arrays) -> Posterior:
     modes, cells, grid, short_lag, rungs = stored["resolution"]
     resolution = Resolution(int(cells), int(grid), float(short_lag), int(rungs))
-    posterior = Posterior(
-        settings, domain, _likelihood(pairs, domain), int(modes), resolution, stored["outliers"]
+    whole, theta, variance = _likelihood(pairs, domain), stored["map"], stored["prior_variance"]
+    return Posterior(
+        settings, domain, whole, int(modes), resolution, stored["outliers"], theta, None, variance
     )
-    theta, scores = np.split(stored["map"], [len(posterior.prior.mean)])
-    return replace(posterior, theta=theta, scores=scores)
 
 
 @single_blas()
@@ -269,7 +284,4 @@ def calibrate(
         if not remaining or (better := posterior._improved(remaining > 3)) is None:
             break
         posterior = better
-    centre = posterior.centre
-    done = replace(posterior, theta=centre.theta, scores=centre.peak.scores)
-    vars(done).update(vars(posterior) | {"theta": done.theta, "scores": done.scores})  # keeps what is cached
-    return done
+    return posterior._settled()

@@ -8,14 +8,19 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate, sequence
-from spdebayes.engine.hyper import Hyperparameter
+from spdebayes.engine.hyper import Hyperparameter, Peak, values_at
 from spdebayes.models.diffusion import fields
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Expansion, Fields
 from spdebayes.models.diffusion.settings import DiffusionSettings
 
-SCALES = (Hyperparameter("sigma_scale", 0.3, 1.2), Hyperparameter("density_scale", 2.0, 2.0))
-"""Both multiply the sd of the coefficients, and neither has a unit."""
+_KNEE = 1.0
+_ADAPTED = {
+    "sigma": (Hyperparameter("sigma_scale", 0.2, 1.2), Hyperparameter("sigma_knee", _KNEE, 0.8)),
+    "density": (Hyperparameter("density_scale", 1.5, 2.0), Hyperparameter("density_knee", _KNEE, 0.8)),
+}
+"""A scale multiplies every sd of a series, and a knee is the number of waves that are about equally likely.
+Neither has a unit. Their log-normal priors only matter where the data say little."""
 _LEVEL_SD = 2.0  # of the mean of g, about the value that the size of the steps suggests
 
 
@@ -23,17 +28,38 @@ _LEVEL_SD = 2.0  # of the mean of g, about the value that the size of the steps 
 class Prior:
     fields: Fields
     mean: Array
-    scaled_by: Array
-    """For each coefficient, the index in SCALES of the scale that multiplies its sd, or -1."""
     free: tuple[Hyperparameter, ...]
     uniform: bool
+    smoothness: float
+
+    @property
+    def has_level(self) -> bool:
+        """Whether the first coefficient is the average of g."""
+        return not self.uniform and self.fields.split > 0
 
     def variance_at(self, values: Mapping[str, float]) -> Array:
-        """A free scale that is not among the values is at its median."""
-        scales = [values.get(h.name, h.median) if h in self.free else 1.0 for h in SCALES]
-        return (
-            np.r_[self.fields.precision.sd, self.fields.density.sd] * np.r_[scales, 1.0][self.scaled_by]
-        ) ** 2
+        """A free hyperparameter that is not among the values is at its median."""
+        values = {h.name: h.median for h in self.free} | dict(values)
+        sd, split = np.r_[self.fields.precision.sd, self.fields.density.sd], self.fields.split
+        for name, part, extra in (("sigma", sd[1:split], 0.5), ("density", sd[split:], 1.5)):
+            if f"{name}_scale" in values:
+                index, decay = fields.wave_numbers(len(part), self.fields.periodic), self.smoothness + extra
+                part *= values[f"{name}_scale"] * fields.spectrum(index, values[f"{name}_knee"], decay)
+                part /= fields.spectrum(index, _KNEE, decay)
+        return sd**2
+
+    def averaged(self, peak: Peak) -> Array:
+        """The variances, averaged over one sd each way along every axis of the hyperparameters' posterior.
+
+        Their most probable values alone would give bands that are too narrow where the data are few.
+        """
+        variance = self.variance_at(values_at(self.free, peak.scores))
+        for axis in peak.root.T:
+            above, below = (
+                self.variance_at(values_at(self.free, peak.scores + move)) for move in (axis, -axis)
+            )
+            variance *= np.cosh(np.log(above / below) / 2)
+        return variance
 
     def draw(self, rng: np.random.Generator) -> Array:
         size = len(self.mean)
@@ -57,7 +83,7 @@ def _series(settings: DiffusionSettings, name: str, decay: float, modes: int, pe
         series = fields.interior_wavelets(settings.order or 10, settings.levels or 2, (lower, upper), decay)
         return replace(series, sd=(settings.bound or 1000.0) * series.sd)
     variances = getattr(settings, f"{name}_prior")
-    series = fields.waves(modes, decay, periodic, variances is None and modes >= 4)
+    series = fields.waves(modes, decay, periodic, variances is None, _KNEE)
     if variances is not None:
         values = sequence(f"model.{name}_prior", variances, modes, settings.n or 1)
         if not np.all(values > 0):
@@ -82,25 +108,15 @@ def make_prior(settings: DiffusionSettings, domain: Domain, modes: int, level: f
     precision = fields.NOTHING
     if known is None:
         precision = _series(settings, "sigma", settings.smoothness + 0.5, modes, domain.periodic)
-    scaled_by = np.r_[np.zeros(len(precision.sd), int), np.ones(len(density.sd), int)]
-    mean = np.zeros(len(scaled_by))
-    if cosine and known is None:
-        precision, scaled_by, mean = (
-            fields.with_constant(precision, _LEVEL_SD),
-            np.r_[-1, scaled_by],
-            np.r_[level, mean],
-        )
-    free = tuple(
-        h
-        for index, (h, variances) in enumerate(
-            zip(SCALES, (settings.sigma_prior, settings.density_prior), strict=True)
-        )
-        if cosine and index in scaled_by and variances is None and getattr(settings, h.name) is None
-    )
+        precision = fields.with_constant(precision, _LEVEL_SD) if cosine else precision
+    series = Fields(precision, density, known_part, domain.interval, domain.periodic)
+    mean = np.zeros(series.dimension)
+    mean[0] = level if cosine and known is None else 0.0
+    adapted = [
+        name
+        for name in (("sigma", "density") if known is None else ("density",))
+        if cosine and getattr(settings, f"{name}_scale") is getattr(settings, f"{name}_prior") is None
+    ]
     return Prior(
-        Fields(precision, density, known_part, domain.interval, domain.periodic),
-        mean,
-        scaled_by,
-        free,
-        not cosine,
+        series, mean, tuple(h for name in adapted for h in _ADAPTED[name]), not cosine, settings.smoothness
     )

@@ -86,7 +86,8 @@ class Diffusion(Problem):
         if source.stored:
             self._coefficients = source.stored["truth"]
         elif isinstance(settings.truth, str):
-            self._coefficients = np.where(prior.scaled_by < 0, 0.0, prior.draw(source.rng))
+            self._coefficients = prior.draw(source.rng)
+            self._coefficients[: prior.has_level] = 0.0
         else:
             self._coefficients = np.array(settings.truth)
         if len(self._coefficients) != len(prior.mean):
@@ -115,7 +116,7 @@ class Diffusion(Problem):
             else calibrate(self.settings, pairs, self.domain)
         )
         self.n, self.fields = len(pairs), self.posterior.prior.fields
-        self.prior_variance = self.posterior.variance
+        self.prior_variance = self.posterior.target().variance
         self.truth = self._coefficients
         if self.true_process is not None and self.truth is None:
             self.truth = self.fields.project(self.true_process)
@@ -173,18 +174,15 @@ class Diffusion(Problem):
         return other
 
     def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
-        return checks.findings(self.ladder, theta)
+        return tuple(checks.findings(self.ladder, theta))
 
     @cached_property
     def ladder(self) -> checks.Ladder:
         return checks.Ladder(self._inner, self.posterior)
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
-        lower, upper = self.domain.limits
         x = np.linspace(*self.domain.shown, _POINTS) if x is None else np.ravel(x).astype(float)
-        inside = lower + (x - lower) % (upper - lower) if self.domain.periodic else x
-        if not np.all((lower <= inside) & (inside <= upper)):
-            raise InputError(f"the fit says nothing outside [{lower:g}, {upper:g}]; ask for points within it")
+        inside = self.process(theta).inside(x).clip(*self.domain.limits)
         found = curves_of(self.fields.process(theta), self.domain, inside)
         truth = {} if self.true_process is None else curves_of(self.true_process, self.domain, inside)
         return [Curve(name, x, values, truth.get(name)) for name, values in found.items()]

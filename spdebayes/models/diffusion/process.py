@@ -1,5 +1,6 @@
 """One diffusion: its coefficients, its invariant density and the spectrum of its generator."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,16 @@ _NEGLIGIBLE = 36.0  # a mode is dropped once it has decayed by exp(-36)
 _DEEPEST = 600.0  # exp(-600) still leaves room for products
 
 
+def _require_interval(interval: Interval) -> None:
+    if len(interval) != 2 or not -np.inf < interval[0] < interval[1] < np.inf:
+        raise InputError(f"the interval is {interval}; give two finite ends, the lower one first")
+
+
+def _require_lag(lag: ArrayLike) -> None:
+    if not np.all(np.isfinite(lag) & np.greater(lag, 0)):
+        raise InputError(f"a lag is {np.min(lag):g}; it must be positive and finite")
+
+
 @dataclass(frozen=True, eq=False)
 class Process:
     """dX = b dt + sigma dW on an interval, with reflecting ends or as a circle, in any units.
@@ -31,11 +42,15 @@ class Process:
     interval: Interval = (0.0, 1.0)
     periodic: bool = False
 
+    def __post_init__(self) -> None:
+        _require_interval(self.interval)
+
     @classmethod
     def from_coefficients(
         cls, sigma: Function, drift: Function, interval: Interval = (0.0, 1.0), periodic: bool = False
     ) -> "Process":
         """The process with these coefficients: H = g + int 2 b / sigma**2."""
+        _require_interval(interval)
         if not np.all(sigma(np.linspace(*interval, 4097)) > 0):
             raise InputError(f"sigma must be positive on all of [{interval[0]:g}, {interval[1]:g}]")
         work = Piecewise.of(lambda x: 2 * drift(x) / sigma(x) ** 2, interval).integral()
@@ -50,12 +65,21 @@ class Process:
 
         return cls(log_precision, lambda x: log_precision(x) + work(x), interval, periodic)
 
+    def inside(self, x: ArrayLike) -> Array:
+        """Points of the interval. Angles are wrapped onto it; any other point outside it is refused."""
+        x, (lower, upper) = np.asarray(x, dtype=float), self.interval
+        slack = 1e-9 * (upper - lower)
+        outside = ~((lower - slack <= x) & (x <= upper + slack))
+        if outside.any() and not (self.periodic and np.isfinite(x).all()):
+            raise InputError(f"x = {x[outside].flat[0]:g} is outside [{lower:g}, {upper:g}]; stay within it")
+        return np.where(outside, lower + (x - lower) % (upper - lower), x) if outside.any() else x
+
     def sigma(self, x: ArrayLike) -> Array:
-        return np.exp(-self.log_precision(np.asarray(x, dtype=float)) / 2)
+        return np.exp(-self.log_precision(self.inside(x)) / 2)
 
     def drift(self, x: ArrayLike) -> Array:
         slope = Piecewise.of(lambda t: self.log_density(t) - self.log_precision(t), self.interval)
-        return self.sigma(x) ** 2 * slope.derivative()(x) / 2
+        return self.sigma(x) ** 2 * slope.derivative()(self.inside(x)) / 2
 
     @cached_property
     def _log_normaliser(self) -> float:
@@ -65,7 +89,7 @@ class Process:
 
     def density(self, x: ArrayLike) -> Array:
         """The invariant density mu."""
-        log_density = self.log_density(np.asarray(x, dtype=float)) - self._log_normaliser
+        log_density = self.log_density(self.inside(x)) - self._log_normaliser
         return np.exp(np.maximum(log_density, -_DEEPEST))
 
     @cached_property
@@ -80,7 +104,8 @@ class Process:
 
     def steps(self, lag: float) -> float:
         """R, the length of the interval in standard deviations of one step."""
-        return self.lamperti.end / np.sqrt(lag)
+        _require_lag(lag)
+        return self.lamperti.end / math.sqrt(lag)
 
     @cached_property
     def mesh(self) -> Piecewise:
@@ -93,7 +118,7 @@ class Process:
     def spectrum(self, lag: float | None = None, cells: int | None = None) -> "Spectrum":
         """The eigenpairs of the generator, resolved well enough for transitions over `lag` or longer."""
         if cells is None:
-            cells = max(_LEAST_CELLS, int(_CELLS_PER_STEP * self.steps(lag)) if lag else 0)
+            cells = max(_LEAST_CELLS, int(_CELLS_PER_STEP * self.steps(lag)) if lag is not None else 0)
         if cells > MAX_CELLS:
             raise InputError(
                 f"the spectrum would need {cells} cells, past the limit of {MAX_CELLS}; use a longer lag"
@@ -147,7 +172,7 @@ class Spectrum:
 
     def eigenfunctions(self, x: ArrayLike, count: int | None = None, derivative: int = 0) -> Array:
         """(points, count): u_0 = 1, u_1, ... at x, or their first or second derivatives."""
-        x, mesh = np.ravel(x), self.process.mesh
+        x, mesh = np.ravel(self.process.inside(x)), self.process.mesh
         s, vectors = mesh(x), self.vectors[:, :count]
         values = self.splines.combine(vectors, s, derivative)
         if derivative:
@@ -157,6 +182,7 @@ class Spectrum:
         return values
 
     def _decayed(self, lag: ArrayLike, x: ArrayLike) -> Array:
+        _require_lag(lag)
         count = self.alive(np.min(lag))
         return self.eigenfunctions(x, count) * np.exp(-np.ravel(lag)[:, None] * self.rates[:count])
 

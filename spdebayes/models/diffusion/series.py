@@ -95,7 +95,7 @@ def _in_order(table: Table, time: Column, rows: Array, notes: list[str]) -> list
         if len(tied := np.flatnonzero(np.diff(time.values[rows]) == 0)):
             raise InputError(
                 f"{table.name}, {table.place(rows[tied[0] + 1])}: {time.name!r} repeats an earlier time, as "
-                f"{len(tied)} rows do; name the column that tells trajectories apart with --group, or give --dt"
+                f"{len(tied)} rows do; tell the trajectories apart with --group, or give --dt"
             )
         notes.append(f"the rows were sorted by {time.name!r}")
         return [rows]
@@ -131,7 +131,8 @@ def read_series(settings: DiffusionSettings, folder: Path) -> Reading:
     if settings.x is None and len(tables[0].names) > 1:
         raise InputError(f"{tables[0].name} has {len(tables[0].names)} columns; name the one to fit with --x")
     notes: list[str] = []
-    columns, parts = [], []
+    columns = []
+    parts: list[tuple[Array, ...]] = []
     for number, table in enumerate(tables):
         x = table.column(1 if settings.x is None else settings.x)
         time = None if settings.time is None else table.column(settings.time)

@@ -85,15 +85,15 @@ class Simulator:
 
     def paths(self, count: int, n: int, rng: np.random.Generator, start: float | None = None) -> Array:
         """(count, n + 1): independent paths of n steps, in equilibrium unless `start` is given."""
+        if not (count >= 1 and n >= 0 and count % 1 == n % 1 == 0):
+            raise InputError(f"cannot simulate {count} path(s) of {n} step(s); give positive whole numbers")
+        count, n = int(count), int(n)
         if count * n > MAX_ROWS:
             raise InputError(f"{count * n} steps are past the limit of {MAX_ROWS}; simulate fewer")
         require_memory(48.0 * count * n, "the simulated series", "simulate fewer steps")
-        lower, upper = self.process.interval
-        if start is not None and not lower <= start <= upper:
-            raise InputError(f"the start {start:g} is outside [{lower:g}, {upper:g}]")
         path = np.empty((count, n + 1))
         equilibrium = np.interp(rng.random(count), self._invariant, self._grid)
-        path[:, 0] = equilibrium if start is None else self._coordinate(start)
+        path[:, 0] = equilibrium if start is None else self._coordinate(self.process.inside(start))
         block = max(1, _BLOCK // (count * (2 if self._tabulated else self._substeps)))
         for first in range(0, n, block):
             part = path[:, first : first + block + 1]

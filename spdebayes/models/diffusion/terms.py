@@ -16,11 +16,12 @@ from spdebayes.models.diffusion.splines import Splines
 WIDEST_RATIO = 4.2
 """Of the lags in one spectral term."""
 
-# Poles, found by vector fitting, with which Re sum residue / (t + pole) matches exp(-t) on t >= 0 to 2e-10;
-# and poles that do the same for exp(-ratio t) with any ratio from 1 to WIDEST_RATIO.
+# Poles, found by vector fitting, with which Re sum residue / (t + pole) is within 2e-10 of exp(-t) for all
+# t >= 0; and poles that do the same for exp(-ratio t) with any ratio from 1 to WIDEST_RATIO.
 # fmt: off
 _ONE_LAG = (
-    4.8651 + 1.1926j, 4.2467 + 3.5862j, 2.9644 + 6.0076j, 0.9068 + 8.4861j, -2.1703 + 11.0787j, -6.921 + 13.9441j,
+    4.8651 + 1.1926j, 4.2467 + 3.5862j, 2.9644 + 6.0076j,
+    0.9068 + 8.4861j, -2.1703 + 11.0787j, -6.921 + 13.9441j,
 )
 _MANY_LAGS = (
     1.2933 + 0.3285j, 1.1376 + 0.9939j, 0.8187 + 1.6861j, 0.3201 + 2.4297j, -0.389 + 3.2617j,
