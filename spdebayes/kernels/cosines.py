@@ -66,6 +66,36 @@ def cosine_sums(z: Array, weights: Array, modes: int) -> Array:
     return sums
 
 
+@kernel
+def cosine_series(theta: Array, z: Array) -> Array:
+    """(draws, points): theta (draws, modes) times `cosine_table`, by Clenshaw's recurrence."""
+    wide_vectors()
+    values, c = np.empty((len(theta), len(z))), np.zeros(theta.shape[1] + 4)
+    twice, last, older = scratch(_POINTS), scratch(_POINTS), scratch(_POINTS)
+    for start in range(0, len(z), _POINTS):
+        count = min(_POINTS, len(z) - start)
+        for i in range(_POINTS):
+            twice[i] = 2 * z[start + i] if i < count else 0.0
+        for draw in range(len(theta)):
+            for k in range(theta.shape[1]):
+                c[k] = theta[draw, k]
+            for i in range(_POINTS):
+                last[i] = older[i] = 0.0
+            # Four terms a pass, so that arithmetic and not the cache sets the pace.
+            for k in range((theta.shape[1] + 2) // 4 * 4, 0, -4):
+                c0, c1, c2, c3 = c[k], c[k - 1], c[k - 2], c[k - 3]
+                for i in range(-(-count // 32) * 32):
+                    t, b = twice[i], last[i]
+                    a = t * b + (c0 - older[i])
+                    b = t * a + (c1 - b)
+                    older[i] = a = t * b + (c2 - a)
+                    last[i] = t * a + (c3 - b)
+            row = values[draw, start:]
+            for i in range(count):
+                row[i] = c[0] + np.sqrt(2) * (twice[i] / 2 * last[i] - older[i])
+    return values
+
+
 @cache
 def plan(size: int) -> tuple[Array, Array]:
     """For a power of two: cos(a/2) of each factor, in heap order, and the place of each grid point."""

@@ -62,7 +62,7 @@ class Basis(ABC):
     def values(self, x: Array) -> Array:
         """(points, modes)."""
 
-    @property
+    @cached_property
     def sides(self) -> Array:
         return self.domain[:, 1] - self.domain[:, 0]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import fft, special
 
-from spdebayes.kernels.cosines import cosine_sums, cosine_table, from_grid, plan, to_grid
+from spdebayes.kernels.cosines import cosine_series, cosine_sums, cosine_table, from_grid, plan, to_grid
 from spdebayes.kernels.logistic import logistic
 from spdebayes.kernels.packs import WIDTH
 
@@ -19,12 +19,14 @@ def test_the_transforms_match_scipy(size):
     assert np.allclose(sums, fft.dct(given, 2, axis=0) / 2, atol=1e-10 * size, rtol=0)
 
 
-@pytest.mark.parametrize("points, modes", [(0, 3), (5, 1), (700, 2), (300, 2001)])
+@pytest.mark.parametrize("points, modes", [(0, 3), (5, 1), (1100, 2), (40, 5), (40, 6), (300, 2001)])
 def test_the_recurrences_match_cosines(points, modes):
     u, weights = np.random.default_rng(1).random((2, points))
     expected = np.cos(np.pi * np.outer(range(modes), u)) * np.where(np.arange(modes), 2**0.5, 1)[:, None]
     assert np.allclose(cosine_table(np.cos(np.pi * u), modes), expected, atol=1e-9, rtol=0)
     assert np.allclose(cosine_sums(np.cos(np.pi * u), weights, modes), expected @ weights, atol=1e-8, rtol=0)
+    theta = np.random.default_rng(2).standard_normal((3, modes))
+    assert np.allclose(cosine_series(theta, np.cos(np.pi * u)), theta @ expected, atol=1e-7, rtol=0)
 
 
 @pytest.mark.parametrize("with_terms", [True, False])

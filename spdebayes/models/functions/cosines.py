@@ -6,8 +6,11 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels.compile import kernel
-from spdebayes.kernels.cosines import cosine_sums, cosine_table
+from spdebayes.kernels.cosines import cosine_series, cosine_sums, cosine_table
 from spdebayes.models.bases import Series
+
+_FEW = 16
+"""Up to this many draws, summing each series costs less than tabulating the basis."""
 
 
 @kernel
@@ -32,6 +35,12 @@ class Cosines(Series):
             return super().moments(x, weights, shape)
         z = np.cos(np.pi * self.unit(x)[:, 0])
         return cosine_sums(z, np.require(weights, float, ["C", "W"]), shape[0])[:, None]
+
+    def synthesise(self, theta: Array, x: Array) -> Array:
+        if len(self.domain) == 2 or theta.size > _FEW * self.modes:
+            return super().synthesise(theta, x)
+        rows = np.require(theta.reshape(-1, self.modes), float, ["C", "W"])
+        return cosine_series(rows, np.cos(np.pi * self.unit(x)[:, 0])).reshape(*theta.shape[:-1], -1)
 
     @cached_property
     def norms(self) -> Array:

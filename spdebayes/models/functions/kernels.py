@@ -135,12 +135,13 @@ def _collect(gradient: Array, start: int, places: Array, scales: Array, packs: A
 def tensor(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
     """A product basis at a grid of nodes, one axis at a time by `kernels.mirrored`, for a pack of lanes.
 
-    More layout: the grid's rows and the functions of each axis (p, q), all padded; how many of the first
-    axis go with each of the second; and each mode's place in (q, p). More data: the tables of each axis.
+    More layout: the grid's rows and the functions of each axis (p, q), all padded; q before padding; how
+    many of the first axis go with each of the second; and each mode's place in (q, p).
+    More data: the tables of each axis.
     """
     wide_vectors()
     modes, lanes, rows, p, q = x.shape[0], x.shape[1], layout[2], layout[3], layout[4]
-    columns, depths, places = layout[1] // rows, layout[5 : 5 + q], layout[5 + q :]
+    columns, depths, places = layout[1] // rows, layout[6 : 6 + q], layout[6 + q :]
     weights, tables = _head(data, modes, layout[1])
     down, up = tables[: rows * p // 2], tables[rows * p // 2 : rows * p]
     across, back = tables[rows * p :], tables[rows * p + columns * q // 2 :]
@@ -152,7 +153,7 @@ def tensor(x: Array, gradient: Array, value: Array, data: Array, layout: Array, 
         _scatter(x, start, places, ones, square)
         for j in range(q):
             product(down, p, square, (j * p * WIDTH, WIDTH, depths[j]), lines, (j * WIDTH, pitch, rows), True)
-        total, used = repeat(0.0), np.count_nonzero(depths)
+        total, used = repeat(0.0), layout[5]
         for row in range(rows):
             product(across, q, lines, (row * pitch, WIDTH, used), f, (0, WIDTH, columns), True)
             _link(f, terms, data[0], layout[0], flags)

@@ -1,7 +1,7 @@
 """A likelihood in exponential form on a rule: its compiled potential and its Hessian."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.target import Potential
 from spdebayes.kernels.calls import VALUE, address_of
+from spdebayes.kernels.compile import kernel
 from spdebayes.kernels.cosines import LEAF, plan
 from spdebayes.kernels.mirrored import BLOCK, tables
 from spdebayes.kernels.packs import WIDTH
@@ -61,9 +62,9 @@ class Likelihood:
         return self._potential(kernels.dense, self.statistic @ matrix, self.rule.weights, parts, [])
 
     def _potential(
-        self, kernel: object, statistic: Array, weights: Array, data: list[Array], layout: list[Array]
+        self, route: object, statistic: Array, weights: Array, data: list[Array], layout: list[Array]
     ) -> Potential:
-        parts = [[address_of(kernel), self.link, weights.size], *map(np.ravel, layout)]
+        parts = [np.array([address_of(route), self.link, weights.size]), *map(np.ravel, layout)]
         flat = np.concatenate([[self.mean, self.rows], statistic, *map(np.ravel, [weights, *data])])
         return Potential(flat, np.concatenate(parts, dtype=np.int64))
 
@@ -104,53 +105,65 @@ class Likelihood:
 
 def _mirrored(basis: Series, rule: Rule) -> tuple[Array, list[Array], list[Array]]:
     """The weights, data and layout of `kernels.tensor`. A node with no mirror image gets one of no weight."""
-    data, seats = [], []
+    data, seats = list[Array](), []
     for x, (low, high), top in zip(rule.axes, basis.domain, basis.shape, strict=True):
         u, seat = (x - low) / (high - low), 2 * np.arange(len(x))
         if basis.name in ("cosine", "sine") and len(u) % 2 == 0 and np.abs(u + u[::-1] - 1).max() < 1e-11:
             u, seat = u[: len(u) // 2], np.minimum(seat, seat[::-1] + 1)
         data += tables(basis.axis(u, top))
         seats.append(seat)
-    rows, columns, p, q = (-(-n // BLOCK) * BLOCK for n in [*(seat.max() + 1 for seat in seats), *basis.shape])
+    rows, columns, p, q = (
+        -(-n // BLOCK) * BLOCK for n in [*(seat.max() + 1 for seat in seats), *basis.shape]
+    )
     weights, depths = np.zeros((rows, columns)), np.zeros(q, np.int64)
     weights[np.ix_(*seats)] = rule.weights.reshape(len(seats[0]), -1)
     first, second = basis.indices
     np.maximum.at(depths, second, first + 1)
-    return weights, data, [np.array([rows, p, q]), depths, (second * p + first) * WIDTH]
+    return weights, data, [np.array([rows, p, q, basis.shape[1]]), depths, (second * p + first) * WIDTH]
 
 
-def _splines(position: Array, order: int) -> Array:
-    """(points, order): the B-splines of an even order that are not zero at these fractions of a cell."""
-    values = np.ones((1, len(position)))
-    for degree in range(1, order):
-        rising = (position + np.arange(degree - 1, -1, -1)[:, None]) / degree
-        values, lower = np.zeros((degree + 1, len(position))), values
-        values[1:] = rising * lower
-        values[:-1] += (1 - rising) * lower
-    return values.T
+@kernel
+def _stencils(u: Array, size: int, order: int, places: Array) -> tuple[Array, Array]:
+    """(points, order) each: the places of the midpoints near u, and their B-splines of this even order there."""
+    stencils, splines = np.empty((len(u), order), np.int64), np.zeros((len(u), order))
+    for j in range(len(u)):
+        cell = np.floor(u[j] * size - 0.5)
+        splines[j, 0] = 1.0
+        for degree in range(1, order):
+            for i in range(degree - 1, -1, -1):
+                rising = splines[j, i] * (u[j] * size - 0.5 - cell + degree - 1 - i) / degree
+                splines[j, i + 1] += rising
+                splines[j, i] -= rising
+        for i in range(order):
+            # Cosines are even about both ends of the domain.
+            point = (int(cell) + i + 1 - order // 2) % (2 * size)
+            stencils[j, i] = places[min(point, 2 * size - 1 - point)]
+    return stencils, splines
 
 
-def _transform(basis: Cosines, rule: Rule, level: int) -> tuple[Array, list[Array], list[Array]]:
-    """The weights, data and layout of `kernels.fast`.
+@lru_cache(maxsize=4)
+def _grid(basis: Cosines, order: int) -> tuple[list[Array], list[Array], list[Array]]:
+    """The data and layout of `kernels.fast` that no node affects, and each axis's places in the grid.
 
     A spline of order r through N midpoints multiplies mode k by sinc(k / 2N)**r, which the scales undo.
     What is left is aliasing, of relative size (k / (2N - k))**r: least for the modes that matter most.
     """
-    order, count = kernels.SPAN + 2 * level, len(rule.nodes)
-    sizes = [max(2 * LEAF, 1 << (2 * top - 1).bit_length()) for top in basis.shape]
-    steps = [(sizes[-1] + 1) * WIDTH, WIDTH][-len(sizes) :]
-    scales, places = basis.norms.copy(), np.zeros(basis.modes, np.int64)
-    stencils, splines = np.zeros((count, 1), np.int64), np.ones((count, 1))
-    require_memory(80.0 * count * order ** len(sizes), "the data's spline weights", "use fewer rows")
-    for u, index, size, step in zip(basis.unit(rule.nodes).T, basis.indices, sizes, steps, strict=True):
-        scales /= np.sinc(index / (2 * size)) ** order
-        places += step * index
-        cell, position = np.divmod(u * size - 0.5, 1)
-        points = (cell.astype(np.int64)[:, None] + np.arange(1 - order // 2, 1 + order // 2)) % (2 * size)
-        # Cosines are even about both ends of the domain.
-        mirrored = step * plan(size)[1][np.minimum(points, 2 * size - 1 - points)]
-        stencils = (stencils[:, :, None] + mirrored[:, None]).reshape(count, -1)
-        splines = (splines[:, :, None] * _splines(position, order)[:, None]).reshape(count, -1)
+    sizes = np.array([max(2 * LEAF, 1 << (2 * top - 1).bit_length()) for top in basis.shape])
+    steps = np.array([(sizes[-1] + 1) * WIDTH, WIDTH][-len(sizes) :])
+    scales = basis.norms / np.prod(np.sinc(basis.indices.T / (2 * sizes)), axis=1) ** order
     rows, used = (sizes[0], basis.shape[0]) if len(sizes) == 2 else (1, 1)
-    header = np.array([rows, sizes[-1], used, splines.shape[1]])
-    return rule.weights, [scales, plan(rows)[0], plan(sizes[-1])[0], splines], [header, places, stencils]
+    layout = [np.array([rows, sizes[-1], used, order ** len(sizes)]), steps @ basis.indices]
+    places = [step * plan(size)[1] for step, size in zip(steps, sizes, strict=True)]
+    return [scales, plan(rows)[0], plan(sizes[-1])[0]], layout, places
+
+
+def _transform(basis: Cosines, rule: Rule, level: int) -> tuple[Array, list[Array], list[Array]]:
+    """The weights, data and layout of `kernels.fast`."""
+    order = kernels.SPAN + 2 * level
+    require_memory(48.0 * len(rule.nodes) * order ** len(basis.shape), "the splines", "use fewer rows")
+    data, layout, places = _grid(basis, order)
+    axes = zip(basis.unit(rule.nodes).T.copy(), places, strict=True)
+    (stencils, splines), *second = (_stencils(u, len(axis), order, axis) for u, axis in axes)
+    for across, weights in second:
+        stencils, splines = stencils[:, :, None] + across[:, None], splines[:, :, None] * weights[:, None]
+    return rule.weights, [*data, splines], [*layout, stencils]

@@ -12,8 +12,8 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.kernels.compile import kernel
 from spdebayes.kernels.mirrored import BLOCK
-from spdebayes.models.functions.cosines import Cosines
 from spdebayes.models.bases import TRIGONOMETRIC, Basis, Series
+from spdebayes.models.functions.cosines import Cosines
 
 ORDER = 16
 """Nodes in a cell, for a smooth basis. A long rule needs fewer nodes a wave than a short one."""
@@ -35,12 +35,32 @@ class Rule:
 
 
 @kernel
-def _recurrences(u: Array, weights: Array, cells: int, order: int) -> tuple[Array, Array]:
-    """The Jacobi matrix and the mass of the data in each equal cell of [0, 1], by Lanczos's method.
+def _jacobi(t: Array, q: Array, mass: float, order: int) -> Array:
+    """The Jacobi matrix of the points t with weights q**2, by Lanczos's method. It overwrites q.
 
     Rounding may repeat a node, but the rule still matches the moments, so nothing is re-orthogonalised.
-    A cell with few distinct points ends early, and its rule is those points.
+    With few distinct points it ends early, and the rule is those points.
     """
+    order = min(order, len(t))
+    jacobi, beta, last, moved = np.zeros((order, order)), np.sqrt(mass), np.zeros(len(t)), np.empty(len(t))
+    for j in range(order):
+        for i in range(len(t)):
+            q[i] /= beta
+            moved[i] = t[i] * q[i] - beta * last[i]
+        alpha = jacobi[j, j] = np.dot(q, moved)
+        for i in range(len(t)):
+            last[i] = moved[i] - alpha * q[i]
+        q, last = last, q
+        beta = np.sqrt(np.dot(q, q))
+        if beta < 1e-9 or j + 1 == order:
+            break
+        jacobi[j + 1, j] = jacobi[j, j + 1] = beta
+    return jacobi
+
+
+@kernel
+def _gauss_rules(u: Array, weights: Array, cells: int, order: int) -> tuple[Array, Array]:
+    """The nodes and weights of the Gauss rule of the weighted points in each equal cell of [0, 1]."""
     cell = np.empty(len(u), np.int64)
     ends = np.zeros(cells + 1, np.int64)
     for i in range(len(u)):
@@ -48,31 +68,23 @@ def _recurrences(u: Array, weights: Array, cells: int, order: int) -> tuple[Arra
         ends[cell[i] + 1] += 1
     for c in range(cells):
         ends[c + 1] += ends[c]
-    offsets, current, previous = np.empty(len(u)), np.empty(len(u)), np.zeros(len(u))
-    work, filled = np.empty(len(u)), ends.copy()
+    offsets, current, filled = np.empty(len(u)), np.empty(len(u)), ends.copy()
     for i in range(len(u)):
         offsets[filled[cell[i]]] = u[i] * cells - cell[i] - 0.5
         current[filled[cell[i]]] = np.sqrt(weights[i])
         filled[cell[i]] += 1
-    jacobi, mass = np.zeros((cells, order, order)), np.zeros(cells)
+    nodes, shares, kept = np.empty(cells * order), np.empty(cells * order), 0
     for c in range(cells):
         part = slice(ends[c], ends[c + 1])
-        t, q, last, moved = offsets[part], current[part], previous[part], work[part]
-        mass[c] = np.dot(q, q) if len(q) else 0.0
-        beta = np.sqrt(mass[c])
-        for j in range(min(order, len(t)) if beta > 0 else 0):
-            for i in range(len(t)):
-                q[i] /= beta
-                moved[i] = t[i] * q[i] - beta * last[i]
-            alpha = jacobi[c, j, j] = np.dot(q, moved)
-            for i in range(len(t)):
-                last[i] = moved[i] - alpha * q[i]
-            q, last = last, q
-            beta = np.sqrt(np.dot(q, q))
-            if beta < 1e-9 or j + 1 == min(order, len(t)):
-                break
-            jacobi[c, j + 1, j] = beta
-    return jacobi, mass
+        if ends[c + 1] == ends[c] or not (mass := np.dot(current[part], current[part])) > 0:
+            continue
+        roots, vectors = np.linalg.eigh(_jacobi(offsets[part], current[part], mass, order))
+        for j in range(len(roots)):
+            if vectors[0, j] ** 2 > 1e-18:
+                nodes[kept] = min(max((c + 0.5 + roots[j]) / cells, 0.0), 1.0)
+                shares[kept] = mass * vectors[0, j] ** 2
+                kept += 1
+    return nodes[:kept], shares[:kept]
 
 
 def _layout(basis: Basis, axis: int, level: int) -> tuple[int, int]:
@@ -97,12 +109,8 @@ def reduce_data(basis: Basis, x: Array, weights: Array, level: int) -> Rule:
     cells, order = _layout(basis, 0, level)
     if x.shape[1] == 2 or len(x) <= cells * order:
         return whole_sum(x, weights)
-    jacobi, mass = _recurrences(basis.unit(x)[:, 0], weights, cells, order)
-    offsets, vectors = np.linalg.eigh(jacobi)
-    shares = vectors[:, 0] ** 2
-    keep = (shares > 1e-18) & (mass[:, None] > 0)
-    u = np.clip((np.arange(cells)[:, None] + 0.5 + offsets) / cells, 0, 1)
-    return Rule(basis.domain[0, 0] + basis.sides * u[keep][:, None], (mass[:, None] * shares)[keep])
+    u, shares = _gauss_rules(basis.unit(x)[:, 0], weights, cells, order)
+    return Rule(basis.domain[0, 0] + basis.sides * u[:, None], shares)
 
 
 @cache
@@ -119,12 +127,15 @@ def _cosine_rule(low: float, high: float, count: int) -> tuple[Array, Array]:
     cells, (t, w) = 16 + count // 2, _legendre(ORDER)
     angle = (np.pi / cells * (np.arange(cells)[:, None] + (t + 1) / 2)).ravel()
     # z runs from cos(pi low) down by `drop`; these forms keep their digits near the ends.
-    drop, share = 2 * np.sin(np.pi * (high + low) / 2) * np.sin(np.pi * (high - low) / 2), np.sin(angle / 2) ** 2
+    drop, share = (
+        2 * np.sin(np.pi * (high + low) / 2) * np.sin(np.pi * (high - low) / 2),
+        np.sin(angle / 2) ** 2,
+    )
     above, below = 2 * np.sin(np.pi * low / 2) ** 2, 2 * np.cos(np.pi * high / 2) ** 2
     density = np.sin(angle) / np.sqrt((above + drop * share) * (below + drop * np.cos(angle / 2) ** 2))
-    offsets, vectors = np.linalg.eigh(_recurrences(share, np.tile(w, cells) * density, 1, count)[0][0])
-    sides = np.sqrt([above + drop * (0.5 + offsets), below + drop * (0.5 - offsets)])
-    return 2 / np.pi * np.arctan2(*sides), (high - low) * vectors[0] ** 2
+    share, weights = _gauss_rules(share, np.tile(w, cells) * density, 1, count)
+    sides = np.sqrt([above + drop * share, below + drop * (1 - share)])
+    return 2 / np.pi * np.arctan2(*sides), (high - low) * weights / weights.sum()
 
 
 def product(axes: list[Array] | tuple[Array, ...]) -> Array:
@@ -132,28 +143,28 @@ def product(axes: list[Array] | tuple[Array, ...]) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 
+def _integrate_axis(basis: Basis, axis: int, low: float, high: float, level: int) -> tuple[Array, Array]:
+    """Nodes and weights for [low, high] within [0, 1]."""
+    if isinstance(basis, Cosines) and len(basis.domain) == 2:
+        degree = _COSINE_DEGREE * _GROWTH**level * basis.shape[axis] * np.sin(np.pi * (high - low) / 2)
+        if (count := BLOCK * (round(degree / (2 * BLOCK) + 1e-6) + 1 + (level + 1) // 2)) <= _LONGEST:
+            return _cosine_rule(low, high, count)
+    cells, order = _layout(basis, axis, level)
+    if basis.name in TRIGONOMETRIC:
+        wanted = cells * order * (high - low) + 4 - 1e-6
+        cells = int(np.ceil(wanted / 128))
+        edges, order = np.linspace(low, high, cells + 1), int(np.ceil(wanted / cells))
+    else:
+        edges = np.unique(np.clip(np.linspace(0, 1, cells + 1), low, high))
+    (t, w), widths = _legendre(order), np.diff(edges)[:, None]
+    return (edges[:-1, None] + widths * (t + 1) / 2).ravel(), (widths * w / 2).ravel()
+
+
 def integrate_window(basis: Basis, window: Array, level: int) -> Rule:
-    """A Gauss-Legendre rule for the integral over a window (dimension, 2)."""
+    """A product of Gauss rules for the integral over a window (dimension, 2)."""
     axes, weights = [], np.ones(1)
-    for axis, (low, high) in enumerate(window):
-        cells, order = _layout(basis, axis, level)
-        span = (np.array([low, high]) - basis.domain[axis, 0]) / basis.sides[axis]
-        if isinstance(basis, Cosines) and len(window) == 2:
-            degree = _COSINE_DEGREE * _GROWTH**level * basis.shape[axis] * np.sin(np.pi * np.ptp(span) / 2)
-            if (count := BLOCK * (round(degree / (2 * BLOCK)) + 1 + (level + 1) // 2)) <= _LONGEST:
-                u, w = _cosine_rule(*span.clip(0, 1).round(13), count)
-                axes.append(basis.domain[axis, 0] + basis.sides[axis] * u)
-                weights = np.outer(weights, basis.sides[axis] * w).ravel()
-                continue
-        if basis.name in TRIGONOMETRIC:
-            wanted = cells * order * np.ptp(span) + 4 - 1e-6
-            cells = int(np.ceil(wanted / 128))
-            edges, order = np.linspace(low, high, cells + 1), int(np.ceil(wanted / cells))
-        else:
-            joints = basis.domain[axis, 0] + basis.sides[axis] * np.arange(cells + 1) / cells
-            edges = np.unique(np.clip([low, *joints, high], low, high))
-        t, w = _legendre(order)
-        widths = np.diff(edges)[:, None]
-        axes.append((edges[:-1, None] + widths * (t + 1) / 2).ravel())
-        weights = np.outer(weights, widths * w / 2).ravel()
+    for axis, (low, high) in enumerate(basis.unit(window.T).T.clip(0, 1).round(13)):
+        u, w = _integrate_axis(basis, axis, low, high, level)
+        axes.append(basis.domain[axis, 0] + basis.sides[axis] * u)
+        weights = np.outer(weights, basis.sides[axis] * w).ravel()
     return Rule(product(axes), weights, tuple(axes) if len(axes) == 2 else ())
