@@ -32,6 +32,15 @@ def as_dates(ax: Axes) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
+def _visits(ax: Axes, problem: Any, x: Array) -> None:
+    """The share of a diffusion's observations at each place, which the invariant density should follow."""
+    seen = problem.series.x[np.isfinite(problem.series.x)]
+    if period := problem.domain.period:
+        seen = x[0] + (seen - x[0]) % period
+    counts, edges = np.histogram(seen, int(np.clip(3 * len(seen) ** (1 / 3), 10, 80)), (x[0], x[-1]))
+    ax.stairs(counts / np.diff(edges) / len(seen), edges, **style.OUTLINE)
+
+
 def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     level = style.percent(band.level)
     width = 1.8 if len(band.x) < 1000 else 0.9  # a detailed curve would hide its own band
@@ -44,6 +53,8 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
         from spdebayes.analysis.figures.observations import under_curve
 
         under_curve(ax, run.problem())  # type: ignore[arg-type]
+    elif (run.model, band.name) == ("diffusion", "density"):
+        _visits(ax, run.problem(), band.x)
     if draws is not None:
         lines = ax.plot(band.x, draws.T, color=style.BLUE, linewidth=0.5, alpha=0.5, zorder=2.5)
         lines[0].set_label("draws")
@@ -74,7 +85,8 @@ def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None
     figure, axes = style.panels(len(bands), columns=2, height=3.9 if len(bands) == 1 else 2.6, ax=ax)
     for index, (panel, band) in enumerate(zip(axes, bands, strict=True)):
         _curve(panel, run, band, None if draws is None else draws[index])
-    style.legend(axes[0], own_figure=ax is None)
+    fullest = max(axes, key=lambda panel: len(panel.get_legend_handles_labels()[1]))
+    style.legend(fullest, own_figure=ax is None)
     style.stamp(axes[0], warning(run), own_figure=ax is None)
     return figure
 

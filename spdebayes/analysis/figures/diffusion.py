@@ -1,6 +1,5 @@
 """A diffusion's series, and the checks that it is Markov: relaxation time against lag, and residuals."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,25 +8,14 @@ from matplotlib.ticker import MaxNLocator
 
 from spdebayes.analysis.figures import style
 from spdebayes.analysis.figures.curves import as_dates
-from spdebayes.analysis.figures.names import argument_names, time_name
+from spdebayes.analysis.figures.names import argument_names, in_time_units, time_name
 from spdebayes.analysis.run import Run
+from spdebayes.analysis.time_series import AtLag
 from spdebayes.core.errors import InputError
-from spdebayes.core.results import Result
 from spdebayes.models.diffusion.problem import Diffusion
 from spdebayes.models.diffusion.residuals import Residuals
 
 _MOST_POINTS = 20_000
-
-
-@dataclass(frozen=True, repr=False)
-class AtLag(Result):
-    """The slowest relaxation time of the fit to every so many observations, with a 95% interval."""
-
-    every: int
-    lag: float
-    relaxation_time: float
-    lower: float
-    upper: float
 
 
 def _problem(run: Run) -> Diffusion:
@@ -48,7 +36,7 @@ def by_lag(run: Run) -> list[AtLag]:
 
 
 def residuals_of(run: Run) -> Residuals:
-    return next(iter(_problem(run).ladder)).residuals
+    return _problem(run).posterior.residuals
 
 
 def series(run: Run, ax: Any = None) -> Figure:
@@ -66,11 +54,15 @@ def series(run: Run, ax: Any = None) -> Figure:
     for index, colour in enumerate(style.SERIES):
         if (own := trajectory % len(style.SERIES) == index).any():
             panel.plot(time[own], x[own], "o", color=colour, **looks)
+    if len(problem.posterior.outliers):
+        rows = problem.outliers()[1]
+        panel.plot(data.time[rows], data.x[rows], "x", color=style.VERMILION, label="outlying jump, left out")
     thinned = f"one observation in {shown.step:,}" if shown.step > 1 else None
     style.label(panel, time_name(run, unit=False), argument_names(run)[0], thinned)
     panel.margins(x=0.005)
     if problem.dates:
         as_dates(panel)
+    style.legend(panel, own_figure=ax is None, fewest=1)
     return figure
 
 
@@ -78,7 +70,7 @@ def relaxation(run: Run, ax: Any = None) -> Figure:
     rows = by_lag(run)
     lag, time, lower, upper = (
         style.drawable([getattr(row, name) for row in rows])
-        for name in ("lag", "relaxation_time", "lower", "upper")
+        for name in ("step", "relaxation_time", "lower", "upper")
     )
     figure, (panel,) = style.panels(height=2.9, ax=ax)
     panel.plot(lag, time, "o-", markersize=4.5, label="fit at each lag, with 95% interval", **style.ESTIMATE)
@@ -95,7 +87,7 @@ def relaxation(run: Run, ax: Any = None) -> Figure:
             ends, ends, bottom / 10, color=style.GREY, alpha=0.15, lw=0, label="shorter than the lag"
         )
     panel.set(xlim=ends, ylim=(bottom, top))
-    style.label(panel, f"lag ({time_name(run)})", f"slowest relaxation time ({time_name(run)})")
+    style.label(panel, in_time_units(run, "lag"), in_time_units(run, "slowest relaxation time"))
     style.legend(panel, own_figure=ax is None)
     return figure
 

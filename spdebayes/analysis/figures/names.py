@@ -23,6 +23,10 @@ def time_name(run: Run, unit: bool = True) -> str:
     return "day" if is_days else column_name(run.spec.model.get("time"), "time")
 
 
+def in_time_units(run: Run, words: str) -> str:
+    return words if run.spec.model.get("time") is None else f"{words} ({time_name(run)})"
+
+
 def value_name(run: Run, band: Band) -> str:
     """What the curve measures, in the names of the data's columns."""
     model = run.spec.model

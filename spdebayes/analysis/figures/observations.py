@@ -79,7 +79,7 @@ def _histogram(ax: Axes, problem: FunctionProblem) -> None:
     weights = problem.data.weigh()
     heights = np.histogram(x, edges, weights=weights)[0] / np.diff(edges)
     heights /= weights.sum() if problem.CURVE == "density" else 1
-    ax.stairs(heights, edges, color=style.GREY, linewidth=0.8, label="data", zorder=2.2)
+    ax.stairs(heights, edges, **style.OUTLINE)
     _rug(ax, x)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -14,6 +15,8 @@ from spdebayes.analysis.studies.results import Row, Slope, Study
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.results import cell
+
+_RIVALS = {"diffusion": "Gobet–Hoffmann–Reiß"}
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def _against_n(
             marker = style.MARKERS[(index + index // len(style.SERIES)) % len(style.MARKERS)]
             draw(panel, _Series(slope, study.rows_of(slope), colour, marker, len(own) == 1))
         style.label(panel, "sample size n", y.replace("{norm}", norm))
-        style.legend(panel, own_figure=ax is None, beside=True)
+        style.legend(panel, own_figure=ax is None, beside=True, fewest=1)
     style.stamp(axes[0], None if study.reliable else "This study is not reliable", own_figure=ax is None)
     return figure
 
@@ -117,9 +120,10 @@ def _radius(ax: Axes, series: _Series) -> None:
     _log_values(ax)
 
 
-def _errors(ax: Axes, series: _Series) -> None:
+def _errors(ax: Axes, series: _Series, rival: str) -> None:
     series.points(ax, series["mean_error"], series.named("posterior mean"), linestyle="-")
     series.line(ax, "map_error", "MAP", style.EXACT | {"zorder": 4})
+    series.line(ax, "rival_error", rival, style.BOUND | {"color": style.PURPLE, "linestyle": ":"})
     _log_values(ax)
 
 
@@ -155,7 +159,8 @@ def rate(study: Study, norm: str | None = None, ax: Any = None) -> Figure:
 
 
 def errors(study: Study, norm: str | None = None, ax: Any = None) -> Figure:
-    return _against_n(study, _chosen(study, norm), ax, _errors, "error in the {norm} norm", 2.6)
+    draw = partial(_errors, rival=_RIVALS.get(study.spec["model"]["kind"], "classical estimator"))
+    return _against_n(study, _chosen(study, norm), ax, draw, "error in the {norm} norm", 2.6)
 
 
 def coverage(study: Study, norm: str | None = None, ax: Any = None) -> Figure:

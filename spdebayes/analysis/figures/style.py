@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter
 
 from spdebayes.core.arrays import Array
@@ -30,6 +31,7 @@ BOUND: dict[str, Any] = {"color": VERMILION, "linewidth": 1.5, "linestyle": (0, 
 INNER: dict[str, Any] = {"color": BLUE, "alpha": 0.26, "linewidth": 0}
 OUTER: dict[str, Any] = {"color": BLUE, "alpha": 0.13, "linewidth": 0}
 BARS: dict[str, Any] = {"color": BLUE, "alpha": 0.4, "linewidth": 0, "fill": True}
+OUTLINE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "label": "data", "zorder": 2.2}
 
 WIDTH = 8.0
 """Inches."""
@@ -87,17 +89,19 @@ def panels(
         return given[0].figure.figure, given
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Drawing(figsize=(WIDTH, height * rows + 0.4), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
-    for spare in axes[count:]:
-        spare.remove()
-    for each in axes[:count]:
+    layout = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.06)
+    figure = Drawing(figsize=(WIDTH, height * rows + 0.4), layout=layout)
+    places = [0] * (rows * columns - count) + list(range(count))  # the first panel takes any spare room
+    mosaic = figure.subplot_mosaic(np.reshape(places, (rows, columns)).tolist(), **shared)
+    axes = list(mosaic.values())
+    figure.align_ylabels(axes)
+    for each in axes:
         each.spines[["top", "right"]].set_visible(False)
         each.spines[["left", "bottom"]].set_color(GREY)
         each.tick_params(which="both", color=GREY)
         for axis in (each.xaxis, each.yaxis):
             axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-    return figure, axes[:count]
+    return figure, axes
 
 
 def label(ax: Axes, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
@@ -108,10 +112,10 @@ def label(ax: Axes, x: str | None = None, y: str | None = None, title: str | Non
         ax.title.set_fontsize("medium")
 
 
-def legend(ax: Axes, *, own_figure: bool, beside: bool = False) -> None:
+def legend(ax: Axes, *, own_figure: bool, beside: bool = False, fewest: int = 2) -> None:
     """Below or beside a figure of ours, where it hides nothing; inside a caller's axes."""
     entries = {name: handle for handle, name in zip(*ax.get_legend_handles_labels(), strict=True)}
-    if len(entries) < 2 - beside:
+    if len(entries) < fewest:
         return
     keys = list(entries.values()), list(entries)
     options: dict[str, Any] = {"frameon": False, "fontsize": "small", "handlelength": 2.6}

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from spdebayes.analysis.figures import diffusion
+from spdebayes.analysis.figures.names import in_time_units
+from spdebayes.analysis.figures.style import percent
 from spdebayes.analysis.page.content import Item, Plot, Table, table_of
 from spdebayes.analysis.run import Run
+from spdebayes.analysis.time_series import relaxation_estimates
 
 
 def _residual_table(run: Run) -> Table:
@@ -13,13 +16,22 @@ def _residual_table(run: Run) -> Table:
     rows = [
         ("distance from the uniform law", found.distance, found.distance_limit),
         ("share in the outer 0.2%", found.tail_share, found.tail_limit),
-        ("largest autocorrelation, in size", abs(found.correlation), found.correlation_limit),
-        ("largest autocorrelation of their sizes", found.size_correlation, 1.5 * found.correlation_limit),
+        ("largest autocorrelation", abs(found.correlation), found.correlation_limit),
+        (
+            "largest autocorrelation of their absolute values",
+            found.size_correlation,
+            1.5 * found.correlation_limit,
+        ),
     ]
     names, values, limits = map(list, zip(*rows, strict=True))
-    return Table(
-        "residuals", f"{found.count:,} residuals", {"check": names, "value": values, "limit": limits}
-    )
+    passes = [bool(value <= limit) for _, value, limit in rows]
+    columns = {"check": names, "value": values, "limit": limits, "passes": passes}
+    return Table("residuals", f"{found.count:,} residuals", columns)
+
+
+def times(run: Run, level: float) -> Table:
+    title = f"{in_time_units(run, 'Relaxation times')}: medians and {percent(level)} intervals"
+    return table_of("relaxation-times", title, relaxation_estimates(run, level))
 
 
 def checks(run: Run) -> Iterator[Item]:
@@ -35,7 +47,7 @@ def checks(run: Run) -> Iterator[Item]:
     )
     yield Plot("relaxation", caption, partial(diffusion.relaxation, run))
     yield table_of(
-        "lags", "The slowest relaxation time by lag; “every” is the --lag to give", diffusion.by_lag(run)
+        "lags", "The slowest relaxation time by lag; step is that lag as a time", diffusion.by_lag(run)
     )
     caption = "A residual is the probability, under the fit, of a step below the one observed."
     yield Plot("residuals", caption, partial(diffusion.residuals, run))

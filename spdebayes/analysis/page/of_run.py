@@ -98,6 +98,10 @@ def _functions(run: Run, level: float) -> Iterator[Item]:
         )
     yield Plot("curve", caption, partial(curves.curves, run, bands))
     yield from (_band_table(run, band) for band in bands)
+    if run.model == "diffusion":
+        from spdebayes.analysis.page.of_diffusion import times
+
+        yield times(run, level)
 
 
 def _diffusion(run: Run) -> Iterator[Item]:
@@ -120,6 +124,7 @@ def _chains(run: Run) -> Iterator[Item]:
     caption = "A few chains one by one. At stationarity the paths and the spread across chains stay level."
     yield Plot("traces", caption, partial(chains.traces, run))
     names = {"ess": "least effective sample size", "rhat": "R-hat", "nested rhat": "nested R-hat"}
+    names["non finite"] = "proposals that were not finite"
     figures = {names.get(name, name): value for name, value in run.summary.shown().items()}
     if len(table := pairs("diagnostics", "Diagnostics", figures)) > 1:
         yield table
@@ -152,7 +157,7 @@ def _distance(run: Run, analysis: Analysis) -> Iterator[Item]:
 
 
 def _modes(run: Run) -> Iterator[Item]:
-    if not chains.hyperparameter_names(run):  # with them, there is no one prior to compare with
+    if not chains.hyperparameter_names(run) and run.spec.model.get("data") is None:
         caption = "Where the posterior sd meets the prior's, the data say little of that mode."
         yield Plot("modes", caption, partial(chains.coefficients, run))
     columns: dict[str, Any] = {"k": np.arange(1, run.modes + 1), "mean": run.mean, "sd": run.sd}
@@ -181,7 +186,7 @@ def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, An
     if analysis is not None:
         settled = analysis.converged
         parts = {
-            "Fitted function": _functions(run, level) if settled else (),
+            "Fitted function" + "s" * (run.model == "diffusion"): _functions(run, level) if settled else (),
             "Is it a diffusion?": _diffusion(run),
             "Hyperparameters": _hyperparameters(run, level) if settled else (),
             "Traces": _chains(run),
@@ -192,7 +197,7 @@ def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, An
         }
         sections = [Section(title, list(items)) for title, items in parts.items()]
     page = Page(
-        title=f"Posterior of the {run.model} model",
+        title=f"{'Posterior' if analysis and analysis.converged else 'Run'} of the {run.model} model",
         subtitle=" · ".join(_origin(run)),
         verdict=_verdict(run, analysis),
         key_figures=_key_figures(run, analysis),

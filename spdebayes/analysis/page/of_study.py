@@ -56,8 +56,8 @@ def _rate(study: Study) -> Iterator[Item]:
 
 
 def _estimates(study: Study) -> Iterator[Item]:
-    if rates.has(study, "mean_error", "map_error"):
-        caption = "Distances from the truth: root mean squares over the data sets."
+    if rates.has(study, "mean_error", "map_error", "rival_error"):
+        caption = "Distances from the truth: medians over the data sets."
         yield Plot("errors", caption, partial(rates.errors, study))
     if rates.has(study, "coverage"):
         caption = "The share of data sets whose credible ball holds the truth, with a 95% interval."
