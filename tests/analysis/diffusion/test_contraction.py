@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import integrate
 
-from spdebayes import InputError
+from spdebayes import InputError, study
 from spdebayes.analysis.diffusion import spectral_estimate
 from spdebayes.analysis.diffusion.contraction import norms
 from spdebayes.analysis.diffusion.spectral import most_terms
@@ -65,3 +67,15 @@ def test_a_circle_has_no_rival():
 def test_a_bad_window_is_refused(problem, window):
     with pytest.raises(InputError, match=r"study\.window"):
         norms(problem, window)
+
+
+def test_the_example_study_contracts_in_both_norms_beside_the_rates_and_the_rival():
+    smaller = {"study.n": [1000, 100_000], "study.replicates": 5, "study.delta": 0.4, "model.modes": 16}
+    found = study(load_spec(Path(__file__).parents[3] / "examples/diffusion_study.toml", smaller))
+    assert found.converged
+    assert [slope.norm for slope in found.slopes] == ["sigma^2", "drift"]
+    assert [slope.rate for slope in found.slopes] == pytest.approx([-2 / 7, -1 / 7])
+    for slope in found.slopes:
+        few, many = found.rows_of(slope)
+        assert many.estimate < few.estimate
+        assert many.mean_error < many.rival_error < np.inf

@@ -47,8 +47,9 @@ def test_the_quick_radius_of_a_draw_is_the_accurate_one(sigma, drift):
 
 
 def test_a_draw_with_a_tiny_sigma_is_ruled_out_by_a_bound_that_holds():
-    centre, slow = _Centre(BROWNIAN, 0.1, 16, Transitions.of(BROWNIAN, 0.1, 16)), process("0.15", "0")
-    assert 0 < centre.least_joint_kl(slow) < kl_divergence(BROWNIAN, slow, 0.1).kl
+    centre, slow = _Centre(BROWNIAN, 0.1, 16, Transitions.of(BROWNIAN, 0.1, 16)), process("0.125", "0")
+    understated = centre.transitions.divergence(Transitions.of(slow, 0.1, 16, cells=80)).kl
+    assert 0 < centre.least_joint_kl(slow) < understated
     assert centre.radius(process("1e-6", "0"), 1.0, 1.0) == np.inf
 
 
