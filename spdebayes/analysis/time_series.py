@@ -71,6 +71,16 @@ def relaxation_estimates(run: Run, level: float = 0.95) -> tuple[Estimate, ...]:
     )
 
 
+@single_blas()
+def by_lag(run: Run, level: float = 0.95, most: int | None = None) -> tuple[AtLag, ...]:
+    """At the run's lag, at twice that, and so on, for as long as the series allows."""
+    reach, rows = NormalDist().inv_cdf((1 + level) / 2) * np.array([0, -1, 1]), []
+    for rung in islice(_problem(run).ladder, most):
+        times = np.exp(np.minimum(rung.relaxation[0] + rung.relaxation[1] * reach, 700))
+        rows.append(AtLag(rung.every, rung.posterior.whole.lag, *times))
+    return tuple(rows)
+
+
 def _jumps(problem: Diffusion) -> tuple[Jump, ...]:
     if not len(problem.posterior.outliers):
         return ()
@@ -124,15 +134,6 @@ class DiffusionFit(Result):
             x = np.linspace(*problem.domain.shown, _SHOWN_ROWS) if at is None else at
             table = columns({band.name: band for band in run_bands(run, x, level)})
             curve = tuple(map(Point, *(table[name] for name in Point.__annotations__)))
-        reach = NormalDist().inv_cdf((1 + level) / 2) * np.array([0, -1, 1])
-        lags = tuple(
-            AtLag(
-                rung.every,
-                rung.posterior.whole.lag,
-                *np.exp(np.minimum(rung.relaxation[0] + rung.relaxation[1] * reach, 700)),
-            )
-            for rung in islice(problem.ladder, 2)
-        )
         return cls(
             path=run.path,
             model=run.model,
@@ -149,7 +150,7 @@ class DiffusionFit(Result):
             level=level,
             curve=curve,
             relaxation_times=relaxation_estimates(run, level) if curve else (),
-            lags=lags,
+            lags=by_lag(run, level, 2),
             residuals=problem.posterior.residuals,
             outliers=_jumps(problem),
             run=run,

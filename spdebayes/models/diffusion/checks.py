@@ -6,7 +6,7 @@ its sigma and its slowest relaxation time stay as they are when every other obse
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,9 +56,18 @@ class Rung:
     def residuals(self) -> Residuals:
         return self.posterior.residuals
 
+    @cached_property
+    def is_scrambled(self) -> bool:
+        """Whether steps are nearly as long as between values taken at random. On a trend they never are,
+        however short the relaxation time of the walls that enclose it."""
+        pairs, period = self.posterior.whole.pairs, self.posterior.domain.period
+        pairs = pairs[:: 1 + len(pairs) // 5000]
+        shuffled = replace(pairs, end=np.random.default_rng(0).permutation(pairs.end))
+        return bool(np.abs(pairs.jumps(period)).mean() > 0.7 * np.abs(shuffled.jumps(period)).mean())
+
     @property
     def has_forgotten(self) -> bool:
-        return self.posterior.whole.lag > _FORGOTTEN * math.exp(self.relaxation[0])
+        return self.is_scrambled and self.posterior.whole.lag > _FORGOTTEN * math.exp(self.relaxation[0])
 
     @property
     def outlying_share(self) -> float:
@@ -133,7 +142,7 @@ def _residual_symptoms(found: Residuals) -> Iterator[str]:
         is_noise = first < -found.correlation_limit and -first >= np.abs(later).max()
         cause = "measurement noise or fast hidden motion" if is_noise else "inertia, averaging or memory"
         yield f"its residuals have an autocorrelation of {found.correlation:.2f}, as from {cause}"
-    if found.size_correlation > 1.5 * found.correlation_limit:
+    if found.size_correlation > found.size_limit:
         yield f"large steps follow one another (a correlation of {found.size_correlation:.2f})"
     if found.tail_share > found.tail_limit:
         yield f"{found.tail_share:.1%} of its steps are in tails that should hold 0.2%, as from jumps"
@@ -162,7 +171,7 @@ def findings(ladder: Ladder, theta: Array) -> Iterator[str]:
             f"{symptoms}. {ladder.advice()}"
         )
     slowest = np.median(relaxation_times(posterior.prior.fields, posterior.whole.pilot.mesh, theta, 1))
-    if lag > _FORGOTTEN * slowest and posterior.settings.known_sigma is None:
+    if rung.is_scrambled and lag > _FORGOTTEN * slowest and posterior.settings.known_sigma is None:
         remedy = "use a shorter --lag" if rung.every > 1 else "record the series more often"
         yield (
             f"a step of {lag:.4g} is about {lag / slowest:.2g} relaxation times, so successive values are "

@@ -99,6 +99,20 @@ def _wild(series: Series) -> Array:
     ]
 
 
+def _uncrossed(series: Series) -> list[str]:
+    """A note on the first stretch of values that parts some trajectories from the others."""
+    firsts = np.flatnonzero(np.diff(series.trajectory, prepend=-1))
+    lows, highs = np.fmin.reduceat(series.x, firsts), np.fmax.reduceat(series.x, firsts)
+    moving = np.flatnonzero(lows < highs)
+    order = moving[np.argsort(lows[moving])]
+    reached, following = np.maximum.accumulate(highs[order])[:-1], lows[order][1:]
+    return [
+        f"no trajectory crosses from {reached[i]:g} to {following[i]:g}, so the weights of the two sides "
+        "and the slowest relaxation time come from the prior"
+        for i in np.flatnonzero(following > reached)[:1]
+    ]
+
+
 def _margins(pairs: Pairs, lower: float, upper: float) -> Interval:
     """Walls that the path would not have felt: four local steps out, or a tenth of the range."""
     middle, count = pairs.start + pairs.end, min(20, len(pairs) - 1)
@@ -181,6 +195,7 @@ def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Series, Domai
             f"{pairs.end[first]:g} at {reading.place(rows[first])}; for an angle give its --period, such as "
             "360 or 6.283185; for several series give --group; for a marker of missing values give --missing"
         )
+    notes += _uncrossed(series)
     if settings.walls:
         shown = (settings.walls[0], settings.walls[1])
     domain = Domain(shown, False, shown)

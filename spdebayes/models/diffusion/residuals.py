@@ -54,9 +54,10 @@ class Residuals(Result):
     tail_limit: float
     correlation: float
     """The largest autocorrelation of the normal scores."""
+    correlation_limit: float
     size_correlation: float
     """The same of their absolute values."""
-    correlation_limit: float
+    size_limit: float
     mean_score: float = field(metadata=HIDDEN)
     histogram: Array = field(metadata=HIDDEN)
     """Counts in equal bins of [0, 1]."""
@@ -99,6 +100,7 @@ def check_residuals(process: Process, pairs: Pairs) -> Residuals:
         correlation=float(correlations[np.abs(correlations).argmax()]),
         size_correlation=float(_autocorrelation(np.abs(scores), run).max()),
         correlation_limit=max(3.9 / math.sqrt(count), 0.03),
+        size_limit=max(5 / math.sqrt(count), 0.045),
         mean_score=float(scores.mean()),
         histogram=np.histogram(found, _BINS, (0, 1))[0],
         autocorrelation=correlations,
