@@ -124,7 +124,7 @@ def _mirrored(basis: Series, rule: Rule) -> tuple[Array, list[Array], list[Array
 
 @kernel
 def _stencils(u: Array, size: int, order: int, places: Array) -> tuple[Array, Array]:
-    """(points, order) each: the places of the midpoints near u, and their B-splines of this even order there."""
+    """(points, order) each: the places of the midpoints near u, and their B-splines of an even order."""
     stencils, splines = np.empty((len(u), order), np.int64), np.zeros((len(u), order))
     for j in range(len(u)):
         cell = np.floor(u[j] * size - 0.5)

@@ -76,7 +76,8 @@ def _gauss_rules(u: Array, weights: Array, cells: int, order: int) -> tuple[Arra
     nodes, shares, kept = np.empty(cells * order), np.empty(cells * order), 0
     for c in range(cells):
         part = slice(ends[c], ends[c + 1])
-        if ends[c + 1] == ends[c] or not (mass := np.dot(current[part], current[part])) > 0:
+        mass = np.dot(current[part], current[part])
+        if mass == 0:
             continue
         roots, vectors = np.linalg.eigh(_jacobi(offsets[part], current[part], mass, order))
         for j in range(len(roots)):
