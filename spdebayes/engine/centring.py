@@ -8,6 +8,7 @@ It only sets the coordinates: the target is exact in any of them.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -41,12 +42,19 @@ class Quadratic:
     pull: Array
     constant: float
 
+    def moved_to(self, target: Target, offset: Array) -> Self:
+        """With the same Hessian, and the potential's value and gradient at this offset."""
+        assert target.potential is not None
+        value, slope = target.potential(target.mean + offset)
+        rank = len(self.block)
+        bent = np.concatenate([self.block @ offset[:rank], self.tail * offset[rank:]])
+        return replace(self, pull=bent - slope, constant=float(value - slope @ offset + bent @ offset / 2))
+
     @classmethod
     def of(cls, target: Target, offset: Array, step: float) -> Self:
         assert target.potential is not None
         potential, theta, modes = target.potential, target.mean + offset, len(offset)
-        rank = min(modes, DENSE)
-        value, slope = potential(theta)
+        rank, slope = min(modes, DENSE), potential(theta)[1]
 
         def times(directions: Array) -> Array:
             moved = potential.in_tiles(theta[:, None] + step * directions, target.lanes, GRADIENT)[1]
@@ -65,8 +73,7 @@ class Quadratic:
         except np.linalg.LinAlgError:
             curvatures, axes = np.linalg.eigh(block)
             block = axes * np.maximum(curvatures, 0) @ axes.T
-        bent = np.concatenate([block @ offset[:rank], tail * offset[rank:]])
-        return cls(block, tail, bent - slope, float(value - slope @ offset + bent @ offset / 2))
+        return cls(block, tail, slope, 0.0).moved_to(target, offset)
 
     def factor(self, variance: Array) -> tuple[Array, Array]:
         """Square roots of the prior-whitened posterior precision, on the block and beyond it."""
@@ -105,7 +112,9 @@ class Centre:
         return self.theta[:, None] + np.sqrt(self.variance)[:, None] * z
 
 
-def _descend(target: Target, quadratic: Quadratic, variance: Array, offset: Array) -> tuple[Array, float]:
+def _descend(
+    target: Target, quadratic: Quadratic, variance: Array, offset: Array, enough: float
+) -> tuple[Array, float]:
     """A few steps towards the MAP with the Hessian held. Returns the new offset and the height gained."""
     assert target.potential is not None
     lower, beyond = quadratic.factor(variance)
@@ -118,9 +127,15 @@ def _descend(target: Target, quadratic: Quadratic, variance: Array, offset: Arra
         values = target.potential(target.mean[:, None] + trials, VALUE)[0] + (1 / variance) @ trials**2 / 2
         best = np.argmin(np.where(np.isfinite(values), values, np.inf))
         offset, gained = trials[:, best], gained + values[0] - values[best]
-        if values[0] - values[best] < 0.01:
+        if values[0] - values[best] < enough:
             break
     return offset, gained
+
+
+def _log_evidence(
+    quadratic: Quadratic, free: Sequence[Hyperparameter], variance_at: Variances, scores: Array
+) -> float:
+    return quadratic.log_evidence(variance_at(values_at(free, scores)))
 
 
 @single_blas()
@@ -140,19 +155,33 @@ def find_centre(
     offset = np.zeros_like(target.mean) if theta is None else theta - target.mean
     variance = variance_at(values_at(free, scores))
     step = 1e-6 * math.sqrt(variance.max())
-    gained = math.inf
+    gained = stale = math.inf
+    # Many modes make the Hessian dear, and leave each of them less to do with a change in height.
+    slack, spreads = 1 + len(offset) / 200, np.array([h.spread for h in free])
     for remaining in range(40, -1, -1):
-        quadratic = Quadratic.of(target, offset, step)
+        if stale > (50 * slack if len(offset) > 256 else 0):
+            quadratic, stale = Quadratic.of(target, offset, step), 0.0
+        else:
+            quadratic = quadratic.moved_to(target, offset)
         # Far from the MAP the quadratic says nothing about the hyperparameters.
-        if gained < 10 + len(offset) / 4 or not remaining:
-            peak = climb(lambda s, q=quadratic: q.log_evidence(variance_at(values_at(free, s))), scores, 3)  # type: ignore[misc]
-            moved = np.linalg.norm(np.linalg.solve(peak.root, peak.scores - scores))
+        if gained < 10 * slack or not remaining:
+            peak = climb(partial(_log_evidence, quadratic, free, variance_at), scores, 3 if slack < 5 else 1)
+            move = peak.scores - scores
             scores, variance = peak.scores, variance_at(values_at(free, peak.scores))
-            if moved < 0.3 and gained < 1:
+            is_still = np.linalg.norm(np.linalg.solve(peak.root, move)) < 0.3 or all(
+                abs(move) * spreads < 0.02
+            )
+            if is_still and gained < slack:
                 break
-        offset, gained = _descend(target, quadratic, variance, offset)
+        offset, gained = _descend(target, quadratic, variance, offset, 0.01 * slack**2)
+        stale += gained
     peak = replace(peak, height=peak.height + target.log_scale)
-    return Centre(peak, variance, target.mean + _descend(target, quadratic, variance, offset)[0], quadratic)
+    return Centre(
+        peak,
+        variance,
+        target.mean + _descend(target, quadratic, variance, offset, 0.01 * slack**2)[0],
+        quadratic,
+    )
 
 
 @dataclass(frozen=True, eq=False)

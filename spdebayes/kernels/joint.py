@@ -5,9 +5,9 @@ of mode k's prior precision relative to that at the centre. Along axis i of the 
 
     w_i = (pull_i + drift_i . (s - centre)) / p_i + u_i / sqrt(p_i),    p_i = curvature_i + exp(h_i(s)),
 
-where exp(h_i) is the mean of exp(g) on that axis. Then theta = mean + scale * z, with z = axes @ w on the leading
-modes and z = w beyond. g and h are sums of one term for each score, interpolated in a table by cubics,
-except that a fixed share of the first mode's variance does not depend on the scores.
+where exp(h_i) is the mean of exp(g) on that axis. Then theta = mean + scale * z, with z = axes @ w on the
+leading modes and z = w beyond. g and h are sums of one term for each score, interpolated in a table by
+cubics, except that a fixed share of the first mode's variance does not depend on the scores.
 """
 
 import numpy as np
@@ -20,7 +20,8 @@ from spdebayes.kernels.compile import inline, kernel
 
 @inline
 def _parts(data: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
-    """Rows (mean, scale, curvature, pull, drift...); (centre, first knot, step, fixed share, root...); axes; table.
+    """Rows (mean, scale, curvature, pull, drift...); (centre, first knot, step, fixed share, root...);
+    the axes; the table.
 
     layout is (modes, rotated modes, scores, the first table row of each score, the number of rows).
     """

@@ -11,6 +11,7 @@ from spdebayes.analysis.bands import check_level
 from spdebayes.analysis.fitted import Fit, read_points
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.settings import convert
+from spdebayes.engine.sampler import SamplerSettings
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.spec import Overrides, load_spec
 from spdebayes.io.tables import Missing, read_table
@@ -104,9 +105,9 @@ def fit_function(
     plan = first_plan(settings, observed, None if points is None else points.reshape(len(points), -1))
     with progress_bar(progress and len(observed.x) > 5000) as update:
         problem, chosen = choose(plan, correlated is False, lambda: update("choosing the model", 0, None))
-    if problem.basis.modes > _MANY_MODES and kind != "regression" and spec.sampler.draws is None:
-        # Storing and summarising the draws would otherwise cost more than making them.
-        spec = load_spec(spec, {"sampler.ess": spec.sampler.ess or 800})
+    if problem.basis.modes > _MANY_MODES and kind != "regression" and spec.sampler == SamplerSettings():
+        # The verdict is on the worst of all these modes; a value of the function mixes much faster.
+        spec = replace(spec, sampler=SamplerSettings(chains=32, ess=400))
     run = execute(
         spec, problem, output, force=force, threads=threads, progress=progress, notes=notes + chosen
     )

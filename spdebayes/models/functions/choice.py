@@ -80,6 +80,7 @@ class Plan:
     memory: LogNormal | None = None
     scatter: Scatter | None = None
     start: Mapping[str, float] = field(default_factory=dict)
+    near: Pilot | None = None
 
     @property
     def relative_variance(self) -> Array:
@@ -106,8 +107,8 @@ class Trial:
 
     @classmethod
     def of(cls, plan: Plan) -> "Trial":
-        pilot = Pilot.of(plan.problem(), plan.start)
-        return cls(replace(plan, start=pilot.values()), pilot)
+        pilot = Pilot.of(plan.problem(), plan.start, plan.near)
+        return cls(replace(plan, start=pilot.values(), near=pilot), pilot)
 
     @property
     def evidence(self) -> float:
@@ -291,7 +292,7 @@ def _notes(trial: Trial) -> tuple[str, ...]:
         )
     if correlation := row_correlation(trial.pilot.problem, trial.pilot.residuals):
         notes.append(
-            f"neighbouring rows of the table have correlated residuals ({correlation:.2f}), as rows from one "
+            f"neighbouring rows have correlated residuals ({correlation:.2f}), as rows from one "
             "place or time do; the band takes them as independent"
         )
     return (*notes, *([] if plan.scatter is None else [plan.scatter.note]))

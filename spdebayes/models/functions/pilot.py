@@ -16,6 +16,7 @@ from spdebayes.models.functions.exponential import ExponentialProblem
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.regression import Regression
 from spdebayes.models.functions.residuals import Residuals
+from spdebayes.models.functions.rules import product
 
 _DRAWS, _POINTS = 256, 400
 
@@ -23,6 +24,11 @@ _DRAWS, _POINTS = 256, 400
 def most_modes(problem: FunctionProblem) -> int:
     """The most that `fit` chooses."""
     return 8192 if len(problem.window) == 2 and problem.settings.kind != "regression" else 2048
+
+
+def _is_plane_pattern(problem: FunctionProblem) -> bool:
+    """Whether the quadrature is a grid, whose size sets the cost."""
+    return len(problem.window) == 2 and problem.data.y is None
 
 
 def longer_basis(problem: FunctionProblem) -> Series:
@@ -56,7 +62,7 @@ class Pilot:
     """(draws, mode), from the Gaussian approximation at the peak."""
 
     @classmethod
-    def of(cls, problem: FunctionProblem, start: Mapping[str, float]) -> "Pilot":
+    def of(cls, problem: FunctionProblem, start: Mapping[str, float], near: "Pilot | None" = None) -> "Pilot":
         """The problem keeps the peak, so that its sampler need not look for it again."""
         rng, model = np.random.default_rng(0), problem
         if isinstance(model, Regression):
@@ -65,18 +71,30 @@ class Pilot:
             normals = rng.standard_normal((target.dimension, _DRAWS))
             return cls(model, peak, target.theta(target.mean), target.theta(normals).T)
         assert isinstance(model, ExponentialProblem)
-        centre = find_centre(model.free, model.variance_at, model.target(), scores_of(model.free, start))
+        if _is_plane_pattern(model):
+            model.refine(0)
+        scores, theta = scores_of(model.free, start), None if near is None else near.carried_to(model)
+        centre = find_centre(model.free, model.variance_at, model.target(), scores, theta)
         model.centre = centre
         return cls(model, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
 
+    def carried_to(self, other: FunctionProblem) -> Array:
+        """The mode's coefficients in another problem's basis."""
+        basis: Any = other.basis
+        middles = [(np.arange(count) + 0.5) / count for count in basis.shape]
+        x = basis.domain[:, 0] + product(middles) * basis.sides
+        f = self.problem.basis.synthesise(self.mode, x) + self.problem.settings.mean - other.settings.mean
+        return other.pinned(basis.project(x, f / len(x)))
+
     def trim_quadrature(self) -> None:
         """Start the sampler on the coarsest rule that is accurate on these draws. It checks again."""
-        problem = self.problem
-        if isinstance(problem, ExponentialProblem) and len(problem.window) == 2 and problem.data.y is None:
-            for level in range(problem.level + 1):
-                problem.refine(level)
-                if problem.reduction_error(self.draws[:8].T) < 0.003:
-                    break
+        problem: Any = self.problem
+        while (
+            _is_plane_pattern(problem)
+            and problem.level < 3
+            and problem.reduction_error(self.draws[:16].T) > 0.006
+        ):
+            problem.refine(problem.level + 1)
 
     def values(self, shift: Array | float = 0.0) -> dict[str, float]:
         return self.problem.medians | values_at(self.problem.free, self.peak.scores + shift)
