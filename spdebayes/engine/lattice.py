@@ -33,7 +33,7 @@ from spdebayes.engine.threads import each, single_blas
 SPACING = 1.5
 _DEPTH = 6.0
 """Nodes within this many nats of the highest get neighbours."""
-_MOST_NODES = 20_000
+_MOST_NODES = 6000
 _BATCH = 4096
 """Draws made together, so that each node's matrix is factorised once for all of them."""
 

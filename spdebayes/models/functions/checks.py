@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
-from spdebayes.models.functions.pilot import most_modes, omitted_variance, posterior_variance
+from spdebayes.models.functions.pilot import most_modes, omitted_share
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.residuals import Excess, Residuals
 from spdebayes.models.functions.settings import is_stationary
@@ -90,7 +90,7 @@ def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, flo
     modes = problem.basis.modes
     if modes < most_modes(problem) or not is_stationary(problem.settings) or problem.basis.name != "cosine":
         return
-    if omitted_variance(problem, [values])[modes] > 0.5 * posterior_variance(problem, theta):
+    if omitted_share(problem, theta, values) > 0.6:
         exact = ", or give --noise if the data are almost exact" * ("noise" in values)
         yield (
             f"{modes} modes do not resolve the data's finest detail, so the band is too narrow; fit a "

@@ -20,6 +20,7 @@ from spdebayes.models.functions.pilot import (
     Pilot,
     longer_basis,
     most_modes,
+    omitted_share,
     omitted_variance,
     posterior_variance,
 )
@@ -81,6 +82,7 @@ class Plan:
     scatter: Scatter | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     near: Pilot | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def relative_variance(self) -> Array:
@@ -108,11 +110,26 @@ class Trial:
     @classmethod
     def of(cls, plan: Plan) -> "Trial":
         pilot = Pilot.of(plan.problem(), plan.start, plan.near)
+        if any(h.name == "noise" for h in pilot.problem.free):
+            # Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
+            least = 3e-7 * float(np.sqrt(plan.data.weigh().sum()) * pilot.problem.y.std())
+            if pilot.values()["noise"] < least:
+                note = f"the data are almost exact; their noise is taken to be {least:.2g}"
+                settings = structs.replace(plan.settings, noise=least)
+                return cls.of(replace(plan, settings=settings, notes=(*plan.notes, note)))
         return cls(replace(plan, start=pilot.values(), near=pilot), pilot)
 
     @property
     def evidence(self) -> float:
         return self.pilot.peak.log_evidence
+
+    @property
+    def structure(self) -> float:
+        """The most standard errors by which the residuals depart from independence."""
+        residuals = self.pilot.residuals
+        serial = residuals.serial(neighbour_order(residuals.unit)).score
+        # Following the data makes neighbouring residuals differ, unless the noise is modelled as correlated.
+        return max([abs(serial) if self.plan.memory else serial, *(e.score for e in residuals.clustering)])
 
     def limit(self) -> int:
         problem = self.pilot.problem
@@ -224,12 +241,13 @@ def _with_memory(first: Trial) -> Trial:
     ):
         return first
     correlated = _settled(correlated)
-    residuals = correlated.pilot.residuals
-    left = max([abs(residuals.serial().score), *(excess.score for excess in residuals.clustering)])
-    if left < _SUSPECT and len(x) > 300:
+    if (left := correlated.structure) < _SUSPECT and len(x) > 300:
         return correlated
     independent = _resolved(first)
-    return correlated if correlated.evidence > independent.evidence + 1 else independent
+    if left >= _SUSPECT > independent.structure or independent.evidence + 1 > correlated.evidence:
+        note = "the curve follows fast variation; if that is correlated noise to you, add --correlated"
+        return replace(independent, plan=replace(independent.plan, notes=(*plan.notes, note)))
+    return correlated
 
 
 def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
@@ -267,7 +285,7 @@ def choose(
     if is_count:
         plan = replace(plan, scatter=first_dispersion(data, settings.kind == "binary"))
     trial, is_regression = Trial.of(plan), settings.kind == "regression"
-    has_free_noise = is_regression and not isinstance(settings.noise, float)
+    has_free_noise = is_regression and not isinstance(trial.plan.settings.noise, float)
     if has_free_noise and len(plan.window) == 1 and not independent and settings.memory is None:
         trial = _with_memory(trial)
     else:
@@ -282,7 +300,7 @@ def choose(
 
 
 def _notes(trial: Trial) -> tuple[str, ...]:
-    plan, notes = trial.plan, []
+    plan, notes = trial.plan, list(trial.plan.notes)
     if plan.settings.kind == "points" and not (plan.settings.window or plan.settings.domain):
         notes.append("the region searched is taken to be the points' range; if it was larger, give --window")
     if plan.memory is not None:
@@ -295,4 +313,12 @@ def _notes(trial: Trial) -> tuple[str, ...]:
             f"neighbouring rows have correlated residuals ({correlation:.2f}), as rows from one "
             "place or time do; the band takes them as independent"
         )
+    problem = trial.pilot.problem
+    if problem.basis.modes >= most_modes(problem):
+        share = omitted_share(problem, trial.pilot.draws, trial.pilot.values())
+        if share > 1.5 * _LEFT_OUT[len(plan.window)]:
+            notes.append(
+                f"the data have detail finer than {problem.basis.modes} modes resolve: the band is for the "
+                f"function without it, and up to {1 - (1 + share) ** -0.5:.0%} narrower than it would be with it"
+            )
     return (*notes, *([] if plan.scatter is None else [plan.scatter.note]))

@@ -53,6 +53,11 @@ def posterior_variance(problem: FunctionProblem, theta: Array) -> float:
     return float(np.quantile(f.var(0), 0.25))
 
 
+def omitted_share(problem: FunctionProblem, theta: Array, values: Mapping[str, float]) -> float:
+    """The variance of the omitted modes, relative to the posterior's."""
+    return omitted_variance(problem, [values])[problem.basis.modes] / posterior_variance(problem, theta)
+
+
 @dataclass(frozen=True, eq=False)
 class Pilot:
     problem: FunctionProblem
