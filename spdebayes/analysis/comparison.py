@@ -179,14 +179,15 @@ def compare(run: Run, settings: BoundsSettings) -> Analysis:
     effective = None
     if stationary:
         # Metropolis chains that are equal modulo GROUPS share their start.
-        pool = Pool(run.distance, stationary, run.chains if run.kind == "spde" else min(run.chains, GROUPS))
+        families = run.chains if run.kind == "spde" else min(run.chains, GROUPS)
+        pool = Pool(run.distance, stationary, families, run.summary.ess or math.inf)
         estimates = list(pool.moments(ORDERS, omitted))
         *found, effective = pool.quantile(delta)
         limits = [math.sqrt(r * r + omitted) if math.isfinite(r) else None for r in found]
         if limits[2] is None:
             limits[0] = limits[0] if effective * delta >= 1 else None
             notes.append(
-                f"the draws are worth {effective} independent ones, and an interval for delta = {delta:g} "
+                f"the draws count as {effective} independent ones, and an interval for delta = {delta:g} "
                 f"needs {fewest_values(1 - delta):.3g}; use more chains or draws, or a larger delta"
             )
 

@@ -12,16 +12,17 @@ from spdebayes.core.arrays import Array
 
 _BLOCK = 1 << 18
 """Values held at once."""
-_FEWEST_GROUPS = 32
+_FEWEST_GROUPS, _STRETCH_ESS = 32, 10
 _NORMAL_QUANTILE = 1.959964
 
 
 def blocks(distance: Any, draws: range) -> Iterator[tuple[range, Array]]:
     """These draws of an array (chain, draw), a few at a time, each as (draw, chain)."""
-    width = max(1, _BLOCK // distance.shape[0])
+    width = max(1, _BLOCK // (distance.shape[0] * draws.step))
     for first in range(0, len(draws), width):
         part = draws[first : first + width]
-        yield part, np.ascontiguousarray(distance[:, part.start : part.stop : part.step].T)
+        # HDF5 needs many times the data's size in memory to read with a stride.
+        yield part, np.ascontiguousarray(distance[:, part.start : part[-1] + 1][:, :: part.step].T)
 
 
 def root_moment(mean: Any, se: Any, p: int, unit: Any) -> tuple[Any, Any]:
@@ -55,6 +56,8 @@ class Pool:
     distance: Any
     draws: range
     families: int
+    ess: float = math.inf
+    """The sampler's effective sample size, which says how short a stretch may be."""
 
     @property
     def size(self) -> int:
@@ -62,7 +65,8 @@ class Pool:
 
     @property
     def stretches(self) -> int:
-        return min(len(self.draws), -(-_FEWEST_GROUPS // self.families))
+        independent = self.ess / (_STRETCH_ESS * self.families)
+        return max(1, int(min(len(self.draws), -(-_FEWEST_GROUPS // self.families), independent)))
 
     def means(self, function: Callable[[Array], Sequence[Array]]) -> tuple[Array, Array]:
         """The mean of each array that the function makes of the distances, and its standard error."""
@@ -132,9 +136,10 @@ class Pool:
         level, groups = 1 - delta, self.families * self.stretches
         (estimate,) = self.at_ranks([point_rank(self.size, level)])
         (share,), (se,) = self.means(lambda block: [block > estimate])
-        worth = self.size if not se > 0 else share * (1 - share) / se**2
+        worth = share * (1 - share) / se**2 if se > 0 else groups
         # Student's quantile over the normal one, for a variance estimated from so many groups.
-        widening = 1 + (_NORMAL_QUANTILE**2 + 1) / (4 * max(groups - 1, 1))
+        z, freedom = _NORMAL_QUANTILE, max(groups - 1, 1)
+        widening = 1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)
         effective = int(np.clip(worth / widening**2, groups, self.size))
         low, high = (rank(effective, level) * (self.size + 1) for rank in (lower_rank, upper_rank))
         lower, upper = self.at_ranks([low // (effective + 1), -(-high // (effective + 1))])

@@ -319,5 +319,5 @@ def _read(xbar: Any, source: Source) -> tuple[Array | None, tuple[str, ...]]:
         from spdebayes.io.tables import read_table, read_vector
 
         table = read_table(source.folder / Path(xbar).expanduser())
-        return read_vector(table), tuple(table.notes)
+        return read_vector(table, "xbar" if "xbar" in table.names else None), tuple(table.notes)
     return np.array(xbar, dtype=float) if isinstance(xbar, list) else None, ()

@@ -51,6 +51,16 @@ def test_intervals_cover_for_correlated_draws(chains, draws, memory):
     assert np.std(errors) == pytest.approx(1.02, abs=4.5 / math.sqrt(2 * count))
 
 
+def test_a_few_slow_chains_are_not_cut_into_stretches():
+    values = correlated(np.random.default_rng(0), 4, 100, 0.99)
+    _, _, upper, effective = Pool(values, range(100), 4, ess=6).quantile(0.05)
+    assert effective < 72
+    assert upper == math.inf
+    assert Pool(values, range(100), 4, ess=6).moments([2], 0.0)[0][1] == pytest.approx(
+        stats.sem(np.mean(values**2, axis=1)) / (2 * math.sqrt(np.mean(values**2)))
+    )
+
+
 class Endless:
     """Stands for a file: draws are made when they are sliced."""
 

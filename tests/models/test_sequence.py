@@ -168,7 +168,7 @@ def test_a_listed_truth_goes_on_with_zeros_unless_modes_are_given():
 
 
 def test_xbar_from_a_file_is_the_list_and_the_file_is_not_needed_again(tmp_path):
-    (tmp_path / "mean.csv").write_text("xbar\n0.9\n0.3\n-0.1\n")
+    (tmp_path / "mean.csv").write_text("k,xbar\n1,0.9\n2,0.3\n3,-0.1\n")
     read = build(LINEAR | {"xbar": "mean.csv"}, Source(np.random.default_rng(0), tmp_path))
     again = problem_of(plain(read.settings, "model"), stored=read.observed())
     listed = problem_of(LINEAR | {"xbar": [0.9, 0.3, -0.1]})
