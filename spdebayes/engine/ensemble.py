@@ -55,6 +55,9 @@ class Ensemble:
         """Take this reference, leaving the chains' arrays as they are."""
         self.gaussian = gaussian
         self._framed, affine = gaussian.framed(self.target, self.potential)
+        if self._framed.rough is not None:
+            # A move is exact with any force. This one errs by a small part of the narrowest axis.
+            self._framed = self._framed.rough(0.03 * gaussian.sd.min() / (1 + np.abs(gaussian.centre).max()))
         self._model = affine, self._framed.data, self._framed.layout
 
     def place(self, u: Array) -> None:

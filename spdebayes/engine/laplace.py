@@ -54,6 +54,23 @@ def with_curvature(prior: Gaussian, w: Array, curvature: Array | Spectrum, loss:
     return replace(prior, centre=prior.rotate(w, inverse=True), sd=precision**-0.5)
 
 
+def _diagonal_will_do(objective: Objective, w: Array, curvature: Array) -> bool:
+    """Whether no axis is far out unrotated, and most of the force on a chain would outlast a rotation."""
+    size, root = len(w), np.sqrt(np.maximum(1 + np.diag(curvature), 1e-2))
+    coupling = curvature / np.outer(root, root)
+    np.fill_diagonal(coupling, 0.0)
+    u = np.random.default_rng(0).standard_normal((size, 16))
+    force = objective(w[:, None] + u / root[:, None])[1] / root[:, None] - u
+    if np.sum(coupling**2) > np.median(np.sum((force - np.median(force, 1)[:, None]) ** 2, 0)) / 2:
+        return False
+    try:
+        for margin in (0.6 * np.eye(size) + coupling, 2.5 * np.eye(size) - coupling):
+            np.linalg.cholesky(margin)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 @single_blas()
 def fit_laplace(
     target: Target, guess: Array | None = None, hessian: Array | None = None, *, rough: bool = False
@@ -69,4 +86,7 @@ def fit_laplace(
     w, curvature = newton(objective, guess, 0.05 if rough else 1e-10)
     if hessian is not None:
         curvature = objective.whiten(hessian)
+    is_large = rough and isinstance(curvature, np.ndarray) and curvature.ndim == 2 and len(w) > 256
+    if is_large and _diagonal_will_do(objective, w, np.asarray(curvature)):
+        curvature = np.diag(curvature)
     return with_curvature(objective.prior, w, curvature, 0.03 if rough else 1e-12)

@@ -27,6 +27,8 @@ class Potential:
     has_gradient: bool = True
     thread_safe: bool = True
     """False: it is only ever called from the thread that started the run."""
+    rough: "Callable[[float], Potential] | None" = None
+    """rough(error): a cheaper potential with the same value, whose gradient has that relative error."""
     owner: Any = None
     """Whatever has to stay alive for the addresses to stay good."""
 
@@ -43,7 +45,7 @@ class Potential:
         """A potential whose kernel calls this one; it finds both sets of data with `calls.unwrap`."""
         outer = Potential.of(kernel, [*data, self.data], [0, 2 + len(layout), *layout, *self.layout])
         outer.layout[1] = outer.data.size - self.data.size
-        return replace(self, data=outer.data, layout=outer.layout, **traits)
+        return replace(self, data=outer.data, layout=outer.layout, rough=None, **traits)
 
     def __call__(self, x: Array, flags: int = calls.VALUE | calls.GRADIENT) -> tuple[Array, Array]:
         """Values (points,) and gradients (dimension, points) at the columns of x, or at one vector."""

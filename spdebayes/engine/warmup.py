@@ -94,7 +94,8 @@ class Warmup:
         ensemble = self.ensemble
         if ensemble.potential.separable or ensemble.target.hessian is not None:
             return False
-        return 0 < np.count_nonzero(ensemble.gaussian.sd < 0.7) <= _MOST_LEAPING_AXES
+        strong, weak = (int(np.count_nonzero(ensemble.gaussian.sd < limit)) for limit in (0.7, 0.95))
+        return 0 < strong <= _MOST_LEAPING_AXES and weak <= 8 * _MOST_LEAPING_AXES
 
     @property
     def mean_theta(self) -> Array:
@@ -204,7 +205,7 @@ class Warmup:
         cost, previous = steps * (1 + lag) / (1 - lag), state.cost
         state.cost = cost
         if self.kind == "hmc":
-            easy, hard = steps == 2 and lag < 0.3, steps > 4 or lag > 0.4
+            easy, hard = steps == 2 and lag < 0.3, steps > 4 or lag > 0.5
             if lag > 0.5 and state.window >= 2 and self.settings.step is None:
                 state.length = min(1.4 * state.length, 4 * QUARTER)
         else:
