@@ -118,9 +118,12 @@ class StudyFolder:
             raise InputError(f"cannot write {self.path}: the folder {nearest} is read-only")
         if force or not (self._foreign() or ((self.path / MANIFEST).exists() and not self.parts.is_dir())):
             return
-        what = f"a {MANIFEST} that is not this study's"
-        with suppress(InputError):
-            if (other := self.open(self.path)).parts == self.parts and not self._foreign():
+        try:
+            other = self.open(self.path)
+        except InputError as error:
+            what = f"something else ({str(error).partition(';')[0]})"
+        else:
+            if other.parts == self.parts and not self._foreign():
                 return
             key = _difference(other.spec, self.spec) or _difference(other.inputs, self.inputs)
             what = f"another study{f' ({key} differs)' if key else ''}"

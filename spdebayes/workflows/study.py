@@ -92,6 +92,7 @@ def study(
             stack.enter_context(TemporaryDirectory()) if output is None else output, plan.spec
         )
         folder.check(force)
+        # A table may go into the study's own folder, which need not exist yet.
         if table is not None and (Path(table).parent != folder.path or folder.path.exists()):
             check_output(table, force)
         archive = Archive(plan, folder)

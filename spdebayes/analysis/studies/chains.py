@@ -1,8 +1,8 @@
 """Independent draws from one data set's posterior, with the tuning that a pilot data set found."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeGuard
 
 import numpy as np
@@ -81,9 +81,10 @@ def _moved(shape: Gaussian, target: Target) -> Gaussian | None:
 class Chains:
     """As few and as short as give 10/delta independent draws, unless [sampler] says otherwise."""
 
-    def __init__(self, problem: Problem, given: SamplerSettings, delta: float) -> None:
+    def __init__(self, given: SamplerSettings, delta: float, simulate: Callable[[int], Problem]) -> None:
+        """`simulate` makes the pilot data set of that number."""
         self.count = math.ceil((given.ess or max(_LEAST_ESS, round(10 * _SPACING / delta))) / _SPACING)
-        self.problem = problem
+        self.simulate = simulate
         if given.kind == "spde":  # its draws are too close in time, so each chain gives one
             self.settings = structs.replace(
                 given, chains=given.chains or LANES * math.ceil(self.count / LANES)
@@ -92,20 +93,25 @@ class Chains:
             ess = given.ess or (None if given.draws else _SPACING * self.count)
             self.settings = structs.replace(given, chains=given.chains or _CHAINS, ess=ess)
         self._thins = given.kind != "spde" and given.thin is None and given.draws is None
+        self._shape: Gaussian | None = None
 
-    @cached_property
-    def _shape(self) -> Gaussian:
-        return fit_laplace(self.problem.target(), rough=True)
+    def prepare(self, tuning: Tuning) -> None:
+        """Call this before simulating a data set: making another may change the state of a user's model."""
+        if tuning.shares_shape and self._shape is None:
+            self._shape = fit_laplace(self.simulate(0).target(), rough=True)
 
-    def tune(self, problem: Problem, seed: np.random.SeedSequence) -> tuple[Tuning, Summary]:
-        sampler = problem.sampler(self.settings, seed)
+    def tune(self, pilot: int, seed: np.random.SeedSequence) -> tuple[Tuning, Summary]:
+        sampler = self.simulate(pilot).sampler(self.settings, seed)
         summary = draw(sampler, modes=0).summary
         if not summary.converged:
             return Tuning(failure=summary.reasons[0]), summary
         # Long chains store a few times the draws that are kept, which leaves room for a quicker data set.
         tuning = Tuning(sampler.hint, max(1, sampler.iterations // (4 * self._per_chain(sampler))))
+        if pilot:  # one was too hard, so no data set may skip its own warm-up and search for rival modes
+            return replace(tuning, hint=None), summary
         if sampler.hint and sampler.hint.easy and _is_dense(sampler):
-            trial = self.sample(problem, seed, sharing := replace(tuning, shares_shape=True))
+            self.prepare(sharing := replace(tuning, shares_shape=True))
+            trial = self.sample(self.simulate(1), child(seed, 2), sharing)
             if trial.mode is not None and trial.sampler.iterations <= 2 * sampler.iterations:
                 tuning = sharing
         return tuning, summary
@@ -118,7 +124,7 @@ class Chains:
         settings = structs.replace(self.settings, thin=tuning.thin) if self._thins else self.settings
         for attempt, hint in enumerate(dict.fromkeys((tuning.hint, None))):
             sampler, moved = problem.sampler(settings, child(seed, attempt), 1, hint), None
-            if hint and tuning.shares_shape and _is_dense(sampler):
+            if hint and tuning.shares_shape and self._shape and _is_dense(sampler):
                 moved = _moved(self._shape, sampler.job.target)
                 sampler.job = replace(sampler.job, gaussian=moved)
             made = draw(sampler)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -16,7 +17,6 @@ from spdebayes.analysis.studies.records import ClosedForm, empty_records, from_d
 from spdebayes.analysis.studies.theory import Theory, theory_of
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
-from spdebayes.engine.sampler import Summary
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
 from spdebayes.models.problem import Problem
@@ -50,7 +50,7 @@ class Pilot:
 def _build(point: Point, stored: Arrays | None) -> Problem:
     """Unless the user fixes the modes, there are enough for the roughest of the norms."""
     problem, order = from_spec(point.spec, stored), max(sobolev_order(name) or 0.0 for name in point.norms)
-    if order > 0 and _follows_n(point, problem) and math.isfinite(problem.omitted(order)):
+    if order > 0 and _follows_n(problem, point) and math.isfinite(problem.omitted(order)):
         series = beyond(0, problem.EXACT_TERMS)
         risk = problem.risk(problem.terms(series.k))
         with np.errstate(all="ignore"):
@@ -60,7 +60,7 @@ def _build(point: Point, stored: Arrays | None) -> Problem:
     return problem
 
 
-def _follows_n(point: Point, problem: Problem) -> TypeGuard[SequenceProblem]:
+def _follows_n(problem: Problem, point: Point) -> TypeGuard[SequenceProblem]:
     return (
         isinstance(problem, SequenceProblem) and not problem.finite and point.spec.model.get("modes") is None
     )
@@ -73,7 +73,7 @@ class Experiment:
         with self._lock(self.is_users):
             self.problem = problem = _build(point, stored)
             potential = problem.target().potential if stored is None else None
-        self.chains = Chains(problem, point.spec.sampler, point.delta)
+        self.chains = Chains(point.spec.sampler, point.delta, partial(self._simulate, _PILOT))
         self.thread_safe = potential is None or potential.thread_safe
         self.norms = [make_norm(name, problem, point.window) for name in point.norms]
         if point.kl and getattr(problem, "free", None):
@@ -99,29 +99,27 @@ class Experiment:
         return tuple(theory_of(self.point, self.problem, norm) for norm in self.norms)
 
     def pilot(self, go_on: Callable[[], None]) -> Pilot:
-        theory, tuning = self.theory(), Tuning()
-        for attempt in range(_PILOTS):
-            go_on()
-            problem = self._simulate(_PILOT, attempt)
-            if all(self.closed):
-                law = problem.exact()
-                assert law is not None
-                variance = law.covariance if law.covariance.ndim == 1 else np.diag(law.covariance)
-                summary = Summary(True, (), law.mean, np.sqrt(variance))
-                break
-            with self._lock(not self.thread_safe):
-                tuning, summary = self.chains.tune(problem, self.point.seed(_PILOT, attempt, _CHAINS))
-            if summary.converged:
-                # Where one data set was too hard, none may skip its own warm-up and search for rival modes.
-                tuning = Tuning(thin=tuning.thin) if attempt else tuning
-                break
+        problem, theory = self.problem, self.theory()
+        if all(self.closed) and (law := problem.exact()):
+            tuning, sd = (
+                Tuning(),
+                np.sqrt(law.covariance if law.covariance.ndim == 1 else np.diag(law.covariance)),
+            )
+        else:
+            for pilot in range(_PILOTS):
+                go_on()
+                with self._lock(not self.thread_safe):
+                    tuning, summary = self.chains.tune(pilot, self.point.seed(_PILOT, pilot, _CHAINS))
+                if summary.converged:
+                    break
+            sd = summary.sd
         return Pilot(
-            modes=len(summary.mean),
+            modes=len(sd),
             closed=tuple(map(bool, self.closed)),
             theory=theory,
             tuning=tuning,
-            enough_modes=_follows_n(self.point, problem),
-            pinned=not problem.omitted() and bool(summary.sd.min() ** 2 < problem.prior_variance.min() / 2),
+            enough_modes=_follows_n(problem, self.point),
+            pinned=not problem.omitted() and bool(sd.min() ** 2 < problem.prior_variance.min() / 2),
             notes=problem.notes,
         )
 
@@ -136,6 +134,7 @@ class Experiment:
         for record, replicate in zip(records, () if failure else replicates, strict=False):
             go_on()
             with self._lock(not self.thread_safe):
+                self.chains.prepare(tuning)
                 failure = self._measure(replicate, tuning, record) or failure
         return records, failure
 

@@ -38,7 +38,7 @@ def slope_of(sizes: Sequence[float], values: Sequence[float | None]) -> float | 
     return float(line(sizes, np.log(known))[0]) if (np.isfinite(known) & (known > 0)).all() else None
 
 
-def interval(sizes: Sequence[float], plausible: Sequence[Array], estimate: float) -> tuple[float, float]:
+def interval(sizes: Sequence[float], plausible: Sequence[Array]) -> tuple[float, float]:
     """From each point's plausible logarithms. Points are independent, so their draws pair off in order."""
     lower, upper = np.quantile(line(sizes, np.array(plausible))[0], [ERROR, 1 - ERROR])
-    return min(float(lower), estimate), max(float(upper), estimate)
+    return float(lower), float(upper)

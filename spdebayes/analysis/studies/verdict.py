@@ -35,8 +35,10 @@ def _fitted(series: Slope, sizes: list[float], values: list[Any], plausible: lis
     if len(sizes) < 2:
         return series
     slope, intercept = map(float, line(sizes, np.log(values)))
-    lower, upper = interval(sizes, plausible, slope)
-    return replace(series, estimate=slope, lower=lower, upper=upper, intercept=intercept)
+    lower, upper = interval(sizes, plausible)
+    return replace(
+        series, estimate=slope, lower=min(lower, slope), upper=max(upper, slope), intercept=intercept
+    )
 
 
 def _slope(findings: Sequence[Finding], index: int, rates: Sequence[float]) -> Slope:
