@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import spdebayes
+from spdebayes.cli.diffusion import diffusion
 from spdebayes.cli.shared import PATH, finish, force_option, json_option, set_option, threads_option
 
 Decorator = Callable[[Any], Any]
@@ -103,6 +104,7 @@ def _add_kind(kind: str, text: str, own: list[Decorator]) -> None:
 
 for _kind, (_text, _own) in _KINDS.items():
     _add_kind(_kind, _text, _own)
+fit.add_command(diffusion)
 
 
 def _predict(path: Path, as_json: bool, **options: Any) -> None:

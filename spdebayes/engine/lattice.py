@@ -33,6 +33,8 @@ from spdebayes.engine.threads import each, single_blas
 SPACING = 1.5
 _DEPTH = 6.0
 """Nodes within this many nats of the highest get neighbours."""
+_BLUR = 0.42
+"""In cells: just enough that stored hyperparameters do not show the lattice."""
 _MOST_NODES = 6000
 _BATCH = 4096
 """Draws made together, so that each node's matrix is factorised once for all of them."""
@@ -64,10 +66,10 @@ class Nodes:
         return self.imbalance < 0.12
 
     def spread(self, nodes: Array, rng: np.random.Generator) -> Array:
-        """(draws, scores): each draw moved within its node's cell, keeping the mean and the covariance."""
-        count, covariance = len(self.cell), self.covariance + 1e-6 * self.cell @ self.cell.T
-        moved = self.scores[nodes] - self.mean + rng.uniform(-0.5, 0.5, (len(nodes), count)) @ self.cell.T
-        wider = np.linalg.cholesky(covariance + self.cell @ self.cell.T / 12)
+        """(draws, scores): each draw blurred about its node, keeping the mean and the covariance."""
+        blur, covariance = _BLUR * self.cell, self.covariance + 1e-6 * self.cell @ self.cell.T
+        moved = self.scores[nodes] - self.mean + rng.standard_normal((len(nodes), len(blur))) @ blur.T
+        wider = np.linalg.cholesky(covariance + blur @ blur.T)
         return self.mean + np.linalg.solve(wider, moved.T).T @ np.linalg.cholesky(covariance).T
 
 

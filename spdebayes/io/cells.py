@@ -20,7 +20,7 @@ MISSING = frozenset(
 _LABELS = dict.fromkeys(("yes", "y", "true", "t", "1"), 1.0) | dict.fromkeys(
     ("no", "n", "false", "f", "0"), 0.0
 )
-_SPELLING = str.maketrans({"−": "-", "d": "e", "D": "e", "\xa0": " ", "\u202f": " ", "’": "'"})
+_SPELLING = str.maketrans({"−": "-", "d": "e", "D": "e", "\xa0": " ", "\u202f": " ", "’": "'", "．": "."})
 _NUMBER = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d*)(?:{mark}\d*)?(?:[eE][-+]?\d+)?"
 _STYLES = {
     ".": (re.compile(_NUMBER.format(group=",", mark=r"\.")), str.maketrans("", "", ", '")),
@@ -45,7 +45,9 @@ class CellError(Exception):
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number or a date, and so not like a column's name."""
-    if re.fullmatch(r"[-+−<>(]?[$€£]?[.,]?\d[-+\d.,:/'\seEdDTZ]*[%)€]?|[-+]?inf", cell):
+    if re.fullmatch(
+        r"[-+−<>(]?[$€£]?[.,]?\d[-+\d.,:/'\seEdDTZ]*[%)€]?|[-+]?inf|#[A-Z/0]+[!?]", cell.translate(_SPELLING)
+    ):
         return True
     return bool(re.search(r"\d\d", cell) and _formats([_split(cell)[0]], _DAYS))
 

@@ -103,9 +103,16 @@ class Table:
         )
 
     def matrix(self) -> Array:
-        """Every column side by side, without an unnamed first column of row labels."""
-        first = int(not self.names[0] and len(self.names) > 1 and all(self.names[1:]))
-        return np.column_stack([self._column(index).values for index in range(first, len(self.names))])
+        """Every column side by side, but for unnamed row labels and an empty column after a last separator."""
+        first, end = int(not self.names[0] and len(self.names) > 1 and all(self.names[1:])), len(self.names)
+        if (
+            end > 1
+            and not self.names[-1]
+            and self.raw(end - 1).dtype == object
+            and not any(self.raw(end - 1))
+        ):
+            end -= 1
+        return np.column_stack([self._column(index).values for index in range(first, end)])
 
     def _title(self, index: int) -> str:
         return self.names[index] or f"column {index + 1}"

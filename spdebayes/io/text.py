@@ -21,7 +21,7 @@ from spdebayes.io.cells import MISSING, is_value
 _SEPARATORS = "\t;,|"
 _SAMPLE = 50
 _MAX_TITLE = 200
-_COMMENT = re.compile(r"\s*(#(?!N/?A\b)|@|%|```|&\s*$)")
+_COMMENT = re.compile(r"\s*(#(?!N/?A\b|[A-Z/0]+[!?])|@|%|```|&\s*$)")
 # Lines that start like a number are data, which spares most of them a closer look.
 _DIGITS = frozenset("0123456789-")
 
@@ -59,7 +59,7 @@ class TextTable:
         self._skipped = [
             number
             for number, line in enumerate(self._lines)
-            if line[:1] not in _DIGITS and (not line.strip(' \t,;"\xa0') or _COMMENT.match(line))
+            if line[:1] not in _DIGITS and (not line.strip(" \t,;\xa0") or _COMMENT.match(line))
         ]
         self._numbers = np.delete(np.arange(len(self._lines)), self._skipped)
         if not self._numbers.size:
@@ -154,7 +154,9 @@ class TextTable:
                 counting = not above and cells == ["", *map(str, range(self.width - 1))]
                 if (values or (named and not held)) and (named or values == len(held)) and not counting:
                     break
-                if above and not numeric:
+                if (above and not numeric) or (
+                    named and any(re.search(r"\d\.\d+$", c) for c in held) and self.width == 1
+                ):
                     break
             elif above and len(above[-1]) == self.width and all(map(is_value, cells)):
                 break  # A damaged first row, which `_load` will name.

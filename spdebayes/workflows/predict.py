@@ -5,7 +5,6 @@ from typing import Any
 
 from spdebayes.analysis.bands import check_level
 from spdebayes.analysis.fitted import Fit, columns, new_points
-from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.io.export import write_csv
 from spdebayes.io.files import PathLike, check_output
@@ -20,7 +19,7 @@ def write_table(result: Fit, table: PathLike, simultaneous: bool, force: bool) -
 
 
 def predict(
-    run: Fit | Run | PathLike,
+    run: Any,
     at: Any = None,
     *,
     table: PathLike | None = None,
@@ -28,15 +27,21 @@ def predict(
     simultaneous: bool = False,
     unchecked: bool = False,
     force: bool = False,
-) -> Fit:
-    """The curve of a run at the points `at`: numbers, dates, or a table with the columns that were fitted.
+) -> Any:
+    """The curve of a fit, a run or a run file at the points `at`: numbers, dates or a table.
 
     `unchecked` gives the curve even if the run is not reliable.
     """
     check_level(level)
-    run = run.run if isinstance(run, Fit) else load(run)
+    run = load(getattr(run, "run", run))
     if table is not None:
         check_distinct(check_output(table, force), run.path, at)
+    if run.model == "diffusion":
+        from spdebayes.workflows.fit_diffusion import predict_diffusion
+
+        return predict_diffusion(
+            run, at, table=table, level=level, simultaneous=simultaneous, unchecked=unchecked, force=force
+        )
     if run.model == "python" or not isinstance(run.problem(), FunctionProblem):
         raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
     result = Fit.of(run, None if at is None else new_points(run, at), level, unchecked)

@@ -190,10 +190,23 @@ def test_data_frame_types():
 
 
 def test_vectors(saved):
-    for text in ["1.5\n2\n3\n", "xbar\n1.5\n2\n3\n", "1.5,2,3\n", "1.5 2 3"]:
+    for text in [
+        "1.5\n2\n3\n",
+        "xbar\n1.5\n2\n3\n",
+        "1.5,2,3\n",
+        "1.5 2 3",
+        "v,\n1.5,\n2,\n3,\n",
+        "v\n１．５\n2\n3",
+    ]:
         assert read_vector(saved(text)).tolist() == [1.5, 2, 3]
     with pytest.raises(InputError, match="line 2: a value is missing"):
         read_vector(saved("1\nNA\n3\n"))
+
+
+@pytest.mark.parametrize("cell", ['""', "#DIV/0!", "about 0.9"])
+def test_a_bad_first_value_of_a_vector_is_never_skipped(saved, cell):
+    with pytest.raises(InputError, match="line 2"):
+        read_vector(saved(f"xbar\n{cell}\n0.3\n0.2\n0.1\n"))
 
 
 def test_what_is_no_table_is_refused(tmp_path, saved):

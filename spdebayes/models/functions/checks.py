@@ -57,6 +57,15 @@ def _sentinel(values: Array, is_design: bool) -> tuple[float, int] | None:
     return None
 
 
+def _outlier(values: Array) -> float | None:
+    if len(values) < 20:
+        return None
+    low, second, last, high = np.partition(values, [0, 1, -2, -1])[[0, 1, -2, -1]]
+    if last > second and max(high - last, second - low) > 10 * (last - second):
+        return high if high - last > second - low else low
+    return None
+
+
 def _atom(values: Array) -> tuple[float, int] | None:
     """A value with a share of its own, which no density gives."""
     distinct, counts = np.unique(values, return_counts=True)
@@ -77,6 +86,15 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
             found.append(
                 f"column {name!r} has {marker[0]:.7g} in {marker[1]} row(s), unlike its other values; "
                 f"if that marks a missing value, add --missing={marker[0]:.7g}"
+            )
+        elif (
+            index == data.x.shape[1]
+            and settings.kind == "regression"
+            and (far := _outlier(values)) is not None
+        ):
+            found.append(
+                f"column {name!r} has the value {far:.7g}, far from all the others, which would rule the fit; "
+                f"correct it, or leave it out with --missing={far:.15g}, or fit a logarithm"
             )
         elif data.y is None and (marker := _atom(values)):
             found.append(
