@@ -44,6 +44,7 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         require(
             (data.exposure >= 0) & (data.exposure % 1 == 0), data.exposure, "trials", self.settings, "counts"
         )
+        require(np.full(len(data.y), data.exposure.any()), data.exposure, "trials", self.settings, "positive")
         good = (data.y >= 0) & (data.y <= data.exposure) & (data.y % 1 == 0)
         require(good, data.y, "y", self.settings, "counts from 0 to the trials")
 

@@ -40,7 +40,7 @@ class Cosines(Series):
         if len(self.domain) == 2 or theta.size > _FEW * self.modes:
             return super().synthesise(theta, x)
         rows = np.require(theta.reshape(-1, self.modes), float, ["C", "W"])
-        return cosine_series(rows, np.cos(np.pi * self.unit(x)[:, 0])).reshape(*theta.shape[:-1], -1)
+        return cosine_series(rows, np.cos(np.pi * self.unit(x)[:, 0])).reshape(*theta.shape[:-1], len(x))
 
     @cached_property
     def norms(self) -> Array:

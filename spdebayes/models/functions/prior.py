@@ -1,5 +1,6 @@
 """A function model's basis and the variances of its coefficients."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,8 +19,8 @@ from spdebayes.models.problem import Source
 from spdebayes.models.spectra import SPECTRA, stationary_variances
 
 _DEFAULT_LIMIT = 1024
-_LEFT_OUT = 0.01
-"""By default the modes left out hold at most this share of the posterior variance."""
+_LEFT_OUT = {1: 0.01, 2: 0.05}
+"""By dimension: by default the modes left out hold at most this share of the posterior variance."""
 
 
 def series(settings: Any, modes: int, domain: Array) -> Series:
@@ -40,11 +41,7 @@ def variances(settings: Any, basis: Basis, values: Mapping[str, float]) -> Array
         shape = values["amplitude"], values["length"], settings.smoothness or 0.0
         terms = stationary_variances(settings.prior, basis, *shape)
     else:
-        if (
-            isinstance(settings.prior, str)
-            and settings.prior.replace("-", "").isalpha()
-            and settings.prior[1:]
-        ):
+        if re.fullmatch(r"[A-Za-z][\w -]{3,}", str(settings.prior)):
             raise unknown("model.prior", settings.prior, SPECTRA)
         terms = sequence("model.prior", settings.prior, basis.modes, settings.n)
         terms = terms * values.get("amplitude", 1.0) ** 2
@@ -70,16 +67,16 @@ def _enough_modes(settings: Any, domain: Array, information: float) -> tuple[int
     values |= {h.name: h.median * np.exp(-1.5 * h.spread) for h in free if h.name == "length"}
     prior = np.maximum(variances(settings, series(settings, MAX_FUNCTION_MODES, domain), values), 0)
     kept = np.cumsum(prior / (1 + information * prior))
-    if not is_stationary(settings) and 0 < prior[len(prior) // 4 : len(prior) // 2].sum() < (
-        prior[len(prior) // 2 :].sum() * 1.001
-    ):
+    _, earlier, later = (part.sum() for part in np.split(prior, [len(prior) // 4, len(prior) // 2]))
+    if not is_stationary(settings) and 0 < earlier < 1.001 * later:
         raise InputError("model.prior is not summable; let it decay faster, or set model.modes")
-    needed = int(np.argmax(kept >= (1 - _LEFT_OUT) * kept[-1])) + 1
+    needed = int(np.argmax(kept >= (1 - _LEFT_OUT[len(domain)]) * kept[-1])) + 1
     if needed <= _DEFAULT_LIMIT:
         return min(max(16, -(-needed // 8) * 8), max(1, int(np.sum(prior > 1e-300)))), ()
     share = 1 - kept[_DEFAULT_LIMIT - 1] / kept[-1]
-    note = f"modes beyond {_DEFAULT_LIMIT} are left out, with about {share:.0%} of the variance; raise modes"
-    return _DEFAULT_LIMIT, (note,)
+    held = f"if length is {values['length']:.2g}" if "length" in values else "of f"
+    note = f"the modes beyond {_DEFAULT_LIMIT} are left out, with {share:.0%} of the posterior variance {held}"
+    return _DEFAULT_LIMIT, (f"{note}; raise model.modes",)
 
 
 def _sites(settings: Any, source: Source, data: Data | None, domain: Array, count: int) -> Array:
