@@ -169,5 +169,5 @@ def coverage(study: Study, norm: str | None = None, ax: Any = None) -> Figure:
 
 def kl(study: Study, ax: Any = None) -> Figure:
     if not study.kl_slopes:
-        raise InputError("this study did not measure the KL to Laplace; ask for it in [study]")
+        raise InputError("this study did not measure the KL to Laplace; set study.kl = true")
     return _against_n(study, study.kl_slopes, ax, _kl, "KL(posterior ‖ Laplace)", 2.8)
