@@ -57,7 +57,7 @@ def test_an_unconverged_run_shows_and_exports_no_posterior_figure(command, tmp_p
     assert "Not converged: this is not the posterior" in page.plots["distances"]
     assert "radius" not in page.text + "".join(page.plots["distances"])
     exported = {path.stem for path in (tmp_path / "tables").iterdir()}
-    assert exported == {"verdict", "moments-final", "moments-over-time", "spec"}
+    assert exported == {"verdict", "moments-final", "moments-over-time", "assumptions", "spec"}
 
 
 def test_every_posterior_plot_of_a_contradicted_run_says_so(page_of):
@@ -150,17 +150,13 @@ def test_bad_input_gets_one_line_and_changes_nothing(words, cause, command, tmp_
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_memory_and_size_do_not_grow_with_the_draws(tmp_path):
-    peaks, sizes = [], []
-    for draws in (600, 6000):
-        path = tmp_path / f"{draws}.h5"
-        linear_run(SPDE | {"draws": draws, "thin": 1}, path, modes=1)
-        tracemalloc.start()
-        sizes.append(spdebayes.report(path).page.stat().st_size)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < peaks[0] + 8 * 512 * 6000 / 4  # a quarter of the distances alone
-    assert sizes[1] < 1.3 * sizes[0]
+def test_a_long_run_is_never_read_whole(tmp_path):
+    run = linear_run(SPDE | {"draws": 16000, "thin": 1}, tmp_path / "run.h5", modes=1)
+    tracemalloc.start()
+    page = spdebayes.report(run).page
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * run.distance.size / 2 and page.stat().st_size < 1e6
 
 
 def test_a_study_is_reported_from_its_folder_and_a_missing_part_is_named(command, tmp_path):

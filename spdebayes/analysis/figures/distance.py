@@ -13,6 +13,8 @@ from spdebayes.core.errors import InputError
 
 _FAR = 4.0
 """A bound this many times the estimate would flatten a linear axis."""
+_MARK = 0.65
+"""The height of a radius, which leaves room for a legend."""
 
 
 def moments(analysis: Analysis, ax: Any = None) -> Figure:
@@ -64,7 +66,7 @@ def distances(run: Run, analysis: Analysis, ax: Any = None) -> Figure:
     radius = analysis.radius
     if analysis.converged:
         if radius.lower is not None and radius.upper is not None:
-            panel.axvspan(radius.lower, radius.upper, **style.INNER)
+            panel.axvspan(radius.lower, radius.upper, ymax=_MARK, **style.INNER)
         for name, value, looks in (
             (f"{style.percent(1 - analysis.delta)} radius", radius.estimate, style.ESTIMATE),
             ("exact", radius.exact, style.EXACT),
@@ -73,7 +75,7 @@ def distances(run: Run, analysis: Analysis, ax: Any = None) -> Figure:
             if value is not None and value > _FAR * edges[-1]:
                 panel.plot([], [], label=f"{name}: {value:.4g}, off the axis", **looks)
             elif value is not None:
-                panel.axvline(value, label=f"{name}: {value:.4g}", **looks)
+                panel.axvline(value, ymax=_MARK, label=f"{name}: {value:.4g}", **looks)
     style.label(panel, f"distance r from the {analysis.centre}", "density")
     style.legend(panel, own_figure=ax is None)
     style.stamp(panel, warning(analysis), own_figure=ax is None)
