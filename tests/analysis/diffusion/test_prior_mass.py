@@ -6,6 +6,8 @@ from spdebayes import InputError
 from spdebayes.analysis.diffusion import Process, kl_divergence, small_ball
 from spdebayes.analysis.diffusion.divergence import Transitions
 from spdebayes.analysis.diffusion.prior_mass import _ball, _Centre
+from spdebayes.io.spec import load_spec
+from spdebayes.models import from_spec
 from tests.diffusions import process
 
 BROWNIAN = process("1", "0")
@@ -31,9 +33,11 @@ def test_with_one_coefficient_a_ball_is_an_interval_of_its_gaussian_law():
 
 
 def test_a_free_scale_is_drawn_from_its_own_prior():
-    found = small_ball({"model": MODEL | {"modes": 1}}, 10, r=0.005, draws=1500).balls[0]
+    spec = load_spec({"model": MODEL | {"modes": 1}})
+    scale = next(free for free in from_spec(spec).posterior.prior.free if free.name == "density_scale")
+    found = small_ball(spec, 10, r=0.005, draws=1500).balls[0]
     scores, weights = np.polynomial.hermite_e.hermegauss(80)
-    sd = 2.0 * np.exp(2.0 * scores) * (1 + 1 / 9) ** -1.75
+    sd = scale.median * np.exp(scale.spread * scores)
     mass = np.average(2 * stats.norm.cdf(0.1 / sd) - 1, weights=weights)
     assert abs(found.mass - mass) < 4.5 * np.sqrt(mass * (1 - mass) / 1500)
 
