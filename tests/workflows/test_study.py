@@ -252,12 +252,14 @@ def test_memory_does_not_grow_with_the_distances_of_more_replicates(monkeypatch)
 
     def peak(replicates):
         tracemalloc.start()
-        spdebayes.study(spec_of(LOGCOSH, [100], replicates) | {"sampler": {"ess": 4000}}, threads=1)
+        spdebayes.study(
+            spec_of(LOGCOSH, [100], replicates) | {"sampler": {"ess": 2000, "draws": 200}}, threads=1
+        )
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     peak(2)
-    # Their 2000 distances are 16 kB a data set.
-    assert peak(160)[0] - peak(32)[0] < 128 * 16000 / 4
+    # Their 1000 distances are 8 kB a data set.
+    assert peak(160)[0] - peak(32)[0] < 128 * 8000 / 4
 
 
 @pytest.mark.parametrize(

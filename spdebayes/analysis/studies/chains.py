@@ -22,6 +22,8 @@ from spdebayes.kernels.descent import descend
 from spdebayes.models.problem import Problem
 
 _CHAINS, _LEAST_ESS = 32, 400
+_RETRY, _TRIAL = 1 << 30, 1 << 31
+"""Keys of seeds, clear of those that a sampler derives from its own."""
 _SPACING = 2
 """Effective samples for each draw that is kept. Kept draws are then correlated by about exp(-4)."""
 
@@ -67,15 +69,15 @@ def _is_dense(sampler: Sampler) -> TypeGuard[Metropolis]:
     return potential is not None and potential.has_gradient and not potential.separable
 
 
-def _moved(shape: Gaussian, target: Target) -> Gaussian | None:
-    """The Gaussian, centred on this target's MAP."""
-    if target.potential is None or target.dimension != len(shape.mean):
+def _moved(shape: Gaussian, target: Target) -> tuple[Gaussian, Array] | None:
+    """The Gaussian centred on this target's MAP, and x there."""
+    if (potential := target.potential) is None or target.dimension != len(shape.mean):
         return None
-    shape = replace(shape, mean=target.mean, scale=np.sqrt(target.variance))
-    (potential, affine), u = shape.framed(target, target.potential), np.zeros((target.dimension, 1))
-    if not descend(u, affine, potential.data, potential.layout):
+    own, centre, x = Gaussian.of(target), shape.centre.copy(), np.empty((target.dimension, 1))
+    frame = shape.sd, shape.left, shape.right
+    if not descend(centre, x, (own.mean, own.scale, *frame), potential.data, potential.layout):
         return None
-    return replace(shape, centre=shape.centre + shape.sd * u[:, 0])
+    return Gaussian(own.mean, own.scale, centre, *frame), x[:, 0]
 
 
 class Chains:
@@ -111,7 +113,7 @@ class Chains:
             return replace(tuning, hint=None), summary
         if sampler.hint and sampler.hint.easy and _is_dense(sampler):
             self.prepare(sharing := replace(tuning, shares_shape=True))
-            trial = self.sample(self.simulate(1), child(seed, 2), sharing)
+            trial = self.sample(self.simulate(1), child(seed, _TRIAL), sharing)
             if trial.mode is not None and trial.sampler.iterations <= 2 * sampler.iterations:
                 tuning = sharing
         return tuning, summary
@@ -123,15 +125,19 @@ class Chains:
         """If the pilot's tuning does not suit this data set, it is given a whole warm-up of its own."""
         settings = structs.replace(self.settings, thin=tuning.thin) if self._thins else self.settings
         for attempt, hint in enumerate(dict.fromkeys((tuning.hint, None))):
-            sampler, moved = problem.sampler(settings, child(seed, attempt), 1, hint), None
-            if hint and tuning.shares_shape and self._shape and _is_dense(sampler):
-                moved = _moved(self._shape, sampler.job.target)
-                sampler.job = replace(sampler.job, gaussian=moved)
+            sampler, job, mode = (
+                problem.sampler(settings, child(seed, _RETRY) if attempt else seed, 1, hint),
+                None,
+                None,
+            )
+            shape = self._shape if hint and tuning.shares_shape else None
+            if shape and _is_dense(sampler) and (moved := _moved(shape, sampler.job.target)):
+                sampler.job = job = replace(sampler.job, gaussian=moved[0])
+                mode = moved[1]
             made = draw(sampler)
             if made.summary.converged:
-                # A sampler that had to refine its target has started afresh, and the MAP may have moved.
-                is_kept = isinstance(sampler, Metropolis) and sampler.job.gaussian is moved
-                mode = moved.location if moved and is_kept else None
+                # A sampler that had to refine its target has taken a new job, and the MAP may have moved.
+                mode = mode if getattr(sampler, "job", None) is job else None
                 return Posterior(sampler, made.summary, self._spaced(sampler, made), mode)
         return Posterior(sampler, made.summary, np.empty((0, sampler.dimension)))
 

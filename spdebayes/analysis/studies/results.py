@@ -23,7 +23,7 @@ class Row(Result):
     exact: float | None = None
     bound: float | None = None
     map_error: float | None = None
-    mean_error: float | None = field(default=None, metadata=HIDDEN)
+    mean_error: float | None = None
     """The distances of the MAP and of the posterior mean from the truth: medians over data sets."""
     rival_error: float | None = None
     """The same for a classical estimator, where the family has one."""
@@ -44,6 +44,12 @@ class Row(Result):
     """Over the data sets that converged. None where radii are exact and nothing was sampled."""
     fault: str | None = None
     """Why the row is left out of the slope: "unconverged", "truncated" or "incomplete"."""
+
+    def shown(self) -> dict[str, Any]:
+        """The posterior mean's error stands in for the MAP's beside a rival's, or where there is no MAP."""
+        by_mean = self.rival_error is not None or self.map_error is None
+        hidden = "map error" if by_mean else "mean error"
+        return super().shown() | {hidden: None}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
