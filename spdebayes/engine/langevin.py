@@ -13,10 +13,8 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.diagnostics import has_drifted
 from spdebayes.engine.gaussian import Gaussian, fingerprint, require_same
-from spdebayes.engine.metropolis import Metropolis
 from spdebayes.engine.optimise import find_map
-from spdebayes.engine.reference import first_reference
-from spdebayes.engine.relaxation import Relaxation, coefficients
+from spdebayes.engine.relaxation import Relaxation, coefficients, surrogate
 from spdebayes.engine.sampler import Job, Sampler, SamplerSettings, Summary, next_block
 from spdebayes.engine.streams import aligned, child, new_streams
 from spdebayes.engine.target import Potential
@@ -93,19 +91,10 @@ class Langevin(Sampler):
     def length_is_open(self) -> bool:
         return self.job.settings.draws is None
 
-    def _surrogate(self) -> Gaussian:
-        """A Gaussian with the target's moments: by quadrature, or from an exact sampler's warm-up."""
-        target, seed = self.job.target, child(self.job.seed, 1)
-        if target.potential is None or target.potential.separable:
-            return first_reference(target, np.random.default_rng(seed), explore=False)[0]
-        pilot = Metropolis(replace(self.job, settings=SamplerSettings(), seed=seed, start=None))
-        for _ in pilot.warm_up():
-            pass
-        return pilot.gaussian
-
     @single_blas()
     def _start(self) -> None:
-        job, gaussian = self.job, self._surrogate()
+        job, fitted = self.job, surrogate(self.job)
+        gaussian = Gaussian.from_arrays(fitted)
         start = (
             None
             if self.settings.start == "prior"
@@ -116,7 +105,7 @@ class Langevin(Sampler):
         centre = gaussian.location if job.centre is None else job.centre
         probe = gaussian.point(np.resize([0.0, 0.3, -0.7], (self.dimension, 2)))
         self._fixed = {"centre": centre, "probe": probe, "fingerprint": fingerprint(job.target, probe)}
-        self._fixed |= gaussian.to_arrays() | ({} if start is None else {"start": start})
+        self._fixed |= fitted | ({} if start is None else {"start": start})
         self._prepare()
 
         def place(tile: int) -> None:
@@ -137,8 +126,7 @@ class Langevin(Sampler):
             str(self.settings.scheme),
         )
         assert target.mobility is not None
-        centre, start = self._fixed["centre"], self._fixed.get("start")
-        self.relaxation = Relaxation.of(target, gaussian, scheme, self.chains, centre, start)
+        self.relaxation = Relaxation.of(target, scheme, self.chains, self._fixed)
         self.settings = schedule(self.settings, self.relaxation)
         self.step, self.warmup = float(self.settings.step or 0), self.settings.warmup or 0
         self._stationary = max(
@@ -158,7 +146,7 @@ class Langevin(Sampler):
         )
         potential = target.potential or Potential(np.empty(0), np.empty(0, dtype=np.int64))
         self._model = rows, potential.data, potential.layout
-        self._centres = np.array([centre, gaussian.location])
+        self._centres = np.array([self._fixed["centre"], gaussian.location])
 
     def warm_up(self) -> Iterator[None]:
         if not self._fixed:
@@ -215,6 +203,8 @@ class Langevin(Sampler):
             yield "some chains blew up; use a smaller sampler.step, or sampler.kind = 'auto'"
         elif self.job.target.potential is not None and has_drifted(first**2, last**2, 5):
             yield f"the distance drifts after time {settling:.3g}; raise sampler.warmup, or start nearer"
+        if self._fixed["rivals"].any():
+            yield "the posterior has several modes, which the SPDE may never weigh; use sampler.kind = 'auto'"
         duration = max(now - settling, 0)
         worst, relative = self.relaxation.bias(self.step, draws, duration)
         if worst > 1:

@@ -6,13 +6,18 @@ target. Along each of its axes the SPDE is an Ornstein-Uhlenbeck process.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
 from spdebayes.engine.gaussian import Gaussian
+from spdebayes.engine.metropolis import Metropolis
+from spdebayes.engine.sampler import Job, SamplerSettings
+from spdebayes.engine.streams import child
 from spdebayes.engine.target import Target
+
+_PILOT_MOVES = 16
 
 
 def coefficients(scheme: str, rate: Array, step: float) -> tuple[Array, Array, Array]:
@@ -23,6 +28,32 @@ def coefficients(scheme: str, rate: Array, step: float) -> tuple[Array, Array, A
     if scheme == "euler":
         return 1 - rate * step, np.full_like(rate, step), np.full_like(rate, 2 * step)
     return np.exp(-rate * step), -np.expm1(-rate * step) / rate, -np.expm1(-2 * rate * step) / rate
+
+
+def surrogate(job: Job) -> dict[str, Array]:
+    """A Gaussian with the target's moments, from a short run of an exact sampler unless the target is one.
+
+    "well_sd" is (E g**2)**-1/2 for the slope g of J along each axis: the width at the mean curvature.
+    "rivals" counts other modes.
+    """
+    gaussian, potential = Gaussian.of(job.target), job.target.potential
+    if potential is None:
+        return gaussian.to_arrays() | {"well_sd": gaussian.sd, "rivals": np.zeros(1)}
+    pilot = Metropolis(replace(job, settings=SamplerSettings(), seed=child(job.seed, 1), start=None))
+    for _ in pilot.warm_up():
+        pass
+    ensemble, gaussian, moments = pilot.ensemble, pilot.gaussian, np.zeros((3, job.target.dimension))
+    for _ in range(_PILOT_MOVES):
+        ensemble.move(pilot.rule, 1)
+        u = ensemble.u
+        moments += [values.mean((0, 2)) / _PILOT_MOVES for values in (u, u * u, (u + ensemble.force) ** 2)]
+    mean, square, slope = moments
+    well_sd = gaussian.sd / np.sqrt(slope)
+    if not potential.separable:  # a separable target's reference has its moments already
+        spread = np.sqrt(np.maximum(square - mean**2, 1e-2))
+        gaussian = replace(gaussian, centre=gaussian.centre + gaussian.sd * mean, sd=gaussian.sd * spread)
+    rivals = np.array([pilot.warmup.progress.rivals])
+    return gaussian.to_arrays() | {"well_sd": np.fmin(well_sd, gaussian.sd), "rivals": rivals}
 
 
 def boundary(holds: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
@@ -44,6 +75,8 @@ class Relaxation:
     own_rate: Array
     """Of the target's diagonal Gaussian, which the exponential scheme integrates exactly."""
     rate: Array
+    stiffness: Array
+    """The rate within a well, which limits the step. With two wells it is far above `rate`."""
     variance: Array
     """What the axis adds to E r**2 by its spread."""
     centre_offset: Array
@@ -52,10 +85,9 @@ class Relaxation:
     """As a share of the posterior's."""
 
     @classmethod
-    def of(
-        cls, target: Target, gaussian: Gaussian, scheme: str, chains: int, centre: Array, start: Array | None
-    ) -> "Relaxation":
-        """A start of None is a draw from the prior."""
+    def of(cls, target: Target, scheme: str, chains: int, fixed: Arrays) -> "Relaxation":
+        """`fixed` is a `surrogate`, with "centre" and, unless chains start from the prior, "start"."""
+        gaussian, centre, start = Gaussian.from_arrays(fixed), fixed["centre"], fixed.get("start")
         assert target.mobility is not None
         live = gaussian.scale > 0
         ratio = np.where(live, target.mobility, 1.0) / np.where(live, target.variance, 1.0)
@@ -68,6 +100,7 @@ class Relaxation:
         columns = (
             own_rate,
             own_rate / gaussian.sd**2,
+            own_rate / fixed["well_sd"] ** 2,
             gaussian.along_axes(target.variance) * gaussian.sd**2,
             gaussian.standardise(centre),
             gaussian.standardise(mean),
@@ -80,9 +113,9 @@ class Relaxation:
     def _step(self, step: float) -> tuple[Array, Array]:
         """One step's contraction of each axis, and the stationary variance as a share of the true one."""
         _, gain, spread = coefficients(self.scheme, self.own_rate, step)
-        loss = gain * self.rate
+        loss = gain * self.stiffness
         with np.errstate(all="ignore"):
-            return 1 - loss, spread * self.rate / (loss * (2 - loss))
+            return 1 - loss, spread * self.stiffness / (loss * (2 - loss))
 
     def stable(self, step: float) -> bool:
         return bool(self._step(step)[0].min() > -1)

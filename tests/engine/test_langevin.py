@@ -3,8 +3,9 @@ import pytest
 
 from spdebayes.core.errors import InputError
 from spdebayes.engine import langevin, loop, relaxation
-from spdebayes.engine.target import Target
+from spdebayes.engine.target import Potential, Target
 from tests.engine.targets import Levels, draws, orthonormal, sampler, z_score
+from tests.engine.test_metropolis import two_wells
 
 MEAN, VARIANCE, START = np.array([1.0, -2, 0.5, 0, 3]), np.array([1.0, 0.2, 3, 1e-8, 0.5]), np.full(5, 2.0)
 
@@ -69,3 +70,9 @@ def test_default_steps_reach_a_skewed_posterior(scheme, axes):
     assert (
         levels.worst_error(result.arrays[loop.THETA][:, result.summary.stationary_from // result.thin :]) < 5
     )
+
+
+def test_chains_in_one_of_two_modes_are_not_called_the_posterior():
+    target = Target(np.array([0.3, 0.0]), np.ones(2), Potential.of(two_wells, [0.0]), np.ones(2))
+    _, summary = draws(target, kind="spde", chains=64, step=1e-5, thin=1000, draws=50)
+    assert any("several modes" in reason for reason in summary.reasons)

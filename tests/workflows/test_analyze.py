@@ -12,7 +12,7 @@ from spdebayes.engine import langevin
 from spdebayes.engine.optimise import find_map
 from tests.model_n import CASES, case, spec_of
 from tests.models.contract import problem_of
-from tests.quadrature import definition
+from tests.quadrature import definition, marginals
 
 LINEAR = {"kind": "linear", "n": 1000, "prior": "k**-2", "noise": "k**-2", "truth": "k**-2", "modes": 16}
 SPDE = {"kind": "spde", "chains": 4096, "step": 0.25, "draws": 60}
@@ -78,6 +78,13 @@ def test_weakly_concave_models_match_quadrature(name, kind):
         assert abs(moment.estimate - expected[f"r{moment.p}"] ** (1 / moment.p)) < LIMIT * moment.se
     means = run.theta[:, run.first_stationary_draw :, 0].mean(1)
     assert abs(means.mean() - expected.get("mean", 0.0)) < LIMIT * stats.sem(means)
+
+
+def test_the_default_step_resolves_two_narrow_wells():
+    model = {"kind": "phase-retrieval", "n": 1e6, "a": 1, "prior": [1.0], "xbar": [0.0025]}
+    x, weights = marginals(problem_of(model), 20001)
+    moment = analyze(model, kind="spde").moments[0]
+    assert abs(moment.estimate - math.sqrt(np.sum(weights * x**2))) < LIMIT * moment.se
 
 
 @pytest.mark.parametrize("name", CASES)
