@@ -10,7 +10,7 @@ from spdebayes.analysis.figures import style
 from spdebayes.analysis.figures.curves import as_dates
 from spdebayes.analysis.figures.names import argument_names, in_time_units, time_name
 from spdebayes.analysis.run import Run
-from spdebayes.analysis.time_series import AtLag
+from spdebayes.analysis.time_series import by_lag
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.problem import Diffusion
 from spdebayes.models.diffusion.residuals import Residuals
@@ -18,30 +18,19 @@ from spdebayes.models.diffusion.residuals import Residuals
 _MOST_POINTS = 20_000
 
 
-def _problem(run: Run) -> Diffusion:
+def _require_diffusion(run: Run) -> Diffusion:
     if not isinstance(problem := run.problem(), Diffusion):
         raise InputError(f"this plot is of a diffusion, and the run's model is {run.model}")
     return problem
 
 
-def by_lag(run: Run) -> list[AtLag]:
-    return [
-        AtLag(
-            rung.every,
-            rung.posterior.whole.lag,
-            *np.exp(np.minimum(rung.relaxation[0] + rung.relaxation[1] * np.array([0, -1.96, 1.96]), 700)),
-        )
-        for rung in _problem(run).ladder
-    ]
-
-
 def residuals_of(run: Run) -> Residuals:
-    return _problem(run).posterior.residuals
+    return _require_diffusion(run).posterior.residuals
 
 
 def series(run: Run, ax: Any = None) -> Figure:
     """As points, since lines would cross gaps and an angle's jumps."""
-    problem = _problem(run)
+    problem = _require_diffusion(run)
     data = problem.series
     figure, (panel,) = style.panels(height=2.0, ax=ax)
     shown = slice(None, None, -(-len(data.x) // _MOST_POINTS))
@@ -67,6 +56,7 @@ def series(run: Run, ax: Any = None) -> Figure:
 
 
 def relaxation(run: Run, ax: Any = None) -> Figure:
+    _require_diffusion(run)
     rows = by_lag(run)
     lag, time, lower, upper = (
         style.drawable([getattr(row, name) for row in rows])

@@ -8,7 +8,7 @@ from spdebayes.analysis.figures.names import in_time_units
 from spdebayes.analysis.figures.style import percent
 from spdebayes.analysis.page.content import Item, Plot, Table, table_of
 from spdebayes.analysis.run import Run
-from spdebayes.analysis.time_series import relaxation_estimates
+from spdebayes.analysis.time_series import by_lag, relaxation_estimates
 
 
 def _residual_table(run: Run) -> Table:
@@ -20,7 +20,7 @@ def _residual_table(run: Run) -> Table:
         (
             "largest autocorrelation of their absolute values",
             found.size_correlation,
-            1.5 * found.correlation_limit,
+            found.size_limit,
         ),
     ]
     names, values, limits = map(list, zip(*rows, strict=True))
@@ -46,9 +46,7 @@ def checks(run: Run) -> Iterator[Item]:
         "For a Markov diffusion the points are level; where they are not, use a lag from which they are."
     )
     yield Plot("relaxation", caption, partial(diffusion.relaxation, run))
-    yield table_of(
-        "lags", "The slowest relaxation time by lag; step is that lag as a time", diffusion.by_lag(run)
-    )
+    yield table_of("lags", "The slowest relaxation time by lag; step is that lag as a time", by_lag(run))
     caption = "A residual is the probability, under the fit, of a step below the one observed."
     yield Plot("residuals", caption, partial(diffusion.residuals, run))
     yield _residual_table(run)
