@@ -1,11 +1,15 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numba import float64, njit, prange
 
+import spdebayes
 from spdebayes import InputError, Model, models
+from spdebayes.kernels import calls
 from spdebayes.models.problem import Source
 
 PRIOR, COUNTS = np.array([1.0, 0.5, 0.1]), np.array([3.0, 0.0, 7.0])
@@ -195,6 +199,20 @@ def test_a_covariance_matrix_is_whitened(covariance):
     np.testing.assert_allclose(folded, target.potential(shift[:, None] + matrix @ POINTS / 3)[0])
 
 
+@pytest.mark.parametrize("error", [1e-2, 1e-4, 1e-7])
+def test_a_rough_gradient_comes_with_the_exact_value(error):
+    sites, x = np.arange(131), np.random.default_rng(0).standard_normal((131, 7))
+    covariance = 1e-60 * np.exp(-np.abs(sites[:, None] - sites) / 2)
+    target = problem_of(
+        lambda t: (np.sin(1e30 * t).sum(), 1e30 * np.cos(1e30 * t)), prior=covariance
+    ).target()
+    factor = 1e30 * np.linalg.cholesky(covariance)
+    rough = target.potential.rough(error)
+    np.testing.assert_allclose(rough(x)[0], -np.sin(factor @ x).sum(0), atol=1e-12)
+    for flags in (calls.GRADIENT, calls.GRADIENT | calls.VALUE):
+        np.testing.assert_allclose(rough(x, flags)[1], -factor.T @ np.cos(factor @ x), atol=3 * error)
+
+
 FACTORY = """
 import os, pathlib
 import numpy as np
@@ -281,3 +299,24 @@ def test_each_worker_runs_the_factory_and_gives_the_same_bits(folder):
 def test_a_bad_factory_is_named(folder, change, message):
     with pytest.raises(InputError, match=message):
         built(folder, SPEC | change)
+
+
+def test_a_cached_function_can_still_be_imported_after_serving_a_factory(tmp_path):
+    (tmp_path / "cached.py").write_text(
+        "import numba, spdebayes\n@numba.njit(cache=True)\ndef f(t):\n return -t.sum(), 0 * t - 1\n"
+        "def make(n, rng):\n return spdebayes.Model([1.0], f)"
+    )
+    built(tmp_path, {"kind": "python", "factory": "cached.py:make"}).target()
+    script = "import cached, numpy; print(cached.f(numpy.ones(2))[0])"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "-2.0\n"
+
+
+def test_jitted_plain_and_shared_out_runs_give_the_same_draws():
+    def linear(theta):
+        return -(theta[0] - theta[1]) * (theta[0] - theta[1]), np.array([-2.0, 2.0]) * (theta[0] - theta[1])
+
+    first, *others = (
+        spdebayes.sample(Model([1, 2], function, lanes=16), chains=32, warmup=4, draws=3, **keys).theta
+        for function, keys in ((linear, {}), (njit(linear), {"threads": 2}), (linear, {"processes": 2}))
+    )
+    assert all(np.array_equal(first, other) for other in others)

@@ -1,8 +1,8 @@
 """A prior with a full covariance matrix: theta = mean + factor @ x, with x ~ N(0, I).
 
 Products with the factor are most of the cost. They skip its zeros a block of rows at a time, which halves
-the work for a triangle and does better for a prior of short range. Where only a rough gradient is asked
-for they are in single precision; a value never is.
+the work for a triangle and does better for a prior of short range. A Metropolis move is exact with any
+force, so its gradients may use single precision and skip small entries too; its values never do.
 """
 
 from dataclasses import replace
@@ -16,8 +16,9 @@ from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import kernel
 from spdebayes.models.bases import spectrum
 
-_ROWS = 96
-_ROUGH = 4
+_ROWS = 48
+_SINGLE = 1e-5
+"""The least error that single precision keeps to, with a margin."""
 
 
 def square_root(covariance: Array) -> Array:
@@ -68,26 +69,34 @@ def _scaled(source: Array, scale: Array, shift: Array, out: Array) -> Array:
 def _affine(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
     """The wrapped potential at shift + sd * (matrix @ x), where the matrix has rows of unit length.
 
-    Data: shift, sd, ones, zeros, then the blocks of the matrix and of its transpose, in double and then in
-    single precision. Layout: where each of these four starts, then their spans.
+    Data: shift, sd, ones, zeros; then blocks of the matrix and of its transpose, or for a rough gradient of
+    the matrix and of the single-precision transpose and matrix. Layout: where the blocks start, and spans.
     """
     own, shapes, inner_data, inner_layout = calls.unwrap(data, layout)
-    vectors = own[: shapes[0]].reshape(4, len(x))
+    vectors, spans, rough = (
+        own[: shapes[0]].reshape(4, len(x)),
+        shapes[4:].reshape(3, -1),
+        shapes[3] > shapes[2],
+    )
     shift, sd, ones, zeros = vectors[0], vectors[1], vectors[2], vectors[3]
-    spans, rough = shapes[5:].reshape(4, -1), flags & _ROUGH
-    theta, slope, single = np.empty_like(x), np.empty_like(x), np.empty(x.shape, np.float32)
+    theta, single = np.empty_like(x), np.empty(x.shape, np.float32)
     if rough and not flags & calls.VALUE:
         values = own[shapes[2] : shapes[3]].view(np.float32)
         _scaled(_product(values, spans[2], _scaled(x, ones, zeros, single)), sd, shift, theta)
     else:
         _scaled(_product(own[shapes[0] : shapes[1]], spans[0], x), sd, shift, theta)
-    calls.evaluate(theta, slope, value, inner_data, inner_layout, flags)
-    if rough and flags & calls.GRADIENT:
-        values = own[shapes[3] : shapes[4]].view(np.float32)
-        _scaled(_product(values, spans[3], _scaled(slope, sd, zeros, single)), ones, zeros, gradient)
-    elif flags & calls.GRADIENT:
-        exact = _product(own[shapes[1] : shapes[2]], spans[1], _scaled(slope, sd, zeros, theta))
-        _scaled(exact, ones, zeros, gradient)
+    calls.evaluate(theta, gradient, value, inner_data, inner_layout, flags)
+    if flags & calls.GRADIENT:
+        back = own[shapes[1] : shapes[2]]
+        if rough:
+            _scaled(
+                _product(back.view(np.float32), spans[1], _scaled(gradient, sd, zeros, single)),
+                ones,
+                zeros,
+                gradient,
+            )
+        else:
+            _scaled(_product(back, spans[1], _scaled(gradient, sd, zeros, theta)), ones, zeros, gradient)
 
 
 @kernel
@@ -98,17 +107,30 @@ def _shifted_products(values: Array, spans: Array, tiles: Array, shift: Array) -
     return out
 
 
+def _pruned(unit: Array, error: float) -> Array:
+    """The matrix without entries that together move no row by more than `error`, or would be subnormal."""
+    return np.where(np.abs(unit) > error / np.sqrt(len(unit)), unit, 0.0)
+
+
 def _at(likelihood: Potential, shift: Array, matrix: Array) -> Potential:
     """The potential of x, where theta = shift + matrix @ x."""
     sd = np.linalg.norm(matrix, axis=1)
-    unit, parts = matrix / sd[:, None], []
-    for kind in (np.float64, np.float32):
-        # Entries that are lost to rounding anyway, and would be slow if subnormal.
-        kept = np.where(np.abs(unit) > np.finfo(kind).eps / 8, unit, 0.0).astype(kind)
-        parts += [_blocks(kept), _blocks(kept.T)]
-    data = [np.array([shift, sd, np.ones_like(sd), np.zeros_like(sd)]), *(values for values, _ in parts)]
-    layout = [*np.cumsum([part.size for part in data]), *np.concatenate([spans for _, spans in parts])]
-    return likelihood.wrap(_affine, data, layout)
+    unit = _pruned(matrix / sd[:, None], np.finfo(float).eps)
+    forward = _blocks(unit)
+
+    def assemble(*others: tuple[Array, Array]) -> Potential:
+        values, spans = zip(forward, *others, strict=True)
+        data = [np.array([shift, sd, np.ones_like(sd), np.zeros_like(sd)]), *values]
+        return likelihood.wrap(_affine, data, [*np.cumsum([part.size for part in data]), *np.ravel(spans)])
+
+    def rough(error: float) -> Potential:
+        if error < _SINGLE:
+            return exact
+        small = _pruned(unit, error).astype(np.float32)
+        return assemble(_blocks(small.T), _blocks(small))
+
+    exact = assemble(_blocks(unit.T), (np.empty(0), forward[1]))
+    return replace(exact, rough=rough)
 
 
 def correlated(target: Target, factor: Array, n: float | None) -> Target:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numba import config
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
@@ -29,8 +30,14 @@ def _load(path: Path, source: bytes) -> ModuleType:
     # As for a script, the modules beside the file can be imported. They come last, and hide no package.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    # Not the loader's bytecode cache, which misses an edit made within the same second.
-    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    # Code that Numba caches names its module, so a plain `import` of the file must not find ours.
+    usual = config.CACHE_DIR
+    config.CACHE_DIR = str(Path(usual or path.parent / "__pycache__") / name)
+    try:
+        # Not the loader's bytecode cache, which misses an edit made within the same second.
+        exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    finally:
+        config.CACHE_DIR = usual
     return module
 
 
