@@ -85,7 +85,7 @@ def read_points(at: Any, settings: Any, dimension: int) -> Array:
     keys = named if isinstance(named, list) else [named or "x"]
     by_position = len(table.names) == dimension and not set(keys) <= set(table.names)
     columns = [table.column(key) for key in (range(1, dimension + 1) if by_position else keys)]
-    if columns[0].is_date != bool(getattr(settings, "dates", False)) and (columns[0].is_date or is_table):
+    if columns[0].is_date != bool(getattr(settings, "dates", False)):
         raise InputError(
             "at and the fitted x must both be dates or both be numbers; write dates as YYYY-MM-DD"
         )

@@ -11,7 +11,7 @@ from spdebayes.engine.centring import DENSE, Centre, Coordinates, Variances, fin
 from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.hyper import Hyperparameter, check_job, scalar_names, store_draws
 from spdebayes.engine.loop import THETA, Layout
-from spdebayes.engine.metropolis import Metropolis
+from spdebayes.engine.metropolis import DEFAULT_ESS, Metropolis
 from spdebayes.engine.sampler import Job, Sampler, Summary
 
 _WARMUP = 60
@@ -40,6 +40,10 @@ class Joint(Sampler):
         if self.dimension > DENSE and job.settings.warmup is None:
             # Thousands of axes cannot be refitted from a few chains, so a longer warm-up would not pay.
             job = replace(job, settings=structs.replace(job.settings, warmup=_WARMUP))
+        if job.settings.ess is None and job.settings.draws is None:
+            # A coefficient whose variance is uncertain has heavy tails. They are no sign of poor mixing.
+            ess = DEFAULT_ESS if self.dimension <= DENSE else DEFAULT_ESS / 2
+            job = replace(job, settings=structs.replace(job.settings, ess=ess))
         self.inner = Metropolis(job)
         self.settings, self.chains, self.iterations = self.inner.settings, self.inner.chains, 0
 

@@ -46,7 +46,7 @@ class CellError(Exception):
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number or a date, and so not like a column's name."""
     if re.fullmatch(
-        r"[-+−<>(]?[$€£]?[.,]?\d[-+\d.,:/'\seEdDTZ]*[%)€]?|[-+]?inf|#[A-Z/0]+[!?]", cell.translate(_SPELLING)
+        r"[-+−<>(]?[$€£]?[.,]?\d[-+\d.,:/'\seEdDTZ]*[%)€]?|[-+]?inf|#[A-Z/0]+[!?]", cell.replace("．", ".")
     ):
         return True
     return bool(re.search(r"\d\d", cell) and _formats([_split(cell)[0]], _DAYS))

@@ -103,7 +103,7 @@ class Table:
         )
 
     def matrix(self) -> Array:
-        """Every column side by side, but for unnamed row labels and an empty column after a last separator."""
+        """Every column, but for unnamed row labels and an empty one after a last separator."""
         first, end = int(not self.names[0] and len(self.names) > 1 and all(self.names[1:])), len(self.names)
         if (
             end > 1

@@ -154,11 +154,9 @@ class TextTable:
                 counting = not above and cells == ["", *map(str, range(self.width - 1))]
                 if (values or (named and not held)) and (named or values == len(held)) and not counting:
                     break
-                if (above and not numeric) or (
-                    named and any(re.search(r"\d\.\d+$", c) for c in held) and self.width == 1
-                ):
+                if above and not numeric:
                     break
-            elif above and len(above[-1]) == self.width and all(map(is_value, cells)):
+            elif above and len(above[-1]) == self.width and 2 * sum(map(is_value, cells)) >= len(cells):
                 break  # A damaged first row, which `_load` will name.
             above.append(cells)
         else:

@@ -1,5 +1,6 @@
 """`fit`: a curve with a credible band from a user's data, with no spec."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +42,9 @@ def fit(kind: str, data: Any = None, **options: Any) -> Any:
         from spdebayes.workflows.fit_diffusion import fit_diffusion
 
         return fit_diffusion(data, **options)
+    known = [name for name in inspect.signature(fit_function).parameters if name not in ("kind", "data")]
+    for name in options.keys() - known:
+        raise unknown("option", name, known)
     return fit_function(kind, data, **options)
 
 

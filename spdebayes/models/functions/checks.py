@@ -93,7 +93,7 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
             and (far := _outlier(values)) is not None
         ):
             found.append(
-                f"column {name!r} has the value {far:.7g}, far from all the others, which would rule the fit; "
+                f"column {name!r} has the value {far:.7g}, so far from the others that it rules the fit; "
                 f"correct it, or leave it out with --missing={far:.15g}, or fit a logarithm"
             )
         elif data.y is None and (marker := _atom(values)):

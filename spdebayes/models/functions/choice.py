@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
 from spdebayes.engine.threads import single_blas
 from spdebayes.models import family
 from spdebayes.models.functions.checks import repeated_values, row_correlation
@@ -37,6 +38,7 @@ _PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
 """In length scales, and at most this share of the window's side."""
 _SUSPECT = 4.0
 """Standard errors of structure in the residuals that make another form of model worth a try."""
+_FURTHEST = 10
 MEMORY = LogNormal(median=3.0, spread=1.25)
 
 
@@ -253,10 +255,17 @@ def _with_memory(first: Trial) -> Trial:
 def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
     dimension, is_pattern = data.x.shape[1], data.y is None
     given = settings.window or settings.domain
-    window = _window(settings.kind, data.x) if given is None else box("window", given, dimension)
+    window = box("window", listed(_window(settings.kind, data.x)) if given is None else given, dimension)
     reach = window
-    if at is not None and settings.kind != "density":
+    if at is not None:
         reach = np.column_stack([np.minimum(reach[:, 0], at.min(0)), np.maximum(reach[:, 1], at.max(0))])
+        if settings.kind == "density" and (reach != window).any():
+            raise InputError(f"the density is fitted on {listed(window)}; for points outside, give --window")
+        if (np.diff(reach) > _FURTHEST * np.diff(window)).any():
+            raise InputError(
+                f"at lies too far beyond the data, which span {listed(window)}; "
+                f"together they may span {_FURTHEST} times that"
+            )
     steps = np.array([rounding(axis) if is_pattern else 0.0 for axis in data.x.T])
     with np.errstate(divide="ignore"):
         finest = np.pi / steps
@@ -264,6 +273,7 @@ def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
     # The two axes of a point pattern are in the same units; others need not be.
     aspect = settings.aspect or (1.0 if settings.kind == "points" else float(sides[-1] / sides[0]))
     modes = max(4, int(min(96 if dimension == 1 else 256, np.prod(finest * sides * 1.5 / 4))))
+    modes = min(round(modes * np.prod(np.diff(reach) / np.diff(window))), 2048)
     return Plan(settings, data, window, reach, finest, modes, np.full(dimension, 0.5 / dimension), aspect)
 
 
