@@ -243,6 +243,8 @@ def _with_memory(first: Trial) -> Trial:
     ):
         return first
     correlated = _settled(correlated)
+    if correlated.pilot.problem.basis.modes > max(len(x), 512):  # no noise is left to speak of
+        return _resolved(first)
     if (left := correlated.structure) < _SUSPECT and len(x) > 300:
         return correlated
     independent = _resolved(first)
@@ -302,7 +304,7 @@ def choose(
         trial = _resolved(trial)
     if len(plan.window) == 2 and settings.kind != "points" and settings.aspect is None:
         trial = _with_aspect(trial)
-    if is_count or has_free_noise:
+    if is_count or (has_free_noise and not isinstance(trial.plan.settings.noise, float)):
         weighted = _reweighted(trial, dispersion if is_count else noise_profile)
         trial = trial if weighted is trial else _resolved(weighted)
     trial.pilot.trim_quadrature()
@@ -315,8 +317,8 @@ def _notes(trial: Trial) -> tuple[str, ...]:
         notes.append("the region searched is taken to be the points' range; if it was larger, give --window")
     if plan.memory is not None:
         notes.append(
-            f"the noise of neighbouring rows is correlated ({math.exp(-1 / plan.start['memory']):.2f}) and is "
-            "modelled so; with --independent the curve follows that variation instead"
+            f"the noise of neighbouring rows is correlated ({math.exp(-1 / plan.start['memory']):.2f}) and "
+            "is modelled so; with --independent the curve follows that variation instead"
         )
     if correlation := row_correlation(trial.pilot.problem, trial.pilot.residuals):
         notes.append(
@@ -329,6 +331,6 @@ def _notes(trial: Trial) -> tuple[str, ...]:
         if share > 1.5 * _LEFT_OUT[len(plan.window)]:
             notes.append(
                 f"the data have detail finer than {problem.basis.modes} modes resolve: the band is for the "
-                f"function without it, and up to {1 - (1 + share) ** -0.5:.0%} narrower than it would be with it"
+                f"function without it, and up to {1 - (1 + share) ** -0.5:.0%} narrower than with it"
             )
     return (*notes, *([] if plan.scatter is None else [plan.scatter.note]))

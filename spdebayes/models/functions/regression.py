@@ -90,12 +90,11 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         return self.sums.conjugate(self.variance_at(values), noise, self.correlation(values))
 
     def target_at(self, values: Mapping[str, float]) -> Target:
-        is_plain = self.settings.law == "gaussian" and "memory" not in self.medians
-        if self.free and is_plain and max(self.n, 128) < 0.8 * self.basis.modes:
+        if self.free and self.settings.law == "gaussian" and max(self.n, 128) < 0.8 * self.basis.modes:
             values = {**self.medians, **values}
-            shape = self.variance_at({**values, "amplitude": 1.0})
+            shape, key = self.variance_at({**values, "amplitude": 1.0}), values.get("length", 0.0)
             return self.sums.by_rows(
-                self.variance_at(values), values.get("length", 0.0), shape, values["noise"]
+                self.variance_at(values), key, shape, values["noise"], self.correlation(values)
             )
         return self.conjugate(values).target(self.n, self.settings.law)
 

@@ -83,28 +83,29 @@ class Sums:
         first = self._design[:, 0]
         return unit * (variance[1] / shape[1]) + np.outer(variance[0] * first, first)
 
-    def by_rows(self, variance: Array, key: float, shape: Array, noise: float) -> Target:
-        """The posterior under independent noise, from a matrix of the rows' size.
+    def by_rows(self, variance: Array, key: float, shape: Array, noise: float, correlation: float) -> Target:
+        """The posterior, from a matrix of the rows' size.
 
         A draw is a prior draw, corrected by the misfit of the data that it would have given.
         Past the first mode, `variance` is a multiple of `shape`, whose products are kept under `key`.
         """
         from scipy.linalg import cho_solve, solve_triangular
 
-        design, y, modes = self._design, np.sqrt(self.weights) * self.y, len(variance)
-        covariance = self._signal(variance, key, shape)
+        y, modes = innovations(np.sqrt(self.weights) * self.y, correlation), len(variance)
+        covariance = innovations(innovations(self._signal(variance, key, shape), correlation).T, correlation)
         covariance.flat[:: len(y) + 1] += noise**2 + 4e-16 * np.trace(covariance)
         upper = np.linalg.cholesky(covariance).T
         white = solve_triangular(upper, y, trans="T", check_finite=False)
 
         def transform(z: Array) -> Array:
-            prior = np.sqrt(variance)[:, None] * z[:modes]
+            design, prior = innovations(self._design, correlation), np.sqrt(variance)[:, None] * z[:modes]
             misfit = y[:, None] - design @ prior - noise * z[modes:]
             return prior + variance[:, None] * (
                 design.T @ cho_solve((upper, False), misfit, check_finite=False)
             )
 
-        evidence = self._base - float(white @ white / 2 + np.log(np.diag(upper)).sum())
+        evidence = self._base - (len(y) - 1) * np.log1p(-(correlation**2)) / 2
+        evidence -= white @ white / 2 + np.log(np.diag(upper)).sum()
         return Target(
             np.zeros(modes + len(y)), np.ones(modes + len(y)), log_scale=evidence, transform=transform
         )
