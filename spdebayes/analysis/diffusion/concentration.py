@@ -153,6 +153,7 @@ def bernstein(
     threads: int | None = None,
 ) -> Bernstein:
     """The least kappa for a bounded function, or a formula in x. Paths begin in equilibrium or at `start`."""
+    spectrum = process.spectrum(checks.positive("lag", lag))
     sample = _simulate(process, lag, [checks.function("f", f)], n, paths, start, seed, threads)
     n, mass, values, sums = sample.n, sample.mass, sample.values[:, 0], sample.sums[:, 0]
     kappa, kappa_se = sample.least_kappa(np.ones(1))
@@ -162,8 +163,7 @@ def bernstein(
         exponents * math.log(n) * np.abs(values).max(),
     )
 
-    spectrum, centred = process.spectrum(lag), values - mass @ values
-    count = max(2, spectrum.alive(lag))
+    centred, count = values - mass @ values, max(2, spectrum.alive(lag))
     # Eigenfunctions are smooth, so the fine rule is pooled before they are evaluated.
     pooled, centres = (mass * centred).reshape(-1, 16).sum(1), sample.nodes.reshape(-1, 16).mean(1)
     squares, rates = (
