@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.models.functions.pilot import most_modes, omitted_share
 from spdebayes.models.functions.problem import FunctionProblem
-from spdebayes.models.functions.residuals import Excess, Residuals
+from spdebayes.models.functions.residuals import Excess, Residuals, rounding
 from spdebayes.models.functions.settings import is_stationary
 
 _BEYOND_CHANCE = 4.5
@@ -105,14 +106,18 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
 
 
 def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, float]) -> Iterator[str]:
-    modes = problem.basis.modes
-    if modes < most_modes(problem) or not is_stationary(problem.settings) or problem.basis.name != "cosine":
+    basis: Any = problem.basis
+    if not is_stationary(problem.settings) or basis.name != "cosine":
         return
-    if omitted_share(problem, theta, values) > 0.6:
-        exact = ", or give --noise if the data are almost exact" * ("noise" in values)
+    if omitted_share(problem, theta, values) < 0.6:
+        return
+    # Detail finer than the rounding of a pattern's points is left out on purpose.
+    steps = [rounding(axis) if problem.data.y is None else 0.0 for axis in problem.x.T]
+    if np.max((np.array(basis.shape) + 2) * steps / basis.sides) < 0.7:
+        remedy = "fit a shorter range of x, or its logarithm if it is very skewed, or fix a longer --length"
         yield (
-            f"{modes} modes do not resolve the data's finest detail, so the band is too narrow; fit a "
-            f"shorter range of x, or its logarithm if it is very skewed, or fix a longer --length{exact}"
+            f"{basis.modes} modes do not resolve the data's finest detail, so the band is too narrow; "
+            + ("raise model.modes" if basis.modes < most_modes(problem) else remedy)
         )
 
 

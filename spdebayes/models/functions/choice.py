@@ -114,10 +114,11 @@ class Trial:
         pilot = Pilot.of(plan.problem(), plan.start, plan.near)
         if any(h.name == "noise" for h in pilot.problem.free):
             # Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
-            least = 3e-7 * float(np.sqrt(plan.data.weigh().sum()) * pilot.problem.y.std())
+            rows, spread = len(plan.data.x), np.sqrt(plan.data.weigh().mean()) * pilot.problem.y.std()
+            least = float(max(3e-7 * math.sqrt(rows), 2e-5) * spread)
             if pilot.values()["noise"] < least:
-                note = f"the data are almost exact; their noise is taken to be {least:.2g}"
-                settings = structs.replace(plan.settings, noise=least)
+                note = f"the data are almost exact; their noise is taken to be {10 * least:.2g}"
+                settings = structs.replace(plan.settings, noise=10 * least)
                 return cls.of(replace(plan, settings=settings, notes=(*plan.notes, note)))
         return cls(replace(plan, start=pilot.values(), near=pilot), pilot)
 
@@ -326,7 +327,7 @@ def _notes(trial: Trial) -> tuple[str, ...]:
             "place or time do; the band takes them as independent"
         )
     problem = trial.pilot.problem
-    if problem.basis.modes >= most_modes(problem):
+    if problem.basis.modes >= most_modes(problem) or plan.memory:
         share = omitted_share(problem, trial.pilot.draws, trial.pilot.values())
         if share > 1.5 * _LEFT_OUT[len(plan.window)]:
             notes.append(
