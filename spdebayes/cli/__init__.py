@@ -1,13 +1,10 @@
 """The command line: each command parses, calls one verb and prints. Verbs are imported when called."""
 
-from importlib import import_module
-
 import click
 
 from spdebayes import __version__
+from spdebayes.cli import fit, laplace, report, running, study, theory
 from spdebayes.cli.shared import Commands
-
-_MODULES = ("running", "theory", "laplace", "study", "fit", "report")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -19,10 +16,6 @@ def main() -> None:
     """
 
 
-for _name in _MODULES:
-    try:
-        _module = import_module(f"spdebayes.cli.{_name}")
-    except ModuleNotFoundError:
-        continue
+for _module in (running, theory, laplace, study, fit, report):
     for _command in _module.COMMANDS:
         main.add_command(_command)
