@@ -1,4 +1,4 @@
-"""How often `fit`'s 95% bands hold a known curve: `python -m validation.coverage [SCENARIO...]`."""
+"""How often `fit`'s 95% bands hold a known curve: `python -m validation.fit_bands [SCENARIO...]`."""
 
 import argparse
 
