@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 import spdebayes
@@ -87,12 +88,14 @@ def test_dates_are_shown_as_dates():
     assert "2003" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
 
 
-def test_a_map_puts_each_value_at_its_place():
-    x = np.array([(east, north) for east in (0.0, 1.0, 2.0) for north in (10.0, 20.0)])
+@pytest.mark.parametrize("name", ["f", "intensity"])
+def test_a_map_puts_each_value_at_its_place(name):
+    x = np.array([(east, north) for east in (0.0, 1.0, 2.0) for north in (0.01, 20.0)])
     values = x @ [1, 100]
-    band = Band("f", x, *[values] * 6, level=0.95)
+    band = Band(name, x, *[values] * 6, level=0.95)
     mesh = curves.curves(linear_run(), [band]).axes[0].collections[0]
     assert np.array_equal(mesh.get_coordinates() @ [1, 100], mesh.get_array())
+    assert isinstance(mesh.norm, LogNorm) == (name == "intensity")
 
 
 def test_the_rate_plot_shows_the_studys_own_figures_and_marks_a_faulty_row():

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.figures import style
@@ -99,6 +99,17 @@ def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
     return ax.pcolormesh(east, north, grid, shading="gouraud", rasterized=True, **options)
 
 
+def _colour_scale(band: Band) -> Normalize:
+    """It spans the mean, and all but the extremes of the limits."""
+    if band.name == "probability":
+        return Normalize(0, 1)
+    low = min(np.quantile(band.lower, 0.005), band.mean.min())
+    high = max(np.quantile(band.upper, 0.995), band.mean.max())
+    if band.name in ("rate", "intensity", "density") and high > 30 * low > 0:
+        return LogNorm(max(low, high / 1e4), high)
+    return Normalize(low, high)
+
+
 def _maps(run: Run, band: Band, ax: Any) -> Figure:
     """The mean, the mean under the data or else the truth, and the two limits, on one colour scale."""
     level, has_data = style.percent(band.level), run.model in _FUNCTION_MODELS
@@ -116,11 +127,10 @@ def _maps(run: Run, band: Band, ax: Any) -> Figure:
     # Axes of like extent are most likely lengths in one unit, which a map should not distort.
     shape = height / width if 1 / 2.5 < height / width < 1.5 else 0.75
     figure, axes = style.panels(len(layers), 2, 0.45 + 3.1 * shape, ax, sharex=True, sharey=True)
-    low, high = (0, 1) if band.name == "probability" else (band.lower.min(), np.quantile(band.upper, 0.995))
-    high = max(high, band.mean.max())
+    scale = _colour_scale(band)
     east, north = argument_names(run, 2)
     for index, (panel, (title, values)) in enumerate(zip(axes, layers.items(), strict=True)):
-        image = _paint(panel, band.x, values, vmin=low, vmax=high, cmap="viridis")
+        image = _paint(panel, band.x, values, norm=scale, cmap="viridis")
         if index == 1 and has_data:
             from spdebayes.analysis.figures.observations import on_map
 
@@ -132,8 +142,11 @@ def _maps(run: Run, band: Band, ax: Any) -> Figure:
         style.label(panel, east if index >= len(axes) - 2 else None, None if index % 2 else north, title)
         if run.spec.model.get("dates"):
             as_dates(panel)
-    beyond = "max" if band.upper.max() > high else "neither"
-    bar = axes[0].figure.colorbar(image, ax=axes, shrink=0.8, aspect=30, extend=beyond, ticks=MaxNLocator(6))
+    below, above = band.lower.min() < scale.vmin, band.upper.max() > scale.vmax
+    beyond = ("neither", "min", "max", "both")[int(below) + 2 * int(above)]
+    bar = axes[0].figure.colorbar(image, ax=axes, shrink=0.8, aspect=30, extend=beyond)
+    if isinstance(scale, LogNorm):
+        style.logarithmic(bar.ax, "y")
     style.label(bar.ax, y=value_name(run, band))
     bar.outline.set_visible(False)
     style.legend(axes[1], own_figure=ax is None)

@@ -128,6 +128,8 @@ def legend(ax: Axes, *, own_figure: bool, beside: bool = False, fewest: int = 2)
         box = ax.figure.legend(
             *keys, loc="outside lower center", ncols=math.ceil(len(entries) / rows), **options
         )
+    for key in box.get_lines():  # the points of a large data set are too faint to serve as their own key
+        key.set(markersize=max(key.get_markersize(), 4), alpha=max(key.get_alpha() or 1, 0.5))
     for text in box.get_texts():
         text.set(**literal(text.get_text()))
 
