@@ -16,7 +16,6 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.engine.threads import single_blas
 from spdebayes.io.cells import iso_dates
-from spdebayes.models.diffusion.curves import relaxation_times
 from spdebayes.models.diffusion.problem import Diffusion
 from spdebayes.models.diffusion.residuals import Residuals
 
@@ -65,9 +64,13 @@ def relaxation_estimates(run: Run, level: float = 0.95) -> tuple[Estimate, ...]:
     """The three slowest relaxation times, in the data's unit of time. This asks for no verdict."""
     problem, theta = _problem(run), full_draws(run)
     theta = theta[:: -(-len(theta) // _RELAXATION_DRAWS)]
-    times = relaxation_times(problem.fields, problem.posterior.whole.pilot.mesh, theta, len(_ORDINALS))
+    times = problem.posterior.relaxation_times(theta, len(_ORDINALS))
     return tuple(
-        map(Estimate, _ORDINALS, *np.quantile(times, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0))
+        map(
+            Estimate,
+            _ORDINALS,
+            *np.quantile(times, [0.5, (1 - level) / 2, (1 + level) / 2], 0, method="nearest"),
+        )
     )
 
 
@@ -130,7 +133,7 @@ class DiffusionFit(Result):
         cls, run: Run, at: Array | None = None, level: float = 0.95, unchecked: bool = False
     ) -> "DiffusionFit":
         problem, curve = _problem(run), tuple[Point, ...]()
-        if run.summary.reliable or unchecked:
+        if run.summary.reliable or (unchecked and run.draws):
             x = np.linspace(*problem.domain.shown, _SHOWN_ROWS) if at is None else at
             table = columns({band.name: band for band in run_bands(run, x, level)})
             curve = tuple(map(Point, *(table[name] for name in Point.__annotations__)))

@@ -13,8 +13,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.models.diffusion.curves import relaxation_times
-from spdebayes.models.diffusion.posterior import Posterior, calibrate
+from spdebayes.models.diffusion.posterior import MOST_TIES, Posterior, calibrate
 from spdebayes.models.diffusion.residuals import Residuals
 from spdebayes.models.diffusion.series import Series
 
@@ -42,10 +41,8 @@ class Rung:
         """The logarithm of the slowest relaxation time at the MAP, and its sd."""
         # Small moves give the slope alone, which the approximation's unlikely tails would spoil.
         theta = self._draws[0] + 0.01 * (self._draws - self._draws[0])
-        logs = np.log(
-            relaxation_times(self.posterior.prior.fields, self.posterior.whole.pilot.mesh, theta, 1)[:, 0]
-        )
-        return float(logs[0]), float(100 * logs[1:].std())
+        logs = np.log(self.posterior.relaxation_times(theta, 1)[:, 0])
+        return float(min(logs[0], 700)), float(100 * logs[1:].std() if np.isfinite(logs).all() else 1e3)
 
     def log_sigma(self, x: Array) -> tuple[float, float]:
         """The mean of ln sigma over these points, and its sd."""
@@ -160,7 +157,7 @@ def findings(ladder: Ladder, theta: Array) -> Iterator[str]:
             "the angle turns one way on average, and a driven rotor is outside this model; "
             "unwrap it and fit it without --period"
         )
-    if (ties := np.mean(pairs.start == pairs.end)) > 0.1 and not residuals.is_uniform:
+    if (ties := np.mean(pairs.start == pairs.end)) > MOST_TIES and not residuals.is_uniform:
         yield (
             f"{ties:.0%} of the steps are exactly zero, so the values are rounded or held; "
             "use more digits or a longer --lag"
@@ -170,7 +167,7 @@ def findings(ladder: Ladder, theta: Array) -> Iterator[str]:
             f"the series is not a Markov diffusion at --lag {rung.every} (a time of {lag:.4g}): "
             f"{symptoms}. {ladder.advice()}"
         )
-    slowest = np.median(relaxation_times(posterior.prior.fields, posterior.whole.pilot.mesh, theta, 1))
+    slowest = np.median(posterior.relaxation_times(theta, 1))
     if rung.is_scrambled and lag > _FORGOTTEN * slowest and posterior.settings.known_sigma is None:
         remedy = "use a shorter --lag" if rung.every > 1 else "record the series more often"
         yield (

@@ -5,7 +5,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Fields
-from spdebayes.models.diffusion.piecewise import Piecewise, quadrature
+from spdebayes.models.diffusion.piecewise import Interval, Piecewise, quadrature
 from spdebayes.models.diffusion.process import Process
 
 _CELLS = 256
@@ -32,13 +32,16 @@ def curves_of(process: Process, domain: Domain, x: Array) -> dict[str, Array]:
     }
 
 
-def relaxation_times(fields: Fields, mesh: Piecewise, theta: Array, count: int) -> Array:
-    """(draws, count): the slowest of 1 / k_j, by finite volumes, which hold however deep the wells are."""
+def relaxation_times(fields: Fields, mesh: Piecewise, part: Interval, theta: Array, count: int) -> Array:
+    """(draws, count): the slowest of 1 / k_j on a part of the mesh.
+
+    Finite volumes hold however deep the wells are.
+    """
     from scipy.linalg import eig_banded
 
     cells = max(_CELLS, 4 * fields.finest)
-    x = mesh.inverse(np.arange(2 * cells + 1) / (2 * cells))
-    stretch = np.log(cells * mesh.derivative()(x))
+    x = mesh.inverse(np.linspace(*part, 2 * cells + 1))
+    stretch = np.log(cells / (part[1] - part[0]) * mesh.derivative()(x))
     height = fields.log_density(theta, x) - stretch
     flux = height - fields.log_precision(theta, x) + 2 * stretch - np.log(2)
     # A circle's cells are numbered from both sides of one point, which keeps its matrix banded.
@@ -59,5 +62,6 @@ def relaxation_times(fields: Fields, mesh: Piecewise, theta: Array, count: int) 
             for band in bands
         ]
     )
-    # A rate below the rounding error of the matrix is only known to be that small.
-    return 1 / np.maximum(rates, 1e-15 * bands[:, 0].max(1, keepdims=True))
+    # A rate below the rounding error of the matrix is not known to differ from zero.
+    known = rates > 1e-14 * bands[:, 0].max(1, keepdims=True)
+    return np.divide(1, rates, out=np.full_like(rates, np.inf), where=known)

@@ -10,24 +10,30 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
-from spdebayes.engine.centring import Centre, find_centre
+from spdebayes.engine.centring import Centre
+from spdebayes.engine.hyper import Peak
 from spdebayes.engine.target import Potential, Target
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels.calls import GRADIENT, VALUE
 from spdebayes.kernels.diffusion.potential import STEEPEST
 from spdebayes.kernels.packs import WIDTH
+from spdebayes.models.diffusion.adapt import adapt, centre_of
+from spdebayes.models.diffusion.curves import relaxation_times
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.likelihood import Likelihood, Resolution
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.pilot import rough_fit
 from spdebayes.models.diffusion.prior import Prior, given_modes, make_prior
 from spdebayes.models.diffusion.residuals import Residuals, check_residuals
+from spdebayes.models.diffusion.screening import distinct_values
 from spdebayes.models.diffusion.series import typical
 from spdebayes.models.diffusion.settings import MAX_MODES, MAX_SPLINES, DiffusionSettings
 
 TOLERANCE = 0.1
 """For the sd, over the posterior, of the error in the log-likelihood. That is the shift of the posterior
 in its own standard deviations."""
+MOST_TIES = 0.1
+"""With a greater share of steps exactly zero, the values are rounded or held."""
 _ROUGH = 0.5
 _FINER = 1.4
 _SHORT_STEPS = 100  # the expansion for short lags is tried from this R on
@@ -86,25 +92,30 @@ class Posterior:
         )
 
     @cached_property
-    def _adapted(self) -> Centre:
-        """At the hyperparameters of greatest evidence."""
+    def _adapted(self) -> tuple[Peak, Array]:
         prior = self.prior
-        target = self._target(prior.variance_at({}))
-        return find_centre(prior.free, prior.variance_at, target, self.scores, self._first_theta())
+        target = self._target(prior.variance_at({})).guessing(self._first_theta())
+        return adapt(prior, target, prior.rough_scores() if self.scores is None else self.scores)
 
     @cached_property
     def centre(self) -> Centre:
         """The MAP and the Laplace approximation."""
-        if self.variance is None and not self.prior.free:
-            return self._adapted
-        variance, theta = self.variance, self.theta
-        if variance is None:
-            variance, theta = self.prior.averaged(self._adapted.peak), self._adapted.theta
-        return find_centre((), lambda _: variance, self._target(variance), None, theta)
+        if self.variance is None and self.prior.free:
+            peak, theta = self._adapted
+            return centre_of(self._target(self.prior.averaged(peak)).guessing(theta))
+        variance = self.prior.variance_at({}) if self.variance is None else self.variance
+        return centre_of(self._target(variance).guessing(self._first_theta()))
 
     @cached_property
     def residuals(self) -> Residuals:
         return check_residuals(self.prior.fields.process(self.centre.theta), self.likelihood.pairs)
+
+    def relaxation_times(self, theta: Array, count: int) -> Array:
+        """(draws, count), of the process held within the range that the series visits. Beyond it the prior
+        alone would add slow modes, in wells that hold no data."""
+        meshed = self.likelihood.meshed
+        visited = (0.0, 1.0) if self.domain.periodic else (meshed.start.min(), meshed.end.max())
+        return relaxation_times(self.prior.fields, self.whole.pilot.mesh, visited, theta, count)
 
     def _first_theta(self) -> Array:
         if self.theta is not None and np.isfinite(self.potential(self.theta, VALUE)[0]):
@@ -179,7 +190,7 @@ class Posterior:
         pairs = whole.pairs[suspects]
         rise = fields.log_density(theta, pairs.end) - fields.log_density(theta, pairs.start)
         floored = whole.log_kernel(fields, self.resolution, theta, suspects) < math.log(2 * whole.floor)
-        return np.union1d(hopeless, suspects[floored | (np.abs(rise) > STEEPEST)])
+        return np.union1d(hopeless, suspects[floored | (np.abs(rise) > STEEPEST - 5)])
 
     def _needs_modes(self) -> bool:
         """Whether the data inform the last quarter of either series, and so would inform further modes."""
@@ -188,29 +199,36 @@ class Posterior:
         lower = self.centre.quadratic.factor(self.centre.variance)[0]
         informed = 1 - np.sum(np.linalg.inv(lower) ** 2, 0)
         ends = {self.prior.fields.split, len(informed)} - {0}
-        return any(informed[end - self.modes // 4 : end].sum() > 0.3 for end in ends)
+        return any(informed[end - self.modes // 4 : end].mean() > 0.04 for end in ends)
 
-    def _improved(self, screening: bool) -> "Posterior | None":
+    def _improved(self, pardoning: bool) -> "Posterior | None":
         """The next thing to try, or None if nothing is left to improve."""
         centre, now = self.centre, self.resolution
-        here = replace(self, theta=centre.theta, scores=self._adapted.peak.scores)
-        if self.modes >= 64 and self.tolerance < _ROUGH and self.residuals.has_clusters:
-            # Further modes would chase a sigma that changes with time, at great cost and to no purpose.
-            here = replace(here, tolerance=_ROUGH, most_modes=self.modes)
+        here = replace(self, theta=centre.theta, scores=self._adapted[0].scores if self.prior.free else None)
+        # Much precision for a model that the residuals reject would be dear, and to no purpose.
+        rejected = (self.modes >= 64 or now.cells >= 128) and self.residuals.is_far_off
+        tolerance = 2 * _ROUGH if rejected else self.tolerance
+        most = max(256, 4 * self.whole.pilot.steps(self.whole.lag)) if rejected else MAX_SPLINES
         for name, (error, finer) in self.errors(self.rough_draws(2 * WIDTH)).items():
-            if error > here.tolerance and name == "short_lag":
+            if error > tolerance and name == "short_lag":
                 now = replace(now, short_lag=finer.short_lag)
-            elif error > here.tolerance and name == "grid":
+            elif error > tolerance and name == "grid" and now.grid <= 2 * most:
                 now = replace(now, grid=finer.grid, rungs=finer.rungs)
-            elif error > here.tolerance and not self.settings.splines and finer.cells <= MAX_SPLINES:
+            elif error > tolerance and name == "cells" and not self.settings.splines and finer.cells <= most:
                 now = replace(now, cells=finer.cells)
         # Modes that the splines cannot follow seem well informed, so resolution is settled first.
-        if now == self.resolution and 2 * self.modes <= here.most_modes and self._needs_modes():
+        if (
+            now == self.resolution
+            and not rejected
+            and 2 * self.modes <= self.most_modes
+            and self._needs_modes()
+        ):
             more = replace(here, modes=2 * self.modes)
             theta = more.prior.fields.project(self.prior.fields.process(centre.theta))
             cells = now.cells if self.settings.splines else max(now.cells, more.modes)
             return replace(more, theta=theta, resolution=replace(now, cells=cells, grid=max(now.grid, cells)))
-        outliers = self._outliers() if screening else self.outliers
+        # A jump that is left out moves the fit, so letting jumps back in for ever could cycle.
+        outliers = self._outliers() if pardoning else np.union1d(self.outliers, self._outliers())
         if len(outliers) > len(self.whole.pairs) / 2:
             raise InputError(
                 "most steps of the series are impossible under the fit: its trend swamps its noise, or "
@@ -250,6 +268,28 @@ def _likelihood(pairs: Pairs, domain: Domain) -> Likelihood:
     return Likelihood(pairs, rough_fit(pairs, lag, domain), lag)
 
 
+def _short_from(whole: Likelihood) -> float:
+    """The R from which the expansion for short lags is tried first."""
+    pairs = whole.pairs[:50_000]
+    if np.mean(pairs.lag < whole.lag) > 0.25:
+        return _SHORT_STEPS / 3  # few lags are at the edge of its range, and each finer mesh is dear
+    signs = np.sign(pairs.jumps(whole.pilot.periodic * np.ptp(whole.pilot.interval)))
+    turns_back = np.mean(signs[1:] * signs[:-1]) < -0.01 - 2.5 / math.sqrt(len(signs))
+    # Steps that undo one another show wells too narrow for the expansion, however long the interval.
+    return 5 * _SHORT_STEPS if turns_back else _SHORT_STEPS
+
+
+def _mode_range(pairs: Pairs, domain: Domain) -> tuple[int, int]:
+    """How many modes to start with, and how many at most."""
+    pairs = pairs[:: 1 + len(pairs) // 20_000]
+    if np.mean(pairs.start == pairs.end) > MOST_TIES:
+        # A series fine enough to tell rounded values apart would drive sigma to zero at each of them.
+        return (min(32, max(2, distinct_values(pairs) // 4)),) * 2
+    bins = min(128, len(pairs) // 8)
+    visited = np.mean(np.histogram(pairs.start, bins, domain.interval)[0] > 0)
+    return min(MAX_MODES, 32 << max(0, math.ceil(math.log2(0.4 / visited)))), MAX_MODES
+
+
 def restore(settings: DiffusionSettings, pairs: Pairs, domain: Domain, stored: Arrays) -> Posterior:
     modes, cells, grid, short_lag, rungs = stored["resolution"]
     resolution = Resolution(int(cells), int(grid), float(short_lag), int(rungs))
@@ -267,7 +307,8 @@ def calibrate(
 
     With `most_modes` the fit is a rough one, for a check.
     """
-    whole, modes = _likelihood(pairs, domain), given_modes(settings) or 32
+    whole, (modes, most) = _likelihood(pairs, domain), _mode_range(pairs, domain)
+    modes = given_modes(settings) or min(modes, most_modes or most)
     steps, finest = whole.pilot.steps(whole.lag), make_prior(settings, domain, modes, 0.0).fields.finest
     least = 1.5 * finest if settings.prior == "wavelet" else max(27, 0.8 * finest)
     cells = (
@@ -275,13 +316,14 @@ def calibrate(
         if settings.splines
         else math.ceil(max(least, 2.5 * steps))
     )
-    short_lag = whole.lag * (steps / _SHORT_STEPS) ** 2
+    short_lag = whole.lag * (steps / _short_from(whole)) ** 2
     resolution = Resolution(cells, math.ceil(max(48, 1.5 * least, 3.5 * steps)), short_lag)
     posterior = Posterior(settings, domain, whole, modes, resolution, _hopeless(whole))
-    if most_modes:
-        posterior = replace(posterior, tolerance=_ROUGH, most_modes=most_modes)
-    for remaining in range(_ROUNDS, -1, -1):
-        if not remaining or (better := posterior._improved(remaining > 3)) is None:
+    posterior = replace(
+        posterior, tolerance=_ROUGH if most_modes else TOLERANCE, most_modes=most_modes or most
+    )
+    for done in range(_ROUNDS):
+        if (better := posterior._improved(pardoning=done < 2)) is None:
             break
         posterior = better
     return posterior._settled()

@@ -8,7 +8,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate, sequence
-from spdebayes.engine.hyper import Hyperparameter, Peak, values_at
+from spdebayes.engine.hyper import Hyperparameter, Peak, scores_of, values_at
 from spdebayes.models.diffusion import fields
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Expansion, Fields
@@ -21,6 +21,7 @@ _ADAPTED = {
 }
 """A scale multiplies every sd of a series, and a knee is the number of waves that are about equally likely.
 Neither has a unit. Their log-normal priors only matter where the data say little."""
+_MOST_WIDENING = 9.0
 _LEVEL_SD = 2.0  # of the mean of g, about the value that the size of the steps suggests
 
 
@@ -53,13 +54,18 @@ class Prior:
 
         Their most probable values alone would give bands that are too narrow where the data are few.
         """
-        variance = self.variance_at(values_at(self.free, peak.scores))
+        widening = np.ones(len(self.mean))
         for axis in peak.root.T:
             above, below = (
                 self.variance_at(values_at(self.free, peak.scores + move)) for move in (axis, -axis)
             )
-            variance *= np.cosh(np.log(above / below) / 2)
-        return variance
+            widening *= np.cosh(np.log(above / below) / 2)
+        return self.variance_at(values_at(self.free, peak.scores)) * np.minimum(widening, _MOST_WIDENING)
+
+    def rough_scores(self) -> Array:
+        """Where to start the search: under a smooth prior the evidence would not feel narrow wells."""
+        knees = {"sigma_knee": 3.0, "density_knee": max(3.0, self.fields.finest / 8)}
+        return scores_of(self.free, knees)
 
     def draw(self, rng: np.random.Generator) -> Array:
         size = len(self.mean)

@@ -15,11 +15,12 @@ from spdebayes.core.formula import evaluate
 from spdebayes.engine.target import Target
 from spdebayes.models.diffusion import checks
 from spdebayes.models.diffusion.curves import curves_of
-from spdebayes.models.diffusion.domain import Domain, require_enough, settle
+from spdebayes.models.diffusion.domain import Domain, settle
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.posterior import Posterior, calibrate, restore
 from spdebayes.models.diffusion.prior import given_modes, make_prior
 from spdebayes.models.diffusion.process import Process
+from spdebayes.models.diffusion.screening import require_enough
 from spdebayes.models.diffusion.series import Series, read_series, sources
 from spdebayes.models.diffusion.settings import TEMPLATE, DiffusionSettings, check
 from spdebayes.models.diffusion.simulate import Simulator

@@ -16,6 +16,10 @@ _MOST_STEPS = 100  # beyond this R a step is Gaussian in the Lamperti coordinate
 _LAGS, _BINS, _TAIL = 10, 20, 0.001
 
 
+def _is_short(process: Process, pairs: Pairs) -> Array:
+    return pairs.lag < (process.lamperti.end / _MOST_STEPS) ** 2
+
+
 def _short_distribution(process: Process, pairs: Pairs) -> Array:
     from scipy.special import ndtr
 
@@ -28,7 +32,7 @@ def _short_distribution(process: Process, pairs: Pairs) -> Array:
 
 def uniforms(process: Process, pairs: Pairs) -> Array:
     """On a circle, probability is counted from the point opposite the start."""
-    short = pairs.lag < (process.lamperti.end / _MOST_STEPS) ** 2
+    short = _is_short(process, pairs)
     found = np.empty(len(pairs))
     if short.any():
         found[short] = _short_distribution(process, pairs[short])
@@ -69,9 +73,10 @@ class Residuals(Result):
         return self.distance <= self.distance_limit and self.tail_share <= self.tail_limit
 
     @property
-    def has_clusters(self) -> bool:
-        """Whether large steps follow one another, beyond any doubt."""
-        return self.size_correlation > 0.1 + self.correlation_limit
+    def is_far_off(self) -> bool:
+        """Whether the misfit is beyond what a finer prior or likelihood would mend."""
+        clustered = self.size_correlation > 0.05 + self.size_limit
+        return clustered or self.tail_share > 2 * self.tail_limit or self.distance > 2 * self.distance_limit
 
 
 def _autocorrelation(values: Array, run: Array) -> Array:
@@ -88,6 +93,9 @@ def check_residuals(process: Process, pairs: Pairs) -> Residuals:
     if len(pairs) > _MOST:
         firsts = np.linspace(0, len(pairs) - _MOST // _BLOCKS, _BLOCKS).astype(int)
         pairs = pairs[(firsts[:, None] + np.arange(_MOST // _BLOCKS)).ravel()]
+    # The spectral sum loses its digits far from equilibrium, as at the start of a descent into a well.
+    density = process.density(pairs.start)
+    pairs = pairs[(density > 1e-8 * density.max()) | _is_short(process, pairs)]
     found, count = uniforms(process, pairs), len(pairs)
     scores, run = ndtri(found), np.cumsum(np.r_[0, pairs.start[1:] != pairs.end[:-1]])
     correlations, expected = _autocorrelation(scores, run), 2 * _TAIL * count
