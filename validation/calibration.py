@@ -62,6 +62,9 @@ def replicate(case: dict, seed: np.random.SeedSequence, misfit: dict) -> Array:
     unit = rng.laplace(0, 0.5**0.5, len(variance)) if "law" in case else rng.standard_normal(len(variance))
     theta = np.sqrt(variance) * unit
     observed = models.build(case | values | {"truth": theta.tolist()}, Source(rng)).observed()
+    if not len(observed.get("x", [0])):
+        # An empty table is refused. Choosing among data sets by their data leaves the ranks uniform.
+        return replicate(case, seed.spawn(1)[0], misfit)
     if case["kind"] == "inverse":
         model = case | {"data": observed["y"]}
     else:
