@@ -177,6 +177,12 @@ def test_a_study_is_reported_from_its_folder_and_a_missing_part_is_named(command
     assert page.lines[2] == "✗ Incomplete" and "This study is not reliable" in page.plots["rate"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_study_at_one_n_has_a_radius_and_no_slope(page_of):
+    page = page_of(spdebayes.study({"model": LINEAR, "study": {"n": 100, "replicates": 20}}))
+    assert "radius" in page.plots["rate"] and "slope" not in page.lines
+
+
 def test_a_study_in_memory_needs_a_name_for_its_page(page_of):
     assert f"{linear_study().slope.estimate:.3f}".replace("-", "−") in page_of(linear_study()).lines
     with pytest.raises(spdebayes.InputError, match="name the page"):

@@ -59,7 +59,7 @@ def traces(run: Run, ax: Any = None) -> Figure:
         for chain, (path, colour) in enumerate(zip(values[:_TRACED_CHAINS], style.SERIES, strict=False)):
             dots = "." if len(clock) < 4 else None
             panel.plot(clock, path, color=colour, linewidth=0.7, marker=dots, label=f"chain {chain + 1}")
-        if 0 < settled < len(clock):
+        if run.converged and 0 < settled < len(clock):
             panel.axvline(clock[settled], color=style.GREY, linestyle=":", label="stationary from here")
         is_lowest = index >= len(axes) - 2 or ax is not None
         style.label(panel, ("draw" if run.time is None else "time t") if is_lowest else None, name)

@@ -76,11 +76,12 @@ def _against_n(
     height: float,
 ) -> Figure:
     """A panel for each norm, with a series in it for each setting of the swept keys."""
-    norms = list(dict.fromkeys(slope.norm for slope in slopes))
+    norms, sizes = list(dict.fromkeys(slope.norm for slope in slopes)), [row.n for row in study.rows]
     figure, axes = style.panels(len(norms), height=height, ax=ax)
     for panel, norm in zip(axes, norms, strict=True):
         own = [slope for slope in slopes if slope.norm == norm]
         style.logarithmic(panel, "x")
+        panel.set_xlim(min(sizes) / 1.4, max(sizes) * 1.4)
         for index, (slope, colour) in enumerate(zip(own, cycle(style.SERIES))):
             marker = style.MARKERS[(index + index // len(style.SERIES)) % len(style.MARKERS)]
             draw(panel, _Series(slope, study.rows_of(slope), colour, marker, len(own) == 1))

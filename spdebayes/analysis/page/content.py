@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from matplotlib.figure import Figure
 
+from spdebayes.core.arrays import Array
 from spdebayes.core.results import Result
 
 _LONGEST_LIST = 12
@@ -24,7 +25,7 @@ class Table:
     name: str
     """Of its file, without the ending."""
     title: str
-    columns: Mapping[str, Sequence[Any]]
+    columns: Mapping[str, Sequence[Any] | Array]
     on_page: bool = True
     """False for the numbers behind a plot, which are only exported."""
 

@@ -12,6 +12,7 @@ from spdebayes.analysis.bands import Band
 from spdebayes.analysis.comparison import Analysis, compare
 from spdebayes.analysis.figures import chains, curves, distance
 from spdebayes.analysis.figures.style import percent
+from spdebayes.analysis.fitted import columns as band_columns
 from spdebayes.analysis.fitted import estimates, run_bands
 from spdebayes.analysis.page.content import (
     Item,
@@ -26,10 +27,7 @@ from spdebayes.analysis.page.content import (
 )
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
-from spdebayes.io.cells import iso_dates
 from spdebayes.models.constants import BoundsSettings, constants_of
-
-_BAND_COLUMNS = ("mean", "sd", "lower", "upper", "simultaneous_lower", "simultaneous_upper", "truth")
 
 
 def _verdict(run: Run, analysis: Analysis | None) -> Verdict:
@@ -71,12 +69,9 @@ def _key_figures(run: Run, analysis: Analysis | None) -> dict[str, Any]:
 
 
 def _band_table(run: Run, band: Band) -> Table:
-    axes = list(np.reshape(band.x, (len(band.x), -1)).T)
-    if run.spec.model.get("dates"):
-        axes[0] = iso_dates(axes[0])
-    columns = dict(zip(["x"] if len(axes) == 1 else ["x1", "x2"], axes, strict=True))
-    columns |= {name: getattr(band, name) for name in _BAND_COLUMNS if getattr(band, name) is not None}
-    return Table(f"curve-{band.name}", band.name, columns, on_page=False)  # type: ignore[arg-type]
+    table = band_columns(run.problem(), band, simultaneous=True) | {"sd": band.sd}
+    table |= {} if band.truth is None else {"truth": band.truth}
+    return Table(f"curve-{band.name}", band.name, table, on_page=False)
 
 
 def _functions(run: Run, level: float) -> Iterator[Item]:

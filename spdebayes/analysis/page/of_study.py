@@ -21,9 +21,10 @@ def _verdict(study: Study) -> Verdict:
 
 def _key_figures(study: Study) -> dict[str, Any]:
     sizes, slope = {row.n for row in study.rows}, study.slope
+    done = [row.replicates for row in study.rows]
     figures: dict[str, Any] = {
         "sample sizes": len(sizes),
-        "data sets at each": max(r.replicates for r in study.rows),
+        "data sets at each": " to ".join(f"{count:,}" for count in sorted({min(done), max(done)})),
     }
     if study.reliable and len(study.slopes) == 1:
         interval = (
@@ -49,8 +50,10 @@ def _rate(study: Study) -> Iterator[Item]:
     )
     if any(slope.rate is not None for slope in study.slopes):
         caption += " Theory's dotted line gives a slope only: its height means nothing."
-    yield Plot("rate", caption, partial(rates.rate, study))
-    yield table_of("slopes", "Slopes of ln radius against ln n, with 95% intervals", study.slopes)
+    if rates.has(study, "estimate", "exact", "bound"):
+        yield Plot("rate", caption, partial(rates.rate, study))
+    if any(slope.estimate is not None for slope in study.slopes):
+        yield table_of("slopes", "Slopes of ln radius against ln n, with 95% intervals", study.slopes)
     yield table_of("radii", "Radii, with 95% intervals", study.rows).without("kl", "kl se")
     yield Table("rows", "", study.columns(), on_page=False)
 
@@ -71,7 +74,7 @@ def _laplace(study: Study) -> Iterator[Item]:
 
 
 def _moments(study: Study) -> Iterator[Item]:
-    if study.moments:
+    if any(moment.estimate is not None for moment in study.moments):
         yield (
             "the estimate averages over the posterior and the data sets. "
             "The bound is on the quantile, over data sets, of the posterior's own moment"
