@@ -31,7 +31,7 @@ def spec(n: float, alpha: float) -> dict:
 
 def figure() -> Figure:
     whole = Figure(figsize=(10, 7), layout="constrained")
-    for n, row in zip(SIZES, whole.subplots(2, 2, sharex=True, sharey="row"), strict=True):
+    for n, row in zip(SIZES, whole.subplots(2, 2), strict=True):
         for alpha, ax in zip(SMOOTHNESS, row, strict=True):
             plots.curve(spdebayes.run(spec(n, alpha)), draws=20, ax=ax)
             ax.set_title(f"n = {n:g}, prior of smoothness {alpha}")

@@ -65,7 +65,7 @@ def main() -> None:
         for failure in failures(name, study):
             print(f"  FAILED: {failure}")
             failed = True
-    sys.exit(failed)
+    sys.exit(int(failed))
 
 
 if __name__ == "__main__":

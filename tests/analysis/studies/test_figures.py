@@ -59,6 +59,16 @@ def test_the_exact_radius_of_unequal_modes_matches_nested_simulation(kind):
     assert abs(np.mean(np.array(beyond) > 0.2001) - 0.2) < 5 * math.sqrt(0.16 / len(means))
 
 
+@pytest.mark.parametrize("name", ["risk_mildly_ill_posed", "risk_heat_equation"])
+def test_an_ill_posed_study_meets_its_exact_risk(name):
+    given, expected = case(name)
+    forward = "1/k" if "ell" in given else f"exp(-pi**2*k**2*{given['t0']})"
+    model = VOLTERRA | {"forward": forward, "prior": np.arange(1.0, given["M"] + 1) ** -3}
+    second = spdebayes.study(spec_of(model, [given["n"]], 100)).moments[0]
+    assert second.exact == pytest.approx(expected["rms"], rel=1e-9)
+    assert abs(second.estimate - second.exact) < 5 * second.se
+
+
 def test_a_smooth_prior_s_balls_miss_a_rough_truth_and_a_rough_prior_s_hold_it():
     spec = spec_of(VOLTERRA, [1e6], 64, sweep={"model.prior": ["k**-2", "k**-7"]})
     rough, smooth = spdebayes.study(spec).rows
