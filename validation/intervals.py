@@ -1,4 +1,4 @@
-"""How often a study's 95% intervals hold the exact radius and slope, when chains stand in for the closed form.
+"""How often the 95% intervals hold the exact radius and slope, with chains in place of the closed form.
 
 python -m validation.intervals [STUDIES]
 """

@@ -271,6 +271,7 @@ def test_memory_does_not_grow_with_the_distances_of_more_replicates(monkeypatch)
         ("study.n=[10,-1]", "study.n"),
         ("study.n=[10,10]", "twice"),
         ("study.delta=1", "delta"),
+        ("study.delta=1e-9", "limit is 100000"),
         ("study.norm=L7", "unknown study.norm"),
         ("study.norm=H^1", "infinite"),
         ("study.norm=sup", "model.basis"),

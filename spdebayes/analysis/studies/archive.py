@@ -50,7 +50,12 @@ class Archive:
             )
         if not model and (changed := self.folder.changed_inputs()):
             raise InputError(f"another delta needs {changed[0]} as the study saw it, in {self.folder.source}")
-        return Experiment(point, model or None)
+        try:
+            return Experiment(point, model or None)
+        except InputError as error:
+            raise InputError(
+                f"another delta needs the model again, and its spec is not enough: {error}"
+            ) from None
 
     def _finding(self, point: Point, delta: float | None, missing: list[str]) -> Finding:
         pilot, again, failures = self.pilot(point), None, []

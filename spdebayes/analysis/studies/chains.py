@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
 from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.langevin import Langevin
 from spdebayes.engine.laplace import fit_laplace
@@ -21,6 +22,7 @@ from spdebayes.engine.target import LANES, Target
 from spdebayes.kernels.descent import descend
 from spdebayes.models.problem import Problem
 
+MAX_KEPT = 10**5
 _CHAINS, _LEAST_ESS = 32, 400
 _RETRY, _TRIAL = 1 << 30, 1 << 31
 """Keys of seeds, clear of those that a sampler derives from its own."""
@@ -103,6 +105,11 @@ class Chains:
             self._shape = fit_laplace(self.simulate(0).target(), rough=True)
 
     def tune(self, pilot: int, seed: np.random.SeedSequence) -> tuple[Tuning, Summary]:
+        if self.count > MAX_KEPT:
+            raise InputError(
+                f"each data set would need {self.count:.3g} independent draws, and the limit is {MAX_KEPT}; "
+                "raise study.delta, or lower sampler.ess"
+            )
         sampler = self.simulate(pilot).sampler(self.settings, seed)
         summary = draw(sampler, modes=0).summary
         if not summary.converged:
