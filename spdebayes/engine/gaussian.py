@@ -119,7 +119,8 @@ def fingerprint(target: Target, points: Array) -> Array:
 def require_same(target: Target, points: Array, values: Array) -> None:
     """Refuse to go on with another model than the one that gave this fingerprint."""
     same = len(points) == target.dimension
-    if not (same and np.allclose(fingerprint(target, points), values, rtol=1e-9, atol=1e-6, equal_nan=True)):
+    rtol = max(1e-9, 16 * target.potential.epsilon if target.potential else 0.0)
+    if not (same and np.allclose(fingerprint(target, points), values, rtol, atol=1e-6, equal_nan=True)):
         raise InputError(
             "the model's likelihood or prior differs at the checkpoint from the one that made this run; "
             "give the original model, or start a new run"

@@ -35,7 +35,7 @@ class Objective:
 
     def _times(self, w: Array, directions: Array) -> Array:
         """The potential's Hessian times each direction, by differences of gradients."""
-        step = 1e-5 / np.abs(directions).max(0)
+        step = 2 * self.potential.epsilon ** (1 / 3) / np.abs(directions).max(0)
         x, lanes = self.mean + self.scale * w[:, None], self.target.lanes
         ahead, behind = (
             self.potential.in_tiles(x + sign * step * self.scale * directions, lanes, GRADIENT)[1]

@@ -130,7 +130,8 @@ def newton(objective: Objective, guess: Array | None, tolerance: float) -> tuple
     w = _first_point(objective, objective.target.guess if guess is None else guess)
     if objective.potential.separable:
         return _separable_newton(objective, w[:, 0], tolerance)
-    costly = objective.target.hessian is None
+    costly, rounding = objective.target.hessian is None, 4 * objective.potential.epsilon
+    tolerance = max(tolerance, 10 * rounding)
     if costly:
         w = descend(objective, w, 500)[0]
     value, slope = objective(w)
@@ -142,7 +143,10 @@ def newton(objective: Objective, guess: Array | None, tolerance: float) -> tuple
             break
         for length in 0.5 ** np.arange(40):
             new_value, new_slope = objective(w + length * step)
-            if new_value[0] < value[0] - _ARMIJO * length * fall:
+            # Where rounding hides the fall in the value, that of the gradient still shows.
+            hidden = new_value[0] < value[0] + rounding * abs(value[0])
+            levelled = abs(np.sum(step * new_slope)) < fall / 2
+            if new_value[0] < value[0] - _ARMIJO * length * fall or (hidden and levelled):
                 break
         else:
             break  # rounding, or a kink, hides any further fall

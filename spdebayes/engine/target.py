@@ -27,6 +27,8 @@ class Potential:
     has_gradient: bool = True
     thread_safe: bool = True
     """False: it is only ever called from the thread that started the run."""
+    epsilon: float = 2.0**-52
+    """The rounding unit of its arithmetic: a user's model may work in single precision."""
     rough: "Callable[[float], Potential] | None" = None
     """rough(error): a cheaper potential with the same value, whose gradient has that relative error."""
     owner: Any = None
