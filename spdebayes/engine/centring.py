@@ -25,6 +25,8 @@ DENSE = 1024
 """The Hessian is a matrix on this many leading modes, and diagonal beyond."""
 _ROTATED = ((0.02, 128), (0.3, DENSE))
 """Modes are rotated if their curvature is above this share of the prior's, and they are among so many."""
+_FEW, _UPDATED = 32, 512
+"""If the data fix at most so many directions, they are followed exactly, within so many leading modes."""
 _TABLE_REACH, _TABLE_STEP = 7.0, 0.1
 """The table spans this many prior sds each way, in steps of this much in the logarithm of a value."""
 
@@ -193,6 +195,8 @@ class Coordinates:
     axes: Array
     curvature: Array
     pull: Array
+    directions: Array
+    observed: Array
 
     @classmethod
     @single_blas()
@@ -201,13 +205,26 @@ class Coordinates:
         curvature = np.append(np.diag(quadratic.block), quadratic.tail) * centre.variance
         block = curvature[: len(quadratic.block)]
         rank = max(
-            1, *(np.max(np.flatnonzero(block[:most] > least) + 1, initial=0) for least, most in _ROTATED)
+            int(np.max(np.flatnonzero(block[:most] > least), initial=0)) + 1 for least, most in _ROTATED
         )
-        values, axes = np.linalg.eigh(quadratic.block[:rank, :rank] * scale[:rank] * scale[:rank, None])
-        curvature[:rank], axes = np.maximum(values[::-1], 0), axes[:, ::-1].copy()
-        w = (centre.theta - mean) / scale
-        w[:rank] = w[:rank] @ axes
-        return cls(centre.peak.scores, centre.peak.root, axes, curvature, (1 + curvature) * w)
+        w, none = (centre.theta - mean) / scale, np.empty((0, 0))
+
+        def spectrum(size: int) -> tuple[Array, Array]:
+            values, axes = np.linalg.eigh(quadratic.block[:size, :size] * scale[:size] * scale[:size, None])
+            return np.maximum(values[::-1], 0), axes[:, ::-1].copy()
+
+        values, axes = spectrum(rank)
+        if np.sum(values > 0.3) > _FEW or rank > _UPDATED:
+            curvature[:rank], w[:rank] = values, w[:rank] @ axes
+            return cls(centre.peak.scores, centre.peak.root, axes, curvature, (1 + curvature) * w, none, none)
+        values, axes = spectrum(size := min(len(block), _UPDATED))
+        few = int(np.clip(np.sum(values > 0.02), 1, _FEW))
+        curvature[:size] = axes[:, few:] ** 2 @ values[few:]
+        pull, axes, roots = (1 + curvature) * w, axes[:, :few], np.sqrt(values[:few] + 1e-6)
+        along = pull[:size] @ axes
+        pull[:size] -= axes @ along
+        observed = along / roots + roots * (w[:size] @ axes)
+        return cls(centre.peak.scores, centre.peak.root, none, curvature, pull, axes * roots, observed)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -255,7 +272,9 @@ class Coordinates:
         parts = [target.mean, np.sqrt(central), self.curvature, self.pull, drifts]
         parts += [self.centre, self.centre - _TABLE_REACH, steps, np.full(count, fixed[0] / central[0])]
         parts += [self.root, self.axes, *tables]
-        layout = [modes, rank, count, *np.cumsum([0, *map(len, tables)])]
+        first, second = np.tril_indices(self.directions.shape[1])
+        parts += [self.directions, self.observed, self.directions.T[first] * self.directions.T[second]]
+        layout = [modes, rank, count, *np.cumsum([0, *map(len, tables)]), *self.directions.shape]
         potential = target.potential.wrap(joint.joint_potential, parts, layout, separable=False)
         data, sizes = potential.data[: potential.layout[1]], np.array(layout, np.int64)
 

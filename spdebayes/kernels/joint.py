@@ -8,32 +8,38 @@ of mode k's prior precision relative to that at the centre. Along axis i of the 
 where exp(h_i) is the mean of exp(g) on that axis. Then theta = mean + scale * z, with z = axes @ w on the
 leading modes and z = w beyond. g and h are sums of one term for each score, interpolated in a table by
 cubics, except that a fixed share of the first mode's variance does not depend on the scores.
+
+If the data fix only a few directions, no mode is rotated. `kernels.update` then takes w to z on the leading
+modes, which is right for all scores and not only near the centre.
 """
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels import calls, vmath
+from spdebayes.kernels import calls, update, vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline, kernel
 
 
 @inline
-def _parts(data: Array, layout: Array) -> tuple[Array, Array, Array, Array]:
+def _parts(data: Array, layout: Array) -> tuple[Array, Array, Array, Array, Array]:
     """Rows (mean, scale, curvature, pull, drift...); (centre, first knot, step, fixed share, root...);
-    the axes; the table.
+    the axes; the table; the data of the update.
 
-    layout is (modes, rotated modes, scores, the first table row of each score, the number of rows).
+    layout is (modes, rotated modes, scores, the first table row of each score, the number of rows,
+    updated modes, the update's rank).
     """
     modes, rank, scores = layout[0], layout[1], layout[2]
     first = (4 + scores) * modes
     second = first + (4 + scores) * scores
     third = second + rank * rank
+    fourth = third + layout[3 + scores] * (modes + rank)
     return (
         data[:first].reshape(4 + scores, modes),
         data[first:second].reshape(4 + scores, scores),
         data[second:third].reshape(rank, rank),
-        data[third:].reshape(layout[3 + scores], modes + rank),
+        data[third:fourth].reshape(layout[3 + scores], modes + rank),
+        data[fourth:],
     )
 
 
@@ -71,7 +77,7 @@ def _cubics(t: Array, grid: Array, layout: Array) -> tuple[Array, Array, Array, 
 def _forward(x: Array, data: Array, layout: Array, value: Array) -> tuple[Array, ...]:
     """z and what its derivatives need. Adds sum(ln p - g) / 2 to `value` (lanes,), unless that is empty."""
     wide_vectors()
-    rows, grid, axes, table = _parts(data, layout)
+    rows, grid, axes, table, few = _parts(data, layout)
     modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
     shift, spans, weights, slopes = _cubics(x[:scores], grid, layout)
     u = x[scores:]
@@ -101,17 +107,20 @@ def _forward(x: Array, data: Array, layout: Array, value: Array) -> tuple[Array,
             z[i, lane] = (pull[lane] * sd[i, lane] + u[i, lane]) * sd[i, lane]
         for lane in range(len(value)):
             value[lane] -= vmath.log(sd[i, lane])
-    w = z[:rank].copy()
+    updated = layout[-2]
+    w, kept = z[: rank + updated].copy(), np.empty((0, lanes))
     if rank:
         np.dot(axes, w, z[:rank])
-    return z, w, sd, ratio, shift, spans.astype(np.float64), slopes
+    if updated:
+        kept = update.update(few, layout[-1], sd[:updated], z[:updated], value)
+    return z, w, sd, ratio, shift, spans.astype(np.float64), slopes, kept
 
 
 @kernel
 def unfold(x: Array, data: Array, layout: Array, out: Array) -> None:
     """theta, then the scores, into out (modes + scores, lanes)."""
-    rows, grid, _, _ = _parts(data, layout)
-    z, _, _, _, shift, _, _ = _forward(x, data, layout, np.empty(0))
+    rows, grid, _, _, _ = _parts(data, layout)
+    z, _, _, _, shift, _, _, _ = _forward(x, data, layout, np.empty(0))
     for lane in range(x.shape[1]):
         for j in range(len(shift)):
             out[len(z) + j, lane] = grid[0, j] + shift[j, lane]
@@ -125,10 +134,10 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
     """potential(theta) + (sum(exp(g) z**2 - g + ln p) + |s|**2 - |x|**2) / 2, wrapping theta's potential."""
     wide_vectors()
     data, layout, inner_data, inner_layout = calls.unwrap(data, layout)
-    rows, grid, axes, table = _parts(data, layout)
+    rows, grid, axes, table, few = _parts(data, layout)
     modes, rank, scores, lanes = layout[0], layout[1], layout[2], x.shape[1]
     total = np.zeros(lanes if flags & calls.VALUE else 0)
-    z, w, sd, ratio, shift, spans, slopes = _forward(x, data, layout, total)
+    z, w, sd, ratio, shift, spans, slopes, kept = _forward(x, data, layout, total)
     u, by_u, theta = x[scores:], gradient[scores:], np.empty_like(z)
     for k in range(modes):
         for lane in range(lanes):
@@ -149,13 +158,18 @@ def joint_potential(x: Array, gradient: Array, value: Array, data: Array, layout
             theta[k, lane] = rows[1, k] * by_u[k, lane] + ratio[k, lane] * z[k, lane]
     if rank:
         np.dot(axes.T, theta[:rank].copy(), theta[:rank])
+    updated, by_variance = layout[-2], kept
+    if updated:
+        by_variance = update.reverse(few, layout[-1], sd[:updated], kept, theta[:updated])
     varying = 1 - grid[3, 0] * ratio[0]
     by_score, through = np.zeros((scores, lanes)), np.empty(lanes)
     for i in range(modes):
-        own, along = (ratio[modes + i], w[i]) if i < rank else (ratio[i], z[i])
+        own, along = ratio[modes + i if i < rank else i], w[i] if i < len(w) else z[i]
         for lane in range(lanes):
             centre = along[lane] - u[i, lane] * sd[i, lane] / 2
             through[lane] = own[lane] * sd[i, lane] ** 2 * (0.5 - theta[i, lane] * centre)
+        for lane in range(lanes if i < updated else 0):
+            through[lane] -= own[lane] * sd[i, lane] ** 4 * by_variance[i, lane]
         for lane in range(lanes):
             by_u[i, lane] = theta[i, lane] * sd[i, lane] - u[i, lane]
         for lane in range(lanes):

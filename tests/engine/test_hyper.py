@@ -85,6 +85,14 @@ def make(method, threads=1, seed=1, **settings):
     return Joint(job, FREE, variance_at) if method == "joint" else Lattice(job, FREE, node)
 
 
+@pytest.fixture(params=["updated", "rotated", "mostly diagonal"])
+def coordinates(request, monkeypatch):
+    if request.param != "updated":
+        monkeypatch.setattr(centring, "_FEW", 0)
+    if request.param == "mostly diagonal":
+        monkeypatch.setattr(centring, "DENSE", 5)
+
+
 def assert_moments(found, free, first, second):
     scores = [np.log(found.arrays[f"posterior/{h.name}"] / h.median) / h.spread for h in free]
     outputs = np.dstack([found.arrays[THETA], *scores])
@@ -95,13 +103,11 @@ def assert_moments(found, free, first, second):
     np.testing.assert_allclose(found.summary.mean, found.arrays[THETA].mean((0, 1)))
 
 
-@pytest.mark.parametrize("method", ["joint", "lattice"])
-def test_moments_match_quadrature(method):
-    assert_moments(draw(make(method, chains=64, draws=400)), FREE, *reference()[:2])
+def test_the_lattice_matches_quadrature():
+    assert_moments(draw(make("lattice", chains=64, draws=400)), FREE, *reference()[:2])
 
 
-def test_joint_chains_are_exact_when_most_modes_are_taken_as_independent(monkeypatch):
-    monkeypatch.setattr(centring, "DENSE", 5)
+def test_joint_chains_match_quadrature(coordinates):
     assert_moments(draw(make("joint", chains=64, draws=400)), FREE, *reference()[:2])
 
 
@@ -118,9 +124,7 @@ def test_a_skewed_posterior_matches_quadrature():
     )
 
 
-@pytest.mark.parametrize("dense", [5, 100])
-def test_the_joint_gradient_matches_differences(monkeypatch, dense):
-    monkeypatch.setattr(centring, "DENSE", dense)
+def test_the_joint_gradient_matches_differences(coordinates):
     potential = make("joint").inner.job.target.potential
     x = np.random.default_rng(3).standard_normal((MODES + 2, 1))
     steps = 1e-6 * np.eye(MODES + 2)
@@ -167,7 +171,7 @@ def test_the_spde_needs_a_fixed_prior(method):
         make(method, kind="spde")
 
 
-def test_the_joint_density_is_prior_times_likelihood_times_jacobian():
+def test_the_joint_density_is_prior_times_likelihood_times_jacobian(coordinates):
     sampler = make("joint")
     joint, steps = sampler.inner.job.target, 1e-6 * np.eye(MODES + 2)
     for x in 1.5 * np.random.default_rng(4).standard_normal((5, MODES + 2)):

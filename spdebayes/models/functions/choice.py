@@ -153,7 +153,9 @@ class Trial:
         is_padded = np.all((padding <= 1.2 * plan.padding) & (plan.padding <= 2.5 * padding))
         padding = plan.padding if is_padded else np.array([_step(share, 2) for share in padding])
         allowed = _LEFT_OUT[dimension] * posterior_variance(problem, pilot.draws)
-        needed = float(np.sum(omitted_variance(problem, pilot.plausible) > allowed))
+        omitted = omitted_variance(problem, pilot.plausible)
+        # A few more modes cost nothing while there are few.
+        needed = float(max(np.sum(omitted > allowed), min(np.sum(omitted > allowed / 4), 256)))
         growth = float(np.prod(1 + 2 * (padding - plan.padding) * sides / problem.basis.sides))
         limit = self.limit()
         limit = limit if limit == most_modes(problem) else min(int(limit * growth), most_modes(problem))
