@@ -10,6 +10,7 @@ import threading
 import time
 import tomllib
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -92,9 +93,9 @@ def test_shards_in_any_order_add_up_to_the_study(command, reference):
     for shard in ("2/3", "0/3"):
         done = command("study", "spec.toml", "-o", "out", "--shard", shard, "--json")
         assert done.exit_code == 0 and not json.loads(done.stdout)["complete"]
-    partial = command("analyze", "out", "--json")
-    assert partial.exit_code == 3 and len(json.loads(partial.stdout)["missing"]) == 11
-    assert json.loads(partial.stdout)["slope"]["estimate"] is None
+    halfway = command("analyze", "out", "--json")
+    assert halfway.exit_code == 3 and len(json.loads(halfway.stdout)["missing"]) == 11
+    assert json.loads(halfway.stdout)["slope"]["estimate"] is None
     assert (
         json.loads(command("study", "spec.toml", "-o", "out", "--shard", "1/3", "--json").stdout) == reference
     )
@@ -122,7 +123,11 @@ def test_damaged_parts_are_redone_and_whole_ones_are_not(tmp_path, reference):
 def test_a_stopped_study_resumes_to_the_same_numbers(stop, tmp_path):
     (tmp_path / "spec.toml").write_text(SPEC_FILE.replace("32", "400"))
     words = [sys.executable, "-m", "spdebayes", "study", tmp_path / "spec.toml", "-o", tmp_path / "out"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background jobs inherit an ignored Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [*words, "--threads=1"], stderr=subprocess.PIPE, text=True, preexec_fn=heed
+    ) as process:
         while len(parts_in(tmp_path / "out")) < 2 and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(stop)
@@ -135,7 +140,7 @@ def test_a_stopped_study_resumes_to_the_same_numbers(stop, tmp_path):
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_numbers_of_threads(tmp_path):
     distributed = pytest.importorskip("distributed")
-    spec, killed, finished = spec_of(LOGCOSH, replicates=400), [], threading.Event()
+    spec, killed, finished = spec_of(LOGCOSH, replicates=800), [], threading.Event()
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "silence_logs": 100}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,

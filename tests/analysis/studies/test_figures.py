@@ -7,8 +7,14 @@ import pytest
 from scipy import stats
 
 import spdebayes
+from examples import volterra
+from spdebayes.analysis.bands import bands, spread_draws
+from spdebayes.analysis.studies.chains import Chains
 from spdebayes.analysis.studies.norms import make_norm
 from spdebayes.analysis.studies.slopes import interval, plausible_quantiles
+from spdebayes.engine.loop import draw
+from spdebayes.engine.optimise import find_map
+from spdebayes.engine.sampler import SamplerSettings
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
 from tests.model_n import case
@@ -91,6 +97,28 @@ def test_the_l2_norm_of_an_orthonormal_series_is_that_of_its_coefficients():
     h, l2, sup = spdebayes.study(spec_of(model, [100], 8, norm=["H", "L2", "sup(f)"])).rows
     assert (l2.estimate, l2.map_error, l2.coverage) == pytest.approx((h.estimate, h.map_error, h.coverage))
     assert h.estimate < sup.estimate < math.sqrt(8) * h.estimate
+
+
+def test_a_pilot_s_shape_leads_to_each_data_set_s_own_map_and_posterior():
+    model = from_spec(load_spec({"model": BINARY | {"n": 500}}))
+    chains = Chains(SamplerSettings(), 0.05, lambda number: model.redraw(np.random.default_rng(number)))
+    tuning = chains.tune(0, np.random.SeedSequence(0))[0]
+    problem = model.redraw(np.random.default_rng(7))
+    shared = chains.sample(problem, np.random.SeedSequence(1), tuning)
+    alone = draw(problem.sampler(SamplerSettings(ess=20000), np.random.SeedSequence(2)), modes=0).summary
+    assert tuning.shares_shape and shared.mode is not None and shared.theta.shape == (200, 32)
+    assert np.abs((shared.most_probable() - find_map(problem.target())) / alone.sd).max() < 1e-3
+    scores = (shared.theta - alone.mean) / alone.sd
+    assert np.abs(scores.mean(0)).max() < 5 / math.sqrt(200)
+    assert np.abs(scores.std(0) - 1).max() < 5 / math.sqrt(400)
+
+
+def test_the_volterra_figure_s_band_holds_the_truth_only_under_the_rough_prior():
+    assert len(volterra.figure().axes) == 4
+    for alpha, least, most in ((1, 0.8, 1.0), (5, 0.0, 0.2)):
+        run = spdebayes.run(volterra.spec(1e8, alpha))
+        (band,) = bands(run.problem(), spread_draws(run.theta, 500))
+        assert least <= np.mean((band.lower <= band.truth) & (band.truth <= band.upper)) <= most
 
 
 def test_a_norm_on_a_window_takes_a_formula_in_the_curves():
