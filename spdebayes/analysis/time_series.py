@@ -148,7 +148,9 @@ class DiffusionFit(Result):
             converged=run.converged,
             ess=run.summary.ess and round(run.summary.ess),
             reasons=run.reasons,
-            findings=run.findings,
+            findings=run.findings
+            if run.converged
+            else problem.findings(problem.posterior.rough_draws(32).T, {}),
             notes=run.notes,
             level=level,
             curve=curve,

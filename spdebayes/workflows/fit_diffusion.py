@@ -18,6 +18,7 @@ from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.spec import Overrides, load_spec
 from spdebayes.io.tables import Missing
 from spdebayes.models import from_spec
+from spdebayes.models.diffusion.problem import Diffusion
 from spdebayes.models.diffusion.series import sources
 from spdebayes.workflows.execute import execute
 from spdebayes.workflows.predict import check_distinct
@@ -72,8 +73,13 @@ def fit_diffusion(
     model = {"kind": "diffusion"} | keys | _columns(data, {"x": x, "time": time, "group": group})
     spec = load_spec({"seed": seed, "model": {k: v for k, v in model.items() if v is not None}}, overrides)
     points, problem = _points(at, spec.model.get("x")), from_spec(spec)
+    assert isinstance(problem, Diffusion)
     if points is not None:
         problem.curves(np.zeros((1, len(problem.prior_variance))), points)  # refuses points outside the fit
+    if problem.posterior.residuals.is_far_off and spec.sampler.draws is None:
+        # The answer will be a finding, which needs no long run.
+        brief = {"sampler.ess": spec.sampler.ess or 400, "sampler.max_time": spec.sampler.max_time or 60}
+        spec = load_spec(spec, brief)
     run = execute(spec, problem, output, force=force, threads=threads, progress=progress)
     return predict_diffusion(run, points, table, level, simultaneous, unchecked, force)
 

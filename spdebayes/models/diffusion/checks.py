@@ -104,7 +104,7 @@ class Ladder:
         """What speaks against the model at one rung; the cheapest checks first."""
         rung = self._rungs[level]
         yield from _residual_symptoms(rung.residuals)
-        if rung.outlying_share > 0.01:
+        if rung.outlying_share > 0.01 + 10 / len(rung.posterior.whole.pairs):
             yield f"{rung.outlying_share:.1%} of its steps are outlying jumps"
         longer = self.rung(level + 1)
         if longer is None or longer.has_forgotten:

@@ -179,8 +179,8 @@ class Posterior:
             moves[:, high] *= 0.7
         return centre.theta[:, None] + moves
 
-    def _outliers(self) -> Array:
-        """The transitions that the fit gives no more density than the floor, or that fall too steeply."""
+    def _outliers(self, floors: float) -> Array:
+        """The transitions with less density than so many floors under the fit, or that fall too steeply."""
         whole, fields, theta = self.whole, self.prior.fields, self.centre.theta
         size = np.abs(whole.meshed.jumps(float(self.domain.periodic))) / np.sqrt(
             np.minimum(whole.pairs.lag, 4 * whole.lag)
@@ -189,7 +189,7 @@ class Posterior:
         suspects = np.setdiff1d(np.argpartition(size, -count)[-count:], hopeless := _hopeless(whole))
         pairs = whole.pairs[suspects]
         rise = fields.log_density(theta, pairs.end) - fields.log_density(theta, pairs.start)
-        floored = whole.log_kernel(fields, self.resolution, theta, suspects) < math.log(2 * whole.floor)
+        floored = whole.log_kernel(fields, self.resolution, theta, suspects) < math.log(floors * whole.floor)
         return np.union1d(hopeless, suspects[floored | (np.abs(rise) > STEEPEST - 5)])
 
     def _needs_modes(self) -> bool:
@@ -227,8 +227,10 @@ class Posterior:
             theta = more.prior.fields.project(self.prior.fields.process(centre.theta))
             cells = now.cells if self.settings.splines else max(now.cells, more.modes)
             return replace(more, theta=theta, resolution=replace(now, cells=cells, grid=max(now.grid, cells)))
+        # Heavy tails leave many jumps just above the floor, where they would make the likelihood rough.
+        outliers = self._outliers(300 if rejected else 2)
         # A jump that is left out moves the fit, so letting jumps back in for ever could cycle.
-        outliers = self._outliers() if pardoning else np.union1d(self.outliers, self._outliers())
+        outliers = outliers if pardoning else np.union1d(self.outliers, outliers)
         if len(outliers) > len(self.whole.pairs) / 2:
             raise InputError(
                 "most steps of the series are impossible under the fit: its trend swamps its noise, or "
