@@ -114,7 +114,9 @@ def test_forms_of_one_series_give_one_fit(form, plain, tmp_path):
 
 
 def test_lag_takes_every_so_many_rows():
-    assert_same_fit(built(PATH, dt=1, lag=3), built(PATH[::3], dt=3))
+    pairs = built([PATH[:1000], PATH[1000:]], dt=0.5, lag=3).posterior.whole.pairs
+    assert np.array_equal(pairs.end, np.r_[PATH[3:1000:3], PATH[1003::3]])
+    assert np.all(pairs.lag == 1.5)
 
 
 def test_missing_values_and_uneven_times():

@@ -64,8 +64,11 @@ def _integrate_back(
 def _image(x: Pack, y: Pack, drift: Pack, lag: float, out: Array) -> None:
     """ln(1 + image) for distances x and y from a wall and a drift away from it, and the three derivatives."""
     root = math.sqrt(2 * lag)
+    packs.clear(out)
     for i in range(packs.WIDTH):
         zx, zy, h = packs.lane(x, i), packs.lane(y, i), packs.lane(drift, i)
+        if not zx * zy < _FAR * lag:
+            continue  # or a chain would depend on which others share its pack
         weight, a = math.exp(-2 * zx * zy / lag), (zx + zy + h * lag) / root
         scaled_tail = math.exp(a * a) * math.erfc(a) if a < 25 else 1 / (a * math.sqrt(math.pi))
         tail, tail_slope = math.sqrt(math.pi) * scaled_tail, 2 * a * math.sqrt(math.pi) * scaled_tail - 2

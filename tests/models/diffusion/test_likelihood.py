@@ -120,6 +120,6 @@ def test_steps_that_all_fall_cannot_be_fitted_by_an_endless_slope():
     steeper = np.where(np.arange(len(theta))[:, None] < fields.split, 1, [5, 20, 100, 1000]) * theta[:, None]
     values, gradients = potential(steeper)
     assert not np.any(values < potential(theta)[0])
-    move = 1e-7 * steeper[:, 1] * (np.arange(len(theta)) >= fields.split)
+    move = 1e-4 * steeper[:, 1] * (np.arange(len(theta)) >= fields.split)
     change = potential(steeper[:, 1] + move)[0] - potential(steeper[:, 1] - move)[0]
     assert change / 2 == pytest.approx(gradients[:, 1] @ move, rel=1e-3)
