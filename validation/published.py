@@ -51,7 +51,7 @@ def posterior_means(folder: Path, seconds: float, threads: int | None, seed: int
     folder /= "aristoff_bangerth"
     model = aristoff_bangerth.make(data=str(folder / "z_hat.txt"))
     published = np.loadtxt(folder / "posterior_means.csv", delimiter=",", skiprows=1)[:, 1]
-    run = spdebayes.sample(model, seed=seed, ess=1e6, max_time=seconds, threads=threads)
+    run = spdebayes.sample(model, seed=seed, max_time=seconds, threads=threads)
     print(run)
     if run.draws < 2:
         return False

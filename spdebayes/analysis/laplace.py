@@ -94,7 +94,11 @@ def _exact_distances(target: Target, truth: Array | None) -> Array:
     return np.linalg.norm(target.theta(x) - truth[:, None], axis=0)
 
 
-def _doubts(found: Divergence) -> tuple[str, ...]:
+def _doubts(target: Target, found: Divergence) -> tuple[str, ...]:
+    # Rounding the log-likelihood to within e adds about e**2/24 to KL, and more where a sum is long.
+    rounding = target.potential.epsilon * (found.log_evidence - target.log_scale) if target.potential else 0.0
+    if rounding**2 > max(found.kl, 1e-4):
+        return ("the rounding of the log-likelihood is not small beside this KL; compute it in float64",)
     if found.overlap is not None and found.overlap < LEAST_OVERLAP:
         return (
             f"only {found.overlap:.2g} draws lie where the posterior and a Gaussian overlap, so KL and the "
@@ -153,7 +157,7 @@ def laplace_error(
     return LaplaceError(
         hessian=hessian,
         draws=None if target.potential is None else len(found.distances),
-        reasons=_doubts(found),
+        reasons=_doubts(target, found),
         notes=_notes(target, found) + ((bound,) if isinstance(bound, str) else ()),
         kl=KullbackLeibler(
             found.kl, found.kl_se, found.log_sobolev, found.log_sobolev_se, variation, found.overlap
@@ -188,7 +192,7 @@ def with_hyperparameters(
         found = measure(sampler.inner, sampler.inner.gaussian, draws)
         evidence, reasons = (
             Evidence(found.log_evidence, found.log_evidence_se, None),
-            reasons + _doubts(found),
+            reasons + _doubts(sampler.inner.job.target, found),
         )
     else:
         assert isinstance(sampler, Lattice)

@@ -52,6 +52,10 @@ def _with_gradient(target: Target) -> Target:
             f"beyond {_MOST_DIFFERENCED} modes the Laplace approximation needs a gradient; "
             "return it from log_likelihood beside the value"
         )
+    if target.potential.epsilon > np.finfo(float).eps:
+        raise InputError(
+            "single precision is too coarse to difference a Hessian; return a gradient, or use float64"
+        )
     steps = 1e-5 * np.sqrt(target.variance)
     return replace(target, potential=target.potential.wrap(_differenced, [steps], has_gradient=True))
 
@@ -68,10 +72,12 @@ def check_hessian(problem: Problem, hessian: str) -> None:
     if hessian not in get_args(Hessian):
         raise unknown("hessian", str(hessian), get_args(Hessian))
     if hessian == "fisher" and problem.fisher() is None:
-        remedy = "give Model its fisher=" if problem.settings.kind == "python" else "give model.truth"
+        remedy = "give model.truth, or " if problem.truth is None else ""
+        if problem.settings.kind == "python":
+            remedy = "give Model its fisher=, or "
         raise InputError(
-            f"the Fisher information at the truth is not known for this model; {remedy}, "
-            "or use the observed Hessian"
+            f"the Fisher information at the truth is not known for this model; "
+            f"{remedy}use the observed Hessian"
         )
 
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import spdebayes
 from spdebayes import InputError, Model, UnreliableError
@@ -149,3 +149,41 @@ def test_what_cannot_be_answered_is_refused():
     ):
         with pytest.raises(InputError, match=message):
             spdebayes.laplace(run, **options)
+
+
+def test_single_precision_gives_the_kl_of_double():
+    rng = np.random.default_rng(0)
+    design = rng.standard_normal((1000, 12))
+    counts = rng.poisson(np.exp(design[:, 0] / 2))
+
+    def measured(kind):
+        matrix, y = design.astype(kind), counts.astype(kind)
+
+        def log_likelihood(theta):
+            f = theta.astype(kind) @ matrix.T + kind(30) - kind(30)  # as rough as a long computation
+            return (y * f - np.exp(f)).sum(1), (y - np.exp(f)) @ matrix
+
+        run = spdebayes.sample(Model(np.full(12, 0.01), log_likelihood, 0.1, batched=True))
+        return spdebayes.laplace(run).kl
+
+    single, double = measured(np.float32), measured(np.float64)
+    assert abs(single.estimate - double.estimate) < 4.5 * np.hypot(single.se, double.se) < double.estimate / 2
+
+
+def test_the_evidence_integrates_over_a_free_hyperparameter():
+    x = np.linspace(0, 1, 30)
+    model = {
+        "kind": "counts",
+        "data": {"x": x, "y": np.round(3 + 2 * np.sin(5 * x))},
+        "modes": 8,
+        "length": 0.3,
+    }
+
+    def evidence(amplitude):
+        return spdebayes.laplace(spdebayes.run({"model": model | {"amplitude": amplitude}})).log_evidence
+
+    scores, weights = np.polynomial.hermite_e.hermegauss(9)
+    fixed = [evidence(0.5 * np.exp(0.5 * score)) for score in scores]
+    exact = special.logsumexp([found.estimate for found in fixed], b=weights / weights.sum())
+    free = evidence({"median": 0.5, "spread": 0.5})
+    assert abs(free.estimate - exact) < 4.5 * np.hypot(free.se, max(found.se for found in fixed)) < 0.1

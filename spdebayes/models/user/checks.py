@@ -25,6 +25,16 @@ def first_finite(rows: Rows, candidates: Array) -> tuple[Array, bool]:
     )
 
 
+def rounding_unit(rows: Rows, point: Array, sd: Array) -> float:
+    """That of single precision, JAX's and PyTorch's default, if the values show it; else that of double."""
+    nearby = point + 1e-3 * sd * np.random.default_rng(0).uniform(-1, 1, (2, len(sd)))
+    values = rows(nearby)[0]
+    fractions = np.frexp(values[np.isfinite(values)])[0]
+    # A short number, such as a constant 0, says nothing.
+    is_single = (fractions * 2**24 % 1 == 0).all() and (fractions * 2**12 % 1 != 0).any()
+    return float(np.finfo(np.float32 if is_single else float).eps)
+
+
 def _differences(rows: Rows, point: Array, direction: Array, steps: Array) -> tuple[Array, Array]:
     """Central differences, and how far the rounding of the values alone may move each."""
     ahead, behind = (rows(point + sign * steps[:, None] * direction)[0] for sign in (1, -1))

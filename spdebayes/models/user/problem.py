@@ -17,7 +17,7 @@ from spdebayes.engine.target import LANES, Target
 from spdebayes.models.bases import Eigenbasis
 from spdebayes.models.priors import Law, with_law
 from spdebayes.models.problem import Curve, Problem, Source
-from spdebayes.models.user.checks import check_gradient, first_finite
+from spdebayes.models.user.checks import check_gradient, first_finite, rounding_unit
 from spdebayes.models.user.compiled import compiled, is_stateless
 from spdebayes.models.user.covariance import correlated, square_root
 from spdebayes.models.user.factory import Factory
@@ -150,6 +150,7 @@ params.modes = 16    # further keywords of the factory
             potential = interpreted(Workers(make, self.processes), has_gradient)
         elif potential is None:
             potential = interpreted(here, has_gradient, is_stateless(model.log_likelihood))
+        potential = replace(potential, epsilon=rounding_unit(here, start, sd))
         # Products with a covariance's factor need wide tiles to run at speed.
         is_narrow = is_stateless(model.log_likelihood) and self._factor is None
         lanes = model.lanes or (_THREADED_LANES if is_narrow else LANES)
