@@ -24,6 +24,8 @@ PEERS: dict[tuple[int, int], dict[str, tuple[Any, ...]]] = {
     },
 }
 
+REPEATS = 6
+"""Of runs so short that the cost of fresh memory pages would otherwise decide them."""
 ESS = 16_000
 """The engine's own estimate is the more cautious: this gives a bulk ESS near 30,000, like the peers' runs."""
 
@@ -45,7 +47,8 @@ def ours(n: int, modes: int) -> Score:
         "modes": modes,
         "prior": peers.PRIOR,
     }
-    run, seconds = fastest(lambda: spdebayes.run({"seed": 0, "model": model, "sampler": {"ess": ESS}}))
+    spec = {"seed": 0, "model": model, "sampler": {"ess": ESS}}
+    run, seconds = fastest(lambda: spdebayes.run(spec), REPEATS)
     run.require_converged()
     return _score(run.theta, seconds)
 
@@ -54,7 +57,7 @@ def peer(n: int, modes: int, name: str) -> Score:
     make, *arguments = PEERS[n, modes][name]
     fit, (x, y) = make(*arguments), peers.simulate(n, 0)
     design = peers.whitened_design(x, modes)
-    draws, seconds = fastest(lambda: fit(design, y, 0), 1 if name == "nutpie" or n > 2000 else 3)
+    draws, seconds = fastest(lambda: fit(design, y, 0), 1 if name == "nutpie" or n > 2000 else REPEATS)
     return _score(draws * peers.prior_sd(modes), seconds)
 
 

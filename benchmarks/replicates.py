@@ -17,7 +17,7 @@ import spdebayes
 from benchmarks import logistic_peers as peers
 from benchmarks.harness import CORES, compare, fastest, isolated
 
-MODES, ESS, DATA_SETS, PEER_DATA_SETS = 64, 400, 400, 10
+MODES, ESS, DATA_SETS, PEER_DATA_SETS = 64, 400, 400, 20
 PEERS = {"blackjax independence": (False, 150), "blackjax split HMC": (True, 120)}
 
 

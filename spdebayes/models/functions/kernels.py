@@ -44,7 +44,7 @@ def _link(f: Array, terms: Array, mean: float, link: int, flags: int) -> None:
 
 
 @kernel
-def weigh(f: Array, weights: Array, total: Array, mean: float, link: int, flags: int) -> None:
+def _weigh(f: Array, weights: Array, total: Array, mean: float, link: int, flags: int) -> None:
     """For f (nodes, lanes): add each lane's share of S to `total`, and leave dS/df in f."""
     wide_vectors()
     terms = np.empty_like(f)
@@ -56,6 +56,15 @@ def weigh(f: Array, weights: Array, total: Array, mean: float, link: int, flags:
         if flags & VALUE or link == EXPONENTIAL:
             for lane in range(f.shape[1]):
                 total[lane] += weight * terms[j, lane]
+
+
+@kernel
+def add_sums(f: Array, weights: Array, totals: Array, mean: float, link: int) -> None:
+    """For f (draws, nodes), which it overwrites: add each draw's share of S to `totals`."""
+    terms = np.empty(f.shape[1])
+    for draw in range(len(f)):
+        _link(f[draw], terms, mean, link, VALUE)
+        totals[draw] += np.dot(terms, weights)
 
 
 @kernel
@@ -94,7 +103,7 @@ def dense(x: Array, gradient: Array, value: Array, data: Array, layout: Array, f
             offset = offsets[start + j]
             for lane in range(lanes):
                 f[j, lane] += offset
-        weigh(f, weights[start:], value[0], data[0], layout[0], flags)
+        _weigh(f, weights[start:], value[0], data[0], layout[0], flags)
         if flags & GRADIENT:
             part = np.dot(block.T, f)
             for k in range(modes):

@@ -8,7 +8,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.target import Potential
-from spdebayes.kernels.calls import VALUE, address_of
+from spdebayes.kernels.calls import address_of
 from spdebayes.kernels.compile import kernel
 from spdebayes.kernels.cosines import LEAF, plan
 from spdebayes.kernels.mirrored import BLOCK, tables
@@ -83,10 +83,9 @@ class Likelihood:
         """(points,): the potential at theta (modes, points) straight from its definition, in blocks."""
         total = np.zeros(theta.shape[1])
         for start in range(0, len(self.rule.nodes), _ROWS):
-            f = self.basis.synthesise(theta.T, self.rule.nodes[start : start + _ROWS]).T
-            kernels.weigh(
-                np.ascontiguousarray(f), self.rule.weights[start:], total, self.mean, self.link, VALUE
-            )
+            part = slice(start, start + _ROWS)
+            f = np.ascontiguousarray(self.basis.synthesise(theta.T, self.rule.nodes[part]))
+            kernels.add_sums(f, self.rule.weights[part].copy(), total, self.mean, self.link)
         return (self.rows * np.log(total) if self.rows else total) - self.statistic @ theta
 
     def hessian(self, theta: Array) -> Array:
