@@ -92,6 +92,22 @@ def _jumps(problem: Diffusion) -> tuple[Jump, ...]:
     return tuple(map(Jump, (iso_dates(times) if problem.dates else times).tolist(), jumps.start, jumps.end))
 
 
+def _undetermined(run: Run, level: float) -> tuple[str, ...]:
+    """Where the path relaxes within one step, or seldom goes, the data only bound sigma from below."""
+    sigma = next(
+        band
+        for band in run_bands(run, np.linspace(*_problem(run).domain.shown, 41), level)
+        if band.name == "sigma"
+    )
+    known = sigma.upper < 4 * sigma.lower
+    if known.all():
+        return ()
+    where = f"outside [{sigma.x[known][0]:.4g}, {sigma.x[known][-1]:.4g}]" if known.any() else "everywhere"
+    if np.sum(np.diff(known.astype(int), prepend=0) > 0) > 1:
+        where = f"on {1 - known.mean():.0%} of the range"
+    return (f"sigma is uncertain by more than a factor of 2 {where}, and so is the drift",)
+
+
 def columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, Any]:
     """x, then NAME, NAME_lower and NAME_upper for each curve."""
     ends = ["lower", "upper"] + ["simultaneous_lower", "simultaneous_upper"] * simultaneous
@@ -151,7 +167,7 @@ class DiffusionFit(Result):
             findings=run.findings
             if run.converged
             else problem.findings(problem.posterior.rough_draws(32).T, {}),
-            notes=run.notes,
+            notes=run.notes + (_undetermined(run, level) if curve else ()),
             level=level,
             curve=curve,
             relaxation_times=relaxation_estimates(run, level) if curve else (),

@@ -102,7 +102,7 @@ def potential(x: Array, gradient: Array, value: Array, data: Array, layout: Arra
             found = packs.lane(total, lane)
             for k in range(len(x)):
                 found += linear[k] * theta[k, lane]
-            value[0, first + lane] = -found
+            value[0, first + lane] = -found if np.isfinite(found) else np.nan
             if back:
                 for k in range(len(x)):
                     gradient[k, first + lane] = -slope[k, lane] if np.isfinite(found) else np.nan

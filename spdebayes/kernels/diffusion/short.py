@@ -25,6 +25,7 @@ from spdebayes.kernels.diffusion.parts import (
 from spdebayes.kernels.packs import Pack, where_less
 
 _MOST_GAIN = 0.5  # -lag U past this is outside the expansion, and would grow without bound
+_MOST_PULL = 1.0  # and likewise a drift towards a wall, in units of 1 / sqrt(2 lag)
 _BLOCK = 64  # pairs at a time, so that they stay in the cache
 _FAR = 15.0  # an image weighs exp(-2 z_x z_y / lag)
 
@@ -69,6 +70,8 @@ def _image(x: Pack, y: Pack, drift: Pack, lag: float, out: Array) -> None:
         zx, zy, h = packs.lane(x, i), packs.lane(y, i), packs.lane(drift, i)
         if not zx * zy < _FAR * lag:
             continue  # or a chain would depend on which others share its pack
+        steep = h * root < -_MOST_PULL
+        h = -_MOST_PULL / root if steep else h
         weight, a = math.exp(-2 * zx * zy / lag), (zx + zy + h * lag) / root
         scaled_tail = math.exp(a * a) * math.erfc(a) if a < 25 else 1 / (a * math.sqrt(math.pi))
         tail, tail_slope = math.sqrt(math.pi) * scaled_tail, 2 * a * math.sqrt(math.pi) * scaled_tail - 2
@@ -78,7 +81,7 @@ def _image(x: Pack, y: Pack, drift: Pack, lag: float, out: Array) -> None:
             math.log1p(image),
             (along - 2 * zy / lag * image) / (1 + image),
             (along - 2 * zx / lag * image) / (1 + image),
-            (along * lag - weight * root * tail) / (1 + image),
+            0.0 if steep else (along * lag - weight * root * tail) / (1 + image),
         )
         for k in range(4):
             out[k] = packs.with_lane(out[k], i, found[k])

@@ -69,7 +69,9 @@ def _margin(pairs: Pairs, side: int, width: float) -> tuple[float, bool]:
     count = min(2 * _TOUCHES, len(pairs) - 1)
     nearest = pairs[np.argpartition(side * pairs.start, count)[:count]]
     step, depths = np.abs(nearest.jumps(None)).mean(), np.sort(side * nearest.start)
-    if count >= _TOUCHES and (reach := depths[_TOUCHES - 1] - depths[0]) <= 0.2 * step:
+    reach = depths[count // 2 - 1] - depths[0]
+    # At a wall twice the values reach twice as far; in a tail they reach little further.
+    if count == 2 * _TOUCHES and reach <= min(0.2 * step, 0.68 * (depths[-1] - depths[0])):
         return reach / _TOUCHES, True
     return float(np.clip(5 * step, 0.005 * width, 0.1 * width)), False
 
