@@ -1,5 +1,6 @@
 """The commands for a user's own data: fit and predict."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,11 @@ _INDEPENDENT = click.option(
 )
 
 
+def _key(text: str) -> str | int:
+    """A position as a number, so that plots call it "column 3". A column of that name still comes first."""
+    return int(text) if re.fullmatch(r"[1-9][0-9]{0,2}", text) else text
+
+
 def _decorated(function: Any, decorators: list[Decorator]) -> Any:
     for decorator in reversed(decorators):
         function = decorator(function)
@@ -74,7 +80,13 @@ def fit() -> None:
 
 def _add_kind(kind: str, text: str, own: list[Decorator]) -> None:
     def command(data: Path, x: tuple[str, ...], window: str | None, as_json: bool, **options: Any) -> None:
-        options |= {"x": x[0] if len(x) == 1 else list(x) or None, "window": window and window.split(",")}
+        options |= {
+            name: _key(options[name]) for name in ("y", "weights", "exposure", "trials") if options.get(name)
+        }
+        options |= {
+            "x": _key(x[0]) if len(x) == 1 else list(map(_key, x)) or None,
+            "window": window and window.split(","),
+        }
         options["missing"] = list(options["missing"]) or None
         finish(spdebayes.fit(kind, data, progress=True, **options), as_json)
 

@@ -155,7 +155,7 @@ class Trial:
         allowed = _LEFT_OUT[dimension] * posterior_variance(problem, pilot.draws)
         omitted = omitted_variance(problem, pilot.plausible)
         # A few more modes cost nothing while there are few.
-        needed = float(max(np.sum(omitted > allowed), min(np.sum(omitted > allowed / 4), 256)))
+        needed: float = max(int(np.sum(omitted > allowed)), min(int(np.sum(omitted > allowed / 4)), 256))
         growth = float(np.prod(1 + 2 * (padding - plan.padding) * sides / problem.basis.sides))
         limit = self.limit()
         limit = limit if limit == most_modes(problem) else min(int(limit * growth), most_modes(problem))
@@ -331,9 +331,9 @@ def _notes(trial: Trial) -> tuple[str, ...]:
     problem = trial.pilot.problem
     if problem.basis.modes >= most_modes(problem) or plan.memory:
         share = omitted_share(problem, trial.pilot.draws, trial.pilot.values())
-        if share > 1.5 * _LEFT_OUT[len(plan.window)]:
+        if share > _LEFT_OUT[2] / 1.5:
             notes.append(
                 f"the data have detail finer than {problem.basis.modes} modes resolve: the band is for the "
-                f"function without it, and up to {1 - (1 + share) ** -0.5:.0%} narrower than with it"
+                "function without it; model.modes can be raised with --set"
             )
     return (*notes, *([] if plan.scatter is None else [plan.scatter.note]))
