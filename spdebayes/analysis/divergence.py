@@ -17,13 +17,15 @@ from spdebayes.engine.bridge import Bridge, bridge, variance_of_sum
 from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.loop import THETA, draw_more
 from spdebayes.engine.metropolis import Metropolis
+from spdebayes.engine.refit import recentre
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import Target
 from spdebayes.engine.threads import each, single_blas
 from spdebayes.kernels.calls import VALUE
 
 _FAR = 0.5
-"""Beyond this KL the sampler's re-centred reference may give the better bridge."""
+"""Beyond this KL a re-centred Gaussian may give the better bridge."""
+_TRIAL_DRAWS = 1024
 _BLOCK, _PIECE = 1 << 21, 1 << 17
 """Values drawn at once, and values in one thread's task."""
 
@@ -100,11 +102,28 @@ def _fresh(sampler: Metropolis, iterations: int) -> Iterator[tuple[Array, Array]
             yield np.hstack([x for _, x in moves]), np.hstack([d["posterior/distance"] for d, _ in moves]).T
 
 
+def _closest(sampler: Metropolis, gaussian: Gaussian, draws: int) -> Gaussian:
+    """The sampler's reference or, if trial draws favour it, the given Gaussian re-centred on them.
+
+    A sampler may leave out a rotation that does not speed it up, but that a bridge needs.
+    """
+    target = sampler.job.target
+    assert target.potential is not None
+    if not (gaussian.rotated and target.potential.has_gradient) or draws < 4 * _TRIAL_DRAWS:
+        return sampler.gaussian
+    x = np.hstack([x for x, _ in _fresh(sampler, math.ceil(_TRIAL_DRAWS / sampler.chains))])
+    u = gaussian.standardise(x)
+    with_slopes = np.array([u, u - gaussian.log_ratio(target, u)[1]])
+    moved = recentre(gaussian, with_slopes.mean(2), with_slopes.var(2))
+    return max(sampler.gaussian, moved, key=lambda g: _log_density(g, g.standardise(x), False).mean())
+
+
 class _Samples:
-    """Log ratios (part, draw) to the Gaussian and to the sampler's reference, on the posterior's draws."""
+    """Log ratios (part, draw) to the Gaussian and to a re-centred one, on the posterior's draws."""
 
     def __init__(self, sampler: Metropolis, gaussian: Gaussian, draws: int) -> None:
-        self.job, self.target, self.gaussians = sampler.job, sampler.job.target, (gaussian, sampler.gaussian)
+        self.job, self.target = sampler.job, sampler.job.target
+        self.gaussians = gaussian, _closest(sampler, gaussian, draws)
         assert self.target.potential is not None
         self.by_mode = self.target.potential.separable and not any(g.rotated for g in self.gaussians)
         self.slopes = self.target.potential.has_gradient
