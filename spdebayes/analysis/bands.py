@@ -31,6 +31,7 @@ class Band:
     name: str
     x: Array
     mean: Array
+    median: Array
     sd: Array
     lower: Array
     upper: Array
@@ -88,7 +89,7 @@ def _join(pieces: list[_Piece], level: float) -> Band:
     columns = {key: np.concatenate([piece.columns[key] for piece in pieces]) for key in pieces[0].columns}
     factor = max(1.0, np.quantile(np.max([piece.reach for piece in pieces], axis=0), level))
     link, inverse = _LINKS.get(name, _IDENTITY)
-    centre = link(columns.pop("median"))
+    centre = link(columns["median"])
     for side in ("lower", "upper"):
         columns[f"simultaneous_{side}"] = inverse(centre + factor * (link(columns[side]) - centre))
     return Band(name=name, level=level, **columns)

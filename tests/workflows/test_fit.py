@@ -165,7 +165,7 @@ def test_a_point_mass_and_a_gross_outlier_are_named():
     normals = np.random.default_rng(0).standard_normal(200)
     assert (
         "exactly 0 in"
-        in spdebayes.fit("density", x=np.maximum(normals, 0), length=1.0, amplitude=1.0).findings[0]
+        in spdebayes.fit("density", x=np.maximum(normals, 0)).findings[0]
     )
     y = np.append(normals[1:], 4321)
     assert "--missing=4321" in spdebayes.fit("regression", x=np.arange(200), y=y).findings[0]

@@ -293,7 +293,10 @@ def choose(
         plan = replace(plan, data=(data := _in_order(data, shuffled)))
     problem = plan.problem()
     is_usual = is_stationary(settings) and problem.basis.name == "cosine" and settings.law == "gaussian"
-    if not is_usual or repeated_values(problem):
+    if repeated_values(problem):
+        # The run only has to carry this verdict, and such data can make free hyperparameters very slow.
+        return replace(plan, settings=structs.replace(settings, **problem.medians)).problem(), ()
+    if not is_usual:
         return problem, ()
     started()
     is_count = settings.kind == "counts" or getattr(settings, "trials", None) is not None

@@ -1,5 +1,6 @@
 """What a fitted function leaves unexplained, and statistics that find structure in it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -51,6 +52,8 @@ class Residuals:
     fitted: Array
     """The expected y."""
     is_discrete: bool
+    most_cells: float = math.inf
+    """Along one axis: smaller cells would show the rounding of x."""
 
     @classmethod
     def of(cls, problem: FunctionProblem, theta: Array, values: dict[str, float]) -> "Residuals":
@@ -76,13 +79,15 @@ class Residuals:
         x, dimension = problem.x, len(problem.window)
         side = 128 if dimension == 2 else 1 << 13
         # Undoing the rounding at random keeps its comb out of the counts.
-        blur = np.random.default_rng(0).uniform(-0.5, 0.5, x.shape) * [rounding(axis) for axis in x.T]
+        steps = np.array([rounding(axis) for axis in x.T])
+        blur = np.random.default_rng(0).uniform(-0.5, 0.5, x.shape) * steps
         counts = np.bincount(_cells(_unit(problem, x + blur), side), minlength=side**dimension)
         unit = product([(np.arange(side) + 0.5) / side] * dimension)
         f = problem.latent(theta, problem.window[:, 0] + unit * np.diff(problem.window).T)
         shares = np.exp(f - f.max(1, keepdims=True))
         fitted = len(x) * np.mean(shares / shares.sum(1, keepdims=True), axis=0)
-        return cls(unit, counts - fitted, fitted, fitted, True)
+        most = 1 / max(3 * np.max(steps / np.diff(problem.window).T), 1e-9)
+        return cls(unit, counts - fitted, fitted, fitted, True, most)
 
     def _dispersion(self, deviation: Array, variance: Array, cells: int) -> Excess:
         """Pearson's statistic, cushioned so that no nearly empty cell rules it."""
@@ -110,7 +115,7 @@ class Residuals:
             found.append(self._dispersion(sums[0].ravel() / np.sqrt(own), sums[1].ravel(), side))
             side //= 2
             sums = sums.reshape(2, *(side, 2) * dimension).sum((2, 4)[:dimension])
-        return found[::-1]
+        return [excess for excess in found[::-1] if excess.cells <= self.most_cells]
 
     @cached_property
     def standardised(self) -> Array:
