@@ -1,6 +1,9 @@
 """Timing contestants in processes of their own, and printing ratios."""
 
 import os
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -33,3 +36,15 @@ def compare(title: str, ours: float, peers: Mapping[str, float], *, higher_is_be
     for name, figure in peers.items():
         ratio = ours / figure if higher_is_better else figure / ours
         print(f"  {name:<24}{figure:>12.4g}   {ratio:7.2f}x", flush=True)
+
+
+def command(*words: object, **environment: str) -> tuple[float, float]:
+    """The seconds and the peak megabytes of one whole `spdebayes` command, which has to succeed."""
+    start, line = time.perf_counter(), [sys.executable, "-m", "spdebayes", *map(str, words)]
+    with tempfile.TemporaryFile("w+") as log:
+        child = subprocess.Popen(line, env=os.environ | environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            log.seek(0)
+            raise SystemExit(f"{' '.join(line[2:])} failed, or was not reliable:\n{log.read()[-1500:]}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1e3
