@@ -51,12 +51,19 @@ def file_size(header: Header, layout: Layout, tuning: Arrays, state: Arrays) -> 
     )
 
 
-def _attributes(header: Header, layout: Layout) -> dict[str, Any]:
+def _attributes(header: Header, layout: Layout, tuning: Arrays) -> dict[str, Any]:
     spec = plain(header.spec.to_dict(), "")
     same_draws = json.dumps(
         [spec["seed"], spec["model"], layout.thin, spec.get("sampler", {}) | {"draws": 0, "thin": 0}],
         sort_keys=True,
     )
+    # The spec says nothing of a user's likelihood, nor of what a data file held.
+    identity = hashlib.sha256(same_draws.encode())
+    for array in (
+        *(header.observed[name] for name in sorted(header.observed)),
+        tuning.get("fingerprint", ()),
+    ):
+        identity.update(np.ascontiguousarray(array, dtype=float))
     return {
         "inference_library": "spdebayes",
         "inference_library_version": __version__,
@@ -65,7 +72,7 @@ def _attributes(header: Header, layout: Layout) -> dict[str, Any]:
         "spec": json.dumps(spec),
         "requested_sampler": json.dumps(plain(header.requested, "sampler")),
         "notes": json.dumps(header.notes),
-        "identity": hashlib.sha256(same_draws.encode()).hexdigest(),
+        "identity": identity.hexdigest(),
         "chains": layout.chains,
         "draws": layout.draws,
         "thin": layout.thin,
@@ -184,7 +191,7 @@ class FileSink(ExitStack):
         check_output(self.path, True, file_size(header, layout, tuning, state))
         kept = layout.kept_from(self.layout, sampler.iterations) if self.layout else range(0)
         with replacing(self.path) as temporary, hdf5.opened(temporary, "w") as file:
-            file.attrs.update(_attributes(header, layout))
+            file.attrs.update(_attributes(header, layout, tuning))
             _create_draws(file, layout, layout.times(sampler))
             hdf5.write_arrays(file, "observed_data", header.observed)
             hdf5.write_arrays(file, "tuning", tuning)

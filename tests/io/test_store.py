@@ -265,3 +265,13 @@ def test_foreign_newer_and_replaced_files_get_a_message(stored, tmp_path):
     h5py.File(path, "w").close()
     with pytest.raises(InputError, match="not a run of spdebayes"):
         spdebayes.load(path)
+
+
+def test_a_run_never_reads_the_draws_of_another_model_that_replaced_its_file(tmp_path):
+    def sample(datum):
+        model = spdebayes.Model([1.0], lambda theta: (-((theta[0] - datum) ** 2) / 2, datum - theta))
+        return spdebayes.sample(model, output=tmp_path / "run.h5", force=True, **AUTO)
+
+    first, _ = sample(0.0), sample(5.0)
+    with pytest.raises(InputError, match="replaced by another run"):
+        first.theta[0]
