@@ -69,6 +69,9 @@ class Joint(Sampler):
             out["sample_stats/lp"][:, first : first + count] = room["sample_stats/lp"]
             self.iterations, first = stop, first + count
 
+    def hurry(self) -> None:
+        self.inner.hurry()
+
     def review(self) -> bool:
         going_on = self.inner.review()
         self.iterations = self.inner.iterations

@@ -11,7 +11,7 @@ from msgspec import structs
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.limits import require_memory
-from spdebayes.engine.diagnostics import has_drifted
+from spdebayes.engine.diagnostics import GROUPS, has_drifted
 from spdebayes.engine.gaussian import Gaussian, fingerprint, require_same
 from spdebayes.engine.optimise import find_map
 from spdebayes.engine.relaxation import Relaxation, coefficients, surrogate
@@ -22,7 +22,7 @@ from spdebayes.engine.threads import each, single_blas
 from spdebayes.kernels import langevin, noise
 from spdebayes.kernels.noise import LANES
 
-DEFAULT_CHAINS, DEFAULT_DRAWS = 1024, 100
+DEFAULT_CHAINS, DEFAULT_DRAWS, DEFAULT_ESS = 1024, 100, 1000
 _MOST_WORK = 1e12
 """Mode-steps that a run may plan for itself. A user's own step and length are not limited."""
 
@@ -30,8 +30,11 @@ _MOST_WORK = 1e12
 def schedule(given: SamplerSettings, relaxation: Relaxation) -> SamplerSettings:
     """Fill in the step and the length, so that the chains settle and the step's bias is below the noise."""
     settling, slowest = relaxation.settling_time(), float(relaxation.rate.min())
-    duration = max(settling, 2 * (given.ess or 0) / (relaxation.chains * slowest))
-    warmup, draws, step = given.warmup or 0, given.draws or DEFAULT_DRAWS, given.step
+    # Draws 1/slowest apart are worth tanh(1/2) each, and half of all draws may precede stationarity.
+    each_chain = (given.ess or DEFAULT_ESS) / relaxation.chains
+    duration = max(settling, 3 * each_chain / slowest * (each_chain > 1))
+    enough = math.ceil(3 * each_chain * (1 + settling / duration))
+    warmup, draws, step = given.warmup or 0, given.draws or max(DEFAULT_DRAWS, enough), given.step
     if step is None:
         limit = float(f"{(settling + duration) / (draws * (given.thin or 1)):.2g}")
         step = relaxation.largest_step(
@@ -187,6 +190,35 @@ class Langevin(Sampler):
     def times(self, iterations: Array) -> Array:
         return (self.warmup + iterations) * self.step
 
+    def _strays(self) -> int:
+        """How many chains are where the density is zero. The scheme sees only gradients, not walls."""
+        finite = np.empty((self.tiles, LANES), dtype=bool)
+
+        def check(tile: int) -> None:
+            finite[tile] = np.isfinite(fingerprint(self.job.target, self.x[tile]))
+
+        each(check, self.tiles, self.job.usable_threads)
+        return int(np.sum(~finite.ravel()[: self.chains]))
+
+    def _moments(self, draws: int) -> tuple[Array, Array]:
+        """The mean and sd of each mode over the stationary draws."""
+        offset, square = self.sums.sum(0).T / (draws * self.chains)
+        with np.errstate(all="ignore"):
+            return self._centres[1] + offset, np.sqrt(np.maximum(square - offset**2, 0))
+
+    def _mode_at_odds(self, draws: int) -> int:
+        """A mode, counted from 1, whose moments contradict the pilot's; or 0.
+
+        Relaxation rates know nothing of barriers. Each chain, here and in the pilot, counts as one draw.
+        """
+        (mean, sd), (pilot_mean, pilot_sd) = self._moments(draws), self._fixed["pilot"]
+        unit = np.maximum(sd, pilot_sd) + 1e-12 * np.abs(mean)
+        excess = np.maximum(np.abs(mean - pilot_mean), np.abs(sd - pilot_sd))
+        excess -= 4 * math.sqrt(1 / GROUPS + 1 / self.chains) * unit
+        if self.job.target.symmetric:  # then the mean is known exactly
+            excess = np.maximum(excess, np.abs(mean) - 5 * unit / math.sqrt(self.chains))
+        return int(excess.argmax()) + 1 if excess.max() > 0 else 0
+
     def _reasons(self, draws: int) -> Iterator[str]:
         now, settling = (
             (self.warmup + self.iterations) * self.step,
@@ -201,6 +233,13 @@ class Langevin(Sampler):
             )
         elif not np.isfinite(self.sums).all():
             yield "some chains blew up; use a smaller sampler.step, or sampler.kind = 'auto'"
+        elif self.job.target.potential is not None and (strays := self._strays()):
+            yield f"{strays} chains have left the domain of the likelihood; use sampler.kind = 'auto'"
+        elif self.job.target.potential is not None and (mode := self._mode_at_odds(draws)):
+            yield (
+                f"the mean or sd of mode {mode} is far from that of a short exact run, so the chains may be "
+                "trapped in one well; use sampler.kind = 'auto'"
+            )
         elif self.job.target.potential is not None and has_drifted(first**2, last**2, 5):
             yield f"the distance drifts after time {settling:.3g}; raise sampler.warmup, or start nearer"
         if self._fixed["rivals"].any():
@@ -222,15 +261,15 @@ class Langevin(Sampler):
         reasons = tuple(self._reasons(draws))
         if not draws:
             return replace(Summary.failed(self.dimension, *reasons), stationary_from=self._stationary)
-        offset, square = self.sums.sum(0).T / (draws * self.chains)
         # The integrated autocorrelation of a mode that relaxes at the slowest rate.
         spacing = (self.iterations - self._stationary + 1) / draws * self.step
         ess = self.chains * max(1.0, draws * math.tanh(spacing * float(self.relaxation.rate.min()) / 2))
-        with np.errstate(all="ignore"):
-            sd = np.sqrt(np.maximum(square - offset**2, 0))
-        return Summary(
-            not reasons, reasons, self._centres[1] + offset, sd, ess, stationary_from=self._stationary
-        )
+        if ess < (self.settings.ess or 0):
+            reasons += (
+                f"the effective sample size is {ess:.0f}, below the {self.settings.ess:.0f} asked for; "
+                "raise sampler.draws or thin, or leave them out",
+            )
+        return Summary(not reasons, reasons, *self._moments(draws), ess, stationary_from=self._stationary)
 
     def tuning(self) -> Arrays:
         plan = {

@@ -26,6 +26,8 @@ THETA = "posterior/theta"
 DEFAULT_MAX_TIME = 600.0
 DEFAULT_BYTES = 1e9
 _FEWEST_DRAWS = 20
+_LAST_RESTART, _LAST_WARMUP = 1 / 3, 2 / 3
+"""A new warm-up discards the draws, so it has to begin and end within these shares of the time limit."""
 
 
 def create(job: Job) -> Sampler:
@@ -140,6 +142,8 @@ def drive(
             sink.warming(sampler, urgent=(halt := due(True)))
             if halt:
                 return None if stopped else Summary.failed(sampler.dimension, f"during warm-up {late}")
+            if clock.now() - began > _LAST_WARMUP * budget:
+                sampler.hurry()
         layout = plan_layout(sampler, modes, open_ended, sink.layout)
         sink.open(sampler, layout)
         block, halt = 64 if clock.now() - began < 0.05 else 1, False
@@ -156,6 +160,8 @@ def drive(
         summary = sampler.summary()
         if halt:
             return summary if summary.converged else replace(summary, reasons=(*summary.reasons, late))
+        if clock.now() - began > _LAST_RESTART * budget:
+            sampler.hurry()
         if not sampler.review():
             return summary
 

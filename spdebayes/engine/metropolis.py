@@ -15,15 +15,13 @@ from spdebayes.engine.optimise import find_map
 from spdebayes.engine.reference import first_reference, place_below_walls, prior_starts
 from spdebayes.engine.sampler import Hint, Job, Sampler, Summary
 from spdebayes.engine.streams import child
-from spdebayes.engine.target import LANES
+from spdebayes.engine.target import COSTLY_LANES, LANES
 from spdebayes.engine.threads import single_blas
 from spdebayes.engine.verdict import Standard, Verdict, judge
 from spdebayes.engine.warmup import QUARTER, Progress, Warmup
 from spdebayes.kernels import sums
 
 DEFAULT_ESS = 2000
-_COSTLY_LANES = 8
-"""A target with tiles this narrow is costly, and by default runs only until R-hat is 1.02."""
 _SD_ERROR = 0.04
 _PATIENCE = 20_000
 """With no `max_time`, chains that still have not met after this many iterations are given up."""
@@ -95,11 +93,13 @@ class Metropolis(Sampler):
         else:
             ensemble.refer_to(fitted)
             place_below_walls(ensemble, rng.standard_normal((target.dimension, groups))[:, group])
-            if not rivals.size and self.settings.reference != "prior":
+            inside = np.isfinite(ensemble.total_energy()).all()
+            if inside and not rivals.size and self.settings.reference != "prior":
                 return
-            x = ensemble.points()[:, :groups]
-            if rivals.size:
-                x[:, 1::3] = rivals[:, np.arange(x[:, 1::3].shape[1]) % rivals.shape[1]]
+            # About a mode on the edge of the domain, no shrinking brings every draw inside.
+            x = ensemble.points()[:, :groups] if inside else prior_starts(target, groups, rng)
+        if rivals.size:  # whatever the start: chains in one mode agree however many others there are
+            x[:, 1::3] = rivals[:, np.arange(x[:, 1::3].shape[1]) % rivals.shape[1]]
         ensemble.refer_to(Gaussian.of(target) if self.settings.reference == "prior" else fitted)
         ensemble.place(self.gaussian.standardise(x)[:, group])
 
@@ -128,7 +128,7 @@ class Metropolis(Sampler):
         self.iterations, self._verdict = 0, None
         self.hint = Hint(progress.step, progress.length, bool(progress.easy or ensemble.potential.separable))
         efficiency = 0.5 if self.exact else 0.45 if progress.easy else 0.3 if self.rule.steps > 1 else 0.08
-        least = 100 if self.settings.ess is None and self.job.target.lanes > _COSTLY_LANES else 10
+        least = 100 if self.settings.ess is None and self.job.target.lanes > COSTLY_LANES else 10
         self._goal = max(least, math.ceil(self._needed() / (efficiency * self.chains)))
 
     def _needed(self) -> float:
@@ -136,7 +136,7 @@ class Metropolis(Sampler):
         groups = max(16, self.sums.groups)
         if self.settings.ess is not None:
             return max(self.settings.ess, 10 * groups)
-        wide = self.settings.draws is None and self.job.target.lanes > _COSTLY_LANES
+        wide = self.settings.draws is None and self.job.target.lanes > COSTLY_LANES
         return max(25 * groups, DEFAULT_ESS if wide else 0)
 
     def wanted(self) -> int:
@@ -164,9 +164,8 @@ class Metropolis(Sampler):
 
     def _judge(self) -> Verdict:
         if self.iterations * self.sums.groups < 2:
-            return Verdict(
-                Summary.failed(self.dimension, "there are no draws yet; `resume` the run"), False, 2.0
-            )
+            reason = "there are too few draws to judge; `resume` the run, with more --draws if they are fixed"
+            return Verdict(Summary.failed(self.dimension, reason), False, 2.0)
         if self._verdict is None:
             standard = Standard(
                 self._needed(),
@@ -180,6 +179,9 @@ class Metropolis(Sampler):
 
     def summary(self) -> Summary:
         return self._judge().summary
+
+    def hurry(self) -> None:
+        self.warmup.hurried = True
 
     def review(self) -> bool:
         verdict = self._judge()

@@ -6,7 +6,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.objective import Objective, Spectrum
-from spdebayes.engine.target import Target
+from spdebayes.engine.target import COSTLY_LANES, Target
 from spdebayes.engine.threads import single_blas
 
 _ARMIJO = 1e-4
@@ -169,7 +169,11 @@ def rival_modes(target: Target, fitted: Gaussian, rng: np.random.Generator) -> t
     Chains started near one mode agree with one another however many others there are, so look for others.
     """
     objective = Objective(target)
-    starts = rng.standard_normal((target.dimension, 4))
+    # Descents are cheap in few dimensions. The extra ones start further out, where a mode can still matter.
+    pairs = 4 if target.lanes <= COSTLY_LANES else min(max(512 // target.dimension, 4), 32)
+    starts = rng.standard_normal((target.dimension, pairs)) * np.append(
+        np.ones(4), np.linspace(1, 2, pairs - 4)
+    )
     ends, values, resting = descend(objective, np.hstack([starts, -starts]), 150, fitted)
     excess = values - objective(fitted.rotate(fitted.centre)[:, None])[0]
     points = objective.prior.point(ends)

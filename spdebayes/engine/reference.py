@@ -78,6 +78,8 @@ def prior_starts(target: Target, count: int, rng: np.random.Generator) -> Array:
         found = np.hstack([found, x[:, np.isfinite(fingerprint(target, x))]])
         if found.shape[1] >= count:
             break
+    if not found.size and target.guess is not None:
+        found = target.guess[:, None]
     if not found.size:
         raise InputError(
             f"the log-likelihood is not finite at any of {20 * count} draws from the prior; "

@@ -14,17 +14,19 @@ BLIND_LIMIT = 48
 """The same without gradients, which make the estimate far less noisy."""
 
 
-def recentre(gaussian: Gaussian, means: Array, variances: Array) -> Gaussian:
+def recentre(gaussian: Gaussian, means: Array, variances: Array, walled: bool = False) -> Gaussian:
     """Shift and scale each axis. The two rows of the arguments are of u and of g = dJ/du.
 
     The ratio (var u / var g)**(1/4) minimises the Fisher divergence; it has no noise if J is quadratic.
+    Gradients do not see a hard wall, so a `walled` target is fitted to the moments of u alone.
     """
     usable = (variances > 1e-12).all(0) & np.isfinite(variances).all(0)
     with np.errstate(all="ignore"):
-        ratio = np.where(usable, np.clip((variances[0] / variances[1]) ** 0.25, 0.1, 10), 1.0)
+        square = variances[0] if walled else np.sqrt(variances[0] / variances[1])
+        ratio = np.where(usable, np.clip(np.sqrt(square), 0.1, 10), 1.0)
         # At a wall the mean gradient is not zero: never move further from the chains than they spread.
         pull = np.clip(ratio**2 * means[1], -np.sqrt(variances[0]) / 2, np.sqrt(variances[0]) / 2)
-    shift = np.where(usable, means[0] - pull, 0.0)
+    shift = np.where(usable, means[0] - (0.0 if walled else pull), 0.0)
     return replace(gaussian, centre=gaussian.centre + gaussian.sd * shift, sd=gaussian.sd * ratio)
 
 

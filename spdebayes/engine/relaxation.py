@@ -34,7 +34,7 @@ def surrogate(job: Job) -> dict[str, Array]:
     """A Gaussian with the target's moments, from a short run of an exact sampler unless the target is one.
 
     "well_sd" is (E g**2)**-1/2 for the slope g of J along each axis: the width at the mean curvature.
-    "rivals" counts other modes.
+    "rivals" counts other modes, and "pilot" is the mean and the sd of each mode in that run.
     """
     gaussian, potential = Gaussian.of(job.target), job.target.potential
     if potential is None:
@@ -43,17 +43,22 @@ def surrogate(job: Job) -> dict[str, Array]:
     for _ in pilot.warm_up():
         pass
     ensemble, gaussian, moments = pilot.ensemble, pilot.gaussian, np.zeros((3, job.target.dimension))
+    origin, powers = gaussian.location, np.zeros((2, job.target.dimension))
     for _ in range(_PILOT_MOVES):
         ensemble.move(pilot.rule, 1)
-        u = ensemble.u
+        u, offset = ensemble.u, ensemble.points() - origin[:, None]
+        powers += [values.mean(1) / _PILOT_MOVES for values in (offset, offset * offset)]
         moments += [values.mean((0, 2)) / _PILOT_MOVES for values in (u, u * u, (u + ensemble.force) ** 2)]
     mean, square, slope = moments
     well_sd = gaussian.sd / np.sqrt(slope)
     if not potential.separable:  # a separable target's reference has its moments already
         spread = np.sqrt(np.maximum(square - mean**2, 1e-2))
         gaussian = replace(gaussian, centre=gaussian.centre + gaussian.sd * mean, sd=gaussian.sd * spread)
-    rivals = np.array([pilot.warmup.progress.rivals])
-    return gaussian.to_arrays() | {"well_sd": np.fmin(well_sd, gaussian.sd), "rivals": rivals}
+    return gaussian.to_arrays() | {
+        "well_sd": np.fmin(well_sd, gaussian.sd),
+        "rivals": np.array([pilot.warmup.progress.rivals]),
+        "pilot": np.array([origin + powers[0], np.sqrt(np.maximum(powers[1] - powers[0] ** 2, 0))]),
+    }
 
 
 def boundary(holds: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
@@ -78,7 +83,7 @@ class Relaxation:
     stiffness: Array
     """The rate within a well, which limits the step. With two wells it is far above `rate`."""
     variance: Array
-    """What the axis adds to E r**2 by its spread."""
+    """What the axis adds to E r**2 by its spread, as a share of what they all add."""
     centre_offset: Array
     start_offset: Array
     start_variance: Array
@@ -97,11 +102,12 @@ class Relaxation:
             mean = target.prior_draws(np.zeros((target.dimension, 1)))[:, 0]
             sd = target.prior_draws(np.ones((target.dimension, 1)))[:, 0] - mean
             spread = gaussian.along_axes((sd / np.where(live, gaussian.scale, 1.0)) ** 2) / gaussian.sd**2
+        variance = gaussian.along_axes(target.variance) * gaussian.sd**2
         columns = (
             own_rate,
             own_rate / gaussian.sd**2,
             own_rate / fixed["well_sd"] ** 2,
-            gaussian.along_axes(target.variance) * gaussian.sd**2,
+            variance / variance.sum(),
             gaussian.standardise(centre),
             gaussian.standardise(mean),
             spread,

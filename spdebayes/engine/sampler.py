@@ -141,6 +141,9 @@ class Sampler(ABC):
     def review(self) -> bool:
         """Whether to go on, with a later `wanted()` or, after resetting `iterations`, a new warm-up."""
 
+    def hurry(self) -> None:  # noqa: B027
+        """Time is short: keep the draws rather than warm up again, and end a repeated warm-up now."""
+
     @abstractmethod
     def summary(self) -> Summary: ...
 

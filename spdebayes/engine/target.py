@@ -11,6 +11,9 @@ from spdebayes.core.arrays import Array
 from spdebayes.kernels import calls
 from spdebayes.kernels.noise import LANES
 
+COSTLY_LANES = 8
+"""A target with tiles this narrow is costly, and by default runs only until R-hat is 1.02."""
+
 
 def _flat(parts: Sequence[ArrayLike]) -> Array:
     return np.concatenate([np.empty(0), *(np.ravel(part) for part in parts)])

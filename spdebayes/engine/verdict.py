@@ -75,10 +75,13 @@ def judge(ensemble: Ensemble, mixing: Mixing, iterations: int, standard: Standar
     tallies = ensemble.tallies.transpose(1, 2, 0, 3).reshape(3, ensemble.energy.shape[1], -1)[..., :chains]
     totals, stuck = tallies.sum(2), stuck_chains(tallies[ACCEPTANCE], iterations)
     acceptance = float(totals[ACCEPTANCE].min() / moves)
+    totals[DIVERGED] *= ensemble.kicks  # without an integrator, a poor proposal is merely refused
     faults = tuple(_faults(ensemble, standard, acceptance, stuck, totals[DIVERGED].max() / moves))
     ess = float(moves if standard.first_energy is None else min(mixing.ess.min(), moves))
     ess = ess if acceptance >= _LEAST_ACCEPTANCE and ess > 0 else 0.0
     reasons = (*faults, *_shortages(mixing, standard, ess))
+    if standard.has_rivals and chains == 1:
+        reasons += ("the posterior has several modes, which one chain may never weigh; raise sampler.chains",)
     summary = Summary(
         converged=not reasons,
         reasons=reasons,

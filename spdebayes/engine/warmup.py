@@ -26,6 +26,8 @@ _GOALS = {"hmc": (0.85, 0.95, 0.98), "mala": (0.7, 0.85, 0.95), "pcn": (0.3, 0.4
 """The acceptance rate aimed at, on the first attempt and on each retry."""
 _HINTED_MOVES = 6
 _MOST_LEAPING_AXES = 16
+_WALLED_SHARE = 0.25
+"""If so many moves leave the likelihood's domain, its walls shape the posterior."""
 
 
 @dataclass
@@ -71,6 +73,7 @@ class Warmup:
         self.ensemble, self.kind, self.settings = ensemble, kind, settings
         self.progress = Progress(step=hint.step, length=hint.length) if hint else Progress()
         self.hinted = hint is not None and hint.easy and settings.warmup is None
+        self.hurried = False
         potential = ensemble.potential
         self.refits = settings.reference != "prior" and not potential.separable
         self.blind = not (potential.has_gradient and ensemble.kicks)
@@ -107,7 +110,7 @@ class Warmup:
     def retry(self) -> bool:
         """Begin again with a more cautious step and fuller refits, if that has not been tried already."""
         attempt = self.progress.attempt + (not self.hinted)
-        if attempt >= len(_GOALS[self.kind]) or self.settings.warmup is not None:
+        if attempt >= len(_GOALS[self.kind]) or self.settings.warmup is not None or self.hurried:
             return False
         self.progress, self.hinted = (
             Progress(self.progress.step, self.progress.length, attempt, self.progress.rivals),
@@ -124,6 +127,9 @@ class Warmup:
             while state.clock < self._window_length():
                 self._iterate()
                 yield
+                if self.hurried and state.attempt:
+                    state.done = True
+                    return
             self._close_window()
 
     def _window_length(self) -> int:
@@ -169,9 +175,14 @@ class Warmup:
 
     def _adapt_step(self, tallies: Array) -> None:
         state, chains = self.progress, self.ensemble.tiles * self.ensemble.lanes
+        gain, inside = 0.7 if state.settling else 1.5, chains - tallies[NON_FINITE]
         # No step is small enough to stay inside a hard wall, so up to half the moves may cross one unblamed.
-        rate = float(np.min(tallies[ACCEPTANCE] / np.maximum(chains - tallies[NON_FINITE], chains / 2)))
-        gain = 0.7 if state.settling else 1.5
+        rate = float(np.min(tallies[ACCEPTANCE] / np.maximum(inside, chains / 2)))
+        if self.kind == "hmc" and self.settings.step is None and len(inside) == 1:
+            # If more do, shorter moves are the cure: smaller steps would follow the same path into the wall.
+            longest = max(state.length, QUARTER)
+            state.length = min(max(state.length * math.exp(gain * (inside[0] / chains - 0.5)), 1e-9), longest)
+            rate = float(tallies[ACCEPTANCE, 0] / inside[0]) if inside[0] else _GOALS["hmc"][state.attempt]
         change = math.exp(gain * (rate - _GOALS[self.kind][state.attempt]) * (3 if rate < 0.02 else 1))
         state.step = min(max(state.step * change, 1e-9), LARGEST_STEP)
         if 2 * state.clock > self._window_length():
@@ -225,13 +236,14 @@ class Warmup:
         if self.refits and self.blind and covariances is not None:
             new = refit.reshape_blind(old, means[0], covariances[0])
         elif self.refits and state.window:
-            new = refit.recentre(old, means, variances)
-            if covariances is not None and np.isfinite(covariances).all():
+            walled = ensemble.tallies[:, NON_FINITE].sum() > _WALLED_SHARE * draws
+            new = refit.recentre(old, means, variances, walled)
+            if covariances is not None and np.isfinite(covariances).all() and not walled:
                 new = refit.reshape(new, old.sd, covariances, draws)
         energy, accepted = ensemble.total_energy(), ensemble.tallies[:, ACCEPTANCE].mean(1).ravel()
         spread = np.subtract(*np.quantile(energy, [0.75, 0.25]))
         lost = ~(energy < np.median(energy) + 25 + 6 * spread)
-        if state.window == 0:
+        if state.window == 0 and not state.rivals:  # in another mode, a chain may be sound and yet refuse all
             lost |= accepted < 0.02 * accepted.mean()
         if new is not old or (lost.any() and not lost.all()):
             x = ensemble.points()

@@ -235,3 +235,22 @@ def test_sampling_survives_a_fork_and_concurrent_callers():
         assert np.array_equal(theta, pool.apply_async(bits, (2,)).get(60))
     with ThreadPoolExecutor(2) as callers:
         assert all(np.array_equal(theta, other) for other in callers.map(bits, (2, 2)))
+
+
+@pytest.mark.parametrize("reviewed_at", [30.0, 95.0])
+def test_a_retry_never_leaves_the_time_limit_without_draws(reviewed_at, monkeypatch):
+    """A chain sticks in the first round. The clock stands still but for a second warm-up, which is slow."""
+    chains, now = sampler(Levels(COUNTS).target(), max_time=100.0), [0.0]
+    monkeypatch.setattr(loop.clock, "now", lambda: now[0])
+
+    def watch(chains, warming):
+        if chains.warmup.progress.attempt:
+            now[0] += 10 * warming
+        elif not warming:
+            chains.ensemble.tallies[0, metropolis.ACCEPTANCE, :, 0], now[0] = 0, reviewed_at
+        return False
+
+    sink = loop.MemorySink()
+    summary = loop.drive(chains, sink, watch=watch)
+    assert chains.warmup.progress.attempt == (reviewed_at < 50)
+    assert chains.iterations == sink.layout.draws > 0 and np.isfinite(summary.mean).all()
