@@ -25,7 +25,7 @@ DENSE = 1024
 """The Hessian is a matrix on this many leading modes, and diagonal beyond."""
 _ROTATED = ((0.02, 128), (0.3, DENSE))
 """Modes are rotated if their curvature is above this share of the prior's, and they are among so many."""
-_FEW, _UPDATED = 32, 512
+_FEW, _UPDATED = 56, 512
 """If the data fix at most so many directions, they are followed exactly, within so many leading modes."""
 _TABLE_REACH, _TABLE_STEP = 7.0, 0.1
 """The table spans this many prior sds each way, in steps of this much in the logarithm of a value."""
@@ -214,11 +214,11 @@ class Coordinates:
             return np.maximum(values[::-1], 0), axes[:, ::-1].copy()
 
         values, axes = spectrum(rank)
-        if np.sum(values > 0.3) > _FEW or rank > _UPDATED:
+        if np.sum(values > 1) > _FEW or rank > _UPDATED:
             curvature[:rank], w[:rank] = values, w[:rank] @ axes
             return cls(centre.peak.scores, centre.peak.root, axes, curvature, (1 + curvature) * w, none, none)
         values, axes = spectrum(size := min(len(block), _UPDATED))
-        few = int(np.clip(np.sum(values > 0.02), 1, _FEW))
+        few = max(1, min(int(np.sum(values > 0.02)), 32), min(int(np.sum(values > 0.3)), _FEW))
         curvature[:size] = axes[:, few:] ** 2 @ values[few:]
         pull, axes, roots = (1 + curvature) * w, axes[:, :few], np.sqrt(values[:few] + 1e-6)
         along = pull[:size] @ axes
