@@ -161,6 +161,11 @@ def _history(run: Run, problem: Problem, drift: Drift | None) -> tuple[TimeMomen
     )
 
 
+def _is_lost_to_rounding(run: Run) -> bool:
+    """Whether distances are within about a thousand units in the last place of their centre."""
+    return run.centre is not None and np.mean(run.distance[:, -1]) < 2e-13 * np.abs(run.centre).max()
+
+
 def compare(run: Run, settings: BoundsSettings) -> Analysis:
     """The analysis of a run that has at least one draw."""
     problem, delta, notes = run.problem(), settings.delta, list(run.notes)
@@ -173,6 +178,9 @@ def compare(run: Run, settings: BoundsSettings) -> Analysis:
     reasons = run.reasons
     if run.converged and not stationary:
         reasons = ("no stored draw is stationary; lower sampler.thin, or `resume` with more draws",)
+    if stationary and _is_lost_to_rounding(run):
+        stationary = range(0)
+        reasons = ("the posterior is narrower than the rounding error of theta; lower n, or shift the truth",)
 
     estimates: list[tuple[float | None, float | None]] = [(None, None)] * len(ORDERS)
     limits: list[float | None] = [None] * 3

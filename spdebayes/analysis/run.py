@@ -19,6 +19,12 @@ from spdebayes.models import from_spec
 from spdebayes.models.problem import Problem
 
 
+def _is_cut_short(record: Record) -> bool:
+    """Whether the run holds fewer draws than its spec fixes."""
+    settings, layout = record.header.spec.sampler, record.layout
+    return not layout.draws or layout.draws < (settings.draws or 0) * (settings.thin or 1) // layout.thin
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Run(Result):
     """Draws are there whatever the verdict; posterior summaries raise UnreliableError unless it converged."""
@@ -44,6 +50,9 @@ class Run(Result):
     @classmethod
     def of(cls, record: Record, problem: Problem | None = None) -> "Run":
         spec, layout, summary = record.header.spec, record.layout, record.summary
+        notes = record.header.notes
+        if record.finished and _is_cut_short(record):
+            notes += ("the time limit ended the run before all its draws were made; `resume` makes the rest",)
         return cls(
             path=record.path,
             model=spec.model["kind"],
@@ -56,7 +65,7 @@ class Run(Result):
             converged=summary.converged,
             reasons=summary.reasons,
             findings=summary.findings,
-            notes=record.header.notes,
+            notes=notes,
             diagnostics=summary,
             record=record,
             live=problem,
@@ -65,7 +74,9 @@ class Run(Result):
     @property
     def reliable(self) -> bool:
         """The trajectories of the SPDE are its answer, whether or not they reach the posterior."""
-        return self.record.finished if self.kind == "spde" else self.summary.reliable
+        if self.kind == "spde":
+            return self.record.finished and not _is_cut_short(self.record)
+        return self.summary.reliable
 
     @property
     def summary(self) -> Summary:

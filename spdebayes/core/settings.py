@@ -41,12 +41,14 @@ def plain(value: Any, key: str) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _keys(kind: Any, path: list[str]) -> list[str]:
+def _choices(kind: Any, place: str) -> list[str]:
+    """The keys of the table at a place such as ".a.b", or the words that the key there may hold."""
     info: Any = msgspec.inspect.type_info(kind)
-    for name in path:
+    for name in re.findall(r"\.(\w+)", place):
         info = next(field.type for field in info.fields if field.encode_name == name)
-        info = next(option for option in getattr(info, "types", [info]) if hasattr(option, "fields"))
-    return [field.encode_name for field in info.fields]
+        options = getattr(info, "types", [info])
+        info = next((o for o in options if hasattr(o, "fields") or hasattr(o, "values")), info)
+    return [*map(str, getattr(info, "values", ())), *(f.encode_name for f in getattr(info, "fields", ()))]
 
 
 @cache
@@ -73,7 +75,8 @@ def convert(table: Any, kind: type[S], name: str) -> S:
         place = place.rstrip("`")
         where = (name + place).lstrip(".")
         if stray := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-            keys = _keys(kind, re.findall(r"\.(\w+)", place))
-            raise unknown(f"{where or 'spec'} key", stray[1], keys) from None
+            raise unknown(f"{where or 'spec'} key", stray[1], _choices(kind, place)) from None
+        if (word := re.fullmatch(r"Invalid enum value '(.*)'", cause)) and (words := _choices(kind, place)):
+            raise unknown(where, word[1], words) from None
         cause = cause.replace("Object missing required field", "missing the key").replace("enum ", "")
         raise InputError(f"{where or 'spec'}: {cause[0].lower()}{cause[1:]}") from None

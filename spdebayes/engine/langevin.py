@@ -45,12 +45,12 @@ def schedule(given: SamplerSettings, relaxation: Relaxation) -> SamplerSettings:
             f"sampler.step = {step:g} is unstable for the {relaxation.scheme} scheme on this model; "
             f"it must be at most {relaxation.largest_step(relaxation.stable, step):g}, or leave it out"
         )
-    steps = max(relaxation.settling_time(step) / step - warmup, 0) + duration / step
+    steps = min(max(relaxation.settling_time(step) / step - warmup, 0) + duration / step, 1e300)
     thin = given.thin or (1 if given.step and given.draws else max(1, round(steps / draws)))
     draws = given.draws or (draws if not given.thin and steps >= draws / 2 else math.ceil(steps / thin))
     if (
         not (given.step and given.draws)
-        and draws * thin * relaxation.chains * len(relaxation.rate) > _MOST_WORK
+        and float(draws) * thin * relaxation.chains * len(relaxation.rate) > _MOST_WORK
     ):
         raise InputError(
             f"the SPDE would need {draws * thin:.2g} steps of {step:g} to reach this posterior; "
@@ -68,8 +68,10 @@ class Langevin(Sampler):
             raise InputError(
                 "sampler.kind = 'spde' needs a Gaussian prior and the sample size n; give both, or use 'auto'"
             )
-        if target.transform is not None or not (target.potential is None or target.potential.has_gradient):
-            raise InputError("sampler.kind = 'spde' needs a Gaussian prior and a gradient; use 'auto'")
+        if target.transform is not None:
+            raise InputError("sampler.kind = 'spde' needs independent Gaussian coefficients; use 'auto'")
+        if not (target.potential is None or target.potential.has_gradient):
+            raise InputError("sampler.kind = 'spde' needs a gradient, and this model has none; use 'auto'")
         if given.reference is not None:
             raise InputError("sampler.reference does not apply to sampler.kind = 'spde'")
         self.job, self.dimension, self.chains = job, target.dimension, given.chains or DEFAULT_CHAINS
@@ -133,7 +135,7 @@ class Langevin(Sampler):
         self.settings = schedule(self.settings, self.relaxation)
         self.step, self.warmup = float(self.settings.step or 0), self.settings.warmup or 0
         self._stationary = max(
-            0, math.ceil(self.relaxation.settling_time(self.step) / self.step) - self.warmup
+            0, math.ceil(min(self.relaxation.settling_time(self.step) / self.step, 2**62)) - self.warmup
         )
         live = target.variance > 0
         rate = np.where(live, target.mobility, 1.0) / np.where(live, target.variance, 1.0)

@@ -155,11 +155,14 @@ def drive(
             sink.commit(sampler, first, draws, urgent=halt or sampler.iterations == sampler.wanted())
         if stopped:
             return None
-        if halt and sampler.iterations < sampler.wanted():
-            sink.open(sampler, replace(layout, draws=sampler.iterations // layout.thin))
+        is_cut, made = halt and sampler.iterations < sampler.wanted(), sampler.iterations // layout.thin
+        if is_cut:
+            sink.open(sampler, replace(layout, draws=made))
         summary = sampler.summary()
-        if halt:
-            return summary if summary.converged else replace(summary, reasons=(*summary.reasons, late))
+        if halt and summary.converged and made:
+            return summary
+        if halt and (is_cut or open_ended):
+            return replace(summary, converged=False, reasons=(*summary.reasons, late))
         if clock.now() - began > _LAST_RESTART * budget:
             sampler.hurry()
         if not sampler.review():

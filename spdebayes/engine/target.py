@@ -95,6 +95,8 @@ class Target:
     """The log evidence is log_scale + ln E exp(-potential), the mean taken under the Gaussian."""
     transform: Callable[[Array], Array] | None = None
     """The map from x to theta, on arrays (..., dimension, points), if it is not the identity."""
+    inverse: Callable[[Array], Array] | None = None
+    """The x of one theta, or of a point near it that the prior allows, if there is a transform."""
     hessian: Callable[[Array], Array] | None = None
     """The potential's Hessian at x, as a matrix or its diagonal. Without it, gradients are differenced."""
     fold: Callable[[Array, Array], Potential] | None = None

@@ -11,11 +11,15 @@ from typing import TypeAlias
 from spdebayes.core.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_LONGEST_NAME = 230
+"""With room for a temporary name's additions, within the usual 255."""
 
 
 def check_output(path: PathLike, force: bool, size: float = 0) -> Path:
     """Refuse, before any work is done, an output of `size` bytes that could not be written."""
     path = Path(path)
+    if len(os.fsencode(path.name)) > _LONGEST_NAME:
+        raise InputError(f"the name {path.name[:40]}... is too long; keep it to {_LONGEST_NAME} bytes")
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
     if path.exists() and not force:

@@ -140,6 +140,7 @@ def with_law(target: Target, law: Law) -> Target:
         potential and potential.wrap(_mapped, [prior.mean, prior.sd], [int(prior.uniform)]),
         log_scale=target.log_scale,
         transform=prior.transform,
+        inverse=prior.pull if target.transform is None else None,
         hessian=hessian,
         guess=None if target.guess is None else prior.pull(target.guess),
         lanes=target.lanes,

@@ -98,13 +98,14 @@ class Problem(ABC):
         start = settings.start
         if start in ("map", "prior") or (start is None and settings.kind != "spde"):
             return None
-        if target.transform is not None and start is not None:
-            raise InputError("with a prior that is not Gaussian, sampler.start can only be 'map' or 'prior'")
+        if target.transform is not None and target.inverse is None and start is not None:
+            raise InputError("for this model sampler.start can only be 'map' or 'prior'")
         if start == "truth" and self.truth is None:
             raise InputError("sampler.start = 'truth' needs model.truth; give it, or start at 'map'")
-        if start is None or start == "truth":
-            return self.truth
-        return sequence("sampler.start", start, target.dimension, self.n or 1.0)
+        theta = self.truth
+        if start is not None and start != "truth":
+            theta = sequence("sampler.start", start, target.dimension, self.n or 1.0)
+        return theta if theta is None or target.inverse is None else target.inverse(theta)
 
     def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
         """Ways in which the data contradict the model, each with its remedy. Any makes the exit status 3.

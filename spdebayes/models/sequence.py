@@ -319,5 +319,10 @@ def _read(xbar: Any, source: Source) -> tuple[Array | None, tuple[str, ...]]:
         from spdebayes.io.tables import read_table, read_vector
 
         table = read_table(source.folder / Path(xbar).expanduser())
-        return read_vector(table, "xbar" if "xbar" in table.names else None), tuple(table.notes)
+        values = read_vector(table, "xbar" if "xbar" in table.names else None)
+        if "k" in table.names and (np.diff(read_vector(table, "k")) != 1).any():
+            raise InputError(
+                f"{table.name}: column k does not count up in ones; give a row for each mode, in order"
+            )
+        return values, tuple(table.notes)
     return np.array(xbar, dtype=float) if isinstance(xbar, list) else None, ()

@@ -43,7 +43,8 @@ class Series:
 
     def total(self, terms: Array) -> float:
         """The sum of non-negative terms, given at `k`; infinite if it diverges."""
-        weighted = terms * self.weights
+        with np.errstate(invalid="ignore", over="ignore"):
+            weighted = terms * self.weights
         first, middle, last = weighted[-3 * 8 * _GROUP :].reshape(3, -1).sum(axis=1)
         total = float(weighted.sum())
         if not math.isfinite(total):

@@ -1,6 +1,9 @@
 """`run`: sample the posterior that a spec describes."""
 
+import os
+
 from spdebayes.analysis.run import Run
+from spdebayes.core.errors import InputError
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.spec import Overrides, SpecLike, load_spec
 from spdebayes.models import from_spec
@@ -25,6 +28,8 @@ def run(
     loaded = load_spec(spec, overrides)
     bounds_settings(loaded.bounds)  # a slip there should not surface only after the run
     if output is not None:
-        check_output(output, force)
+        path = check_output(output, force)
+        if isinstance(spec, str | os.PathLike) and path.exists() and path.samefile(spec):
+            raise InputError(f"{path} is the spec itself; name another file with -o")
     problem = from_spec(loaded, processes=processes)
     return execute(loaded, problem, output, force=force, threads=threads, progress=progress)

@@ -142,6 +142,9 @@ def correlated(target: Target, factor: Array, n: float | None) -> Target:
         tiles = np.ascontiguousarray(x.reshape(-1, *x.shape[-2:]), dtype=float)
         return _shifted_products(*blocks, tiles, mean).reshape(x.shape)
 
+    def inverse(theta: Array) -> Array:
+        return np.linalg.lstsq(factor, theta - mean, rcond=1e-6)[0]
+
     return replace(
         target,
         mean=np.zeros_like(mean),
@@ -149,6 +152,7 @@ def correlated(target: Target, factor: Array, n: float | None) -> Target:
         potential=_at(likelihood, mean, factor),
         mobility=None if n is None else np.full(len(mean), 1 / n),
         transform=transform,
+        inverse=inverse,
         fold=lambda shift, matrix: _at(likelihood, mean + factor @ shift, factor @ matrix),
-        guess=None if target.guess is None else np.linalg.lstsq(factor, target.guess - mean, rcond=1e-6)[0],
+        guess=None if target.guess is None else inverse(target.guess),
     )
