@@ -109,11 +109,14 @@ def _undetermined(run: Run, level: float) -> tuple[str, ...]:
 
 
 def columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, Any]:
-    """x, then NAME, NAME_lower and NAME_upper for each curve."""
+    """x, then NAME, NAME_lower and NAME_upper for each curve.
+
+    NAME is the median: where the data only bound sigma from below, a few draws would set the mean.
+    """
     ends = ["lower", "upper"] + ["simultaneous_lower", "simultaneous_upper"] * simultaneous
     table = {"x": bands["drift"].x}
     for name, band in bands.items():
-        table |= {name: band.mean} | {f"{name}_{end}": getattr(band, end) for end in ends}
+        table |= {name: band.median} | {f"{name}_{end}": getattr(band, end) for end in ends}
     return table
 
 

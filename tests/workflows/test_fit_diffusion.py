@@ -69,7 +69,7 @@ def test_the_command_writes_the_table_and_the_run(tmp_path):
     slowest = json.loads(result.stdout)["relaxation_times"][0]
     assert abs(slowest["median"] - 1 / RATE) < 1.2 * (slowest["upper"] - slowest["lower"])
     again = spdebayes.predict(tmp_path / "r.h5")
-    np.testing.assert_allclose(again.bands["drift"].mean, table["drift"])
+    np.testing.assert_allclose(again.bands["drift"].median, table["drift"])
     assert_is_the_process(again)
 
 
