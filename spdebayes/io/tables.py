@@ -57,6 +57,7 @@ class Table:
     periods: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     notes: Sequence[str] = ()
     """What the user should hear about how the file was read."""
+    doubt: Callable[[], str | None] = lambda: None
 
     def index(self, key: Key) -> int:
         """A name matches exactly or, failing that, without its case or a unit in brackets."""
@@ -196,6 +197,8 @@ def read_vector(source: Any, column: Key | None = None) -> Array:
 
 
 def _whole(table: Table, values: Array) -> Array:
+    if doubt := table.doubt():
+        raise InputError(f"{table.name}, {doubt}")
     if (gaps := np.isnan(values).any(axis=1)).any():
         raise InputError(f"{table.name}, {table.place(int(gaps.argmax()))}: a value is missing; fill it in")
     return values
@@ -261,7 +264,17 @@ def _read_file(name: str) -> Table:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
     names = text.names or [""] * text.width
     return Table(
-        name, names, len(text), text.column, text.place, (), text.mark, text.aliases, text.periods, text.notes
+        name,
+        names,
+        len(text),
+        text.column,
+        text.place,
+        (),
+        text.mark,
+        text.aliases,
+        text.periods,
+        text.notes,
+        text.doubt,
     )
 
 

@@ -87,6 +87,20 @@ class TextTable:
     def place(self, row: int) -> str:
         return f"line {self._numbers[min(row, len(self) - 1)] + 1}"
 
+    def doubt(self) -> str | None:
+        """Why a single column's values may have shifted, which matters in a vector."""
+        if self.width > 1:
+            return None
+        if not self.names and self._rows[0] == "0" and any("." in row for row in self._rows):
+            return f"{self.place(0)}: 0 could be a value or pandas's header; write 0.0, or name the column"
+        steps = np.diff(self._numbers)
+        for row in np.flatnonzero(steps > steps.min(initial=2)):
+            if not self._lines[self._numbers[row] + 1].strip():
+                return (
+                    f"line {self._numbers[row] + 2} is blank, as a missing value is; fill it in or remove it"
+                )
+        return None
+
     @cached_property
     def mark(self) -> str | None:
         """The decimal mark, if some number shows it to be a comma."""
@@ -156,6 +170,8 @@ class TextTable:
                     break
                 if above and not numeric:
                     break
+            elif all(map(is_value, cells)):
+                break  # Numbers alone are no title: `_load` will name the row.
             elif above and len(above[-1]) == self.width and 2 * sum(map(is_value, cells)) >= len(cells):
                 break  # A damaged first row, which `_load` will name.
             above.append(cells)

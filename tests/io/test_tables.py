@@ -209,6 +209,19 @@ def test_a_bad_first_value_of_a_vector_is_never_skipped(saved, cell):
         read_vector(saved(f"xbar\n{cell}\n0.3\n0.2\n0.1\n"))
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0\n0.5\n0.2\n", "header"),
+        ("0.5 0.2 0.1\n0.01\n", "line 1 has 3"),
+        ("v\n0.5\n\n0.2\n0.1\n", "line 3 is blank"),
+    ],
+)
+def test_a_vector_whose_values_could_shift_is_refused(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_vector(saved(text))
+
+
 def test_what_is_no_table_is_refused(tmp_path, saved):
     np.save(tmp_path / "objects.npy", np.array([{}]))
     for source in [

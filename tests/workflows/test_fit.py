@@ -117,7 +117,8 @@ def test_units_of_each_axis_only_rescale_a_density():
     x, scale = np.random.default_rng(0).standard_normal((80, 2)), np.array([1e3, 1e-2])
     at = np.array([[0, 0], [1, -0.5], [-1, 1.0]])
     first, other = (
-        spdebayes.fit("density", x=x * s, at=at * s, length=2.0 * np.ravel(s)[0]) for s in (1, scale)
+        spdebayes.fit("density", x=x * s, at=at * s, length=2.0 * np.ravel(s)[0], amplitude=2.0)
+        for s in (1, scale)
     )
     assert other.modes == first.modes
     assert np.all(np.abs(other.band.mean * 10 - first.band.mean) < 5 * first.band.sd * np.sqrt(2 / first.ess))
@@ -163,10 +164,7 @@ def test_a_sentinel_is_named_and_the_verdict_stays_with_the_run(tmp_path):
 
 def test_a_point_mass_and_a_gross_outlier_are_named():
     normals = np.random.default_rng(0).standard_normal(200)
-    assert (
-        "exactly 0 in"
-        in spdebayes.fit("density", x=np.maximum(normals, 0)).findings[0]
-    )
+    assert "exactly 0 in" in spdebayes.fit("density", x=np.maximum(normals, 0)).findings[0]
     y = np.append(normals[1:], 4321)
     assert "--missing=4321" in spdebayes.fit("regression", x=np.arange(200), y=y).findings[0]
 

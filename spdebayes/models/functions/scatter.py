@@ -36,6 +36,9 @@ def noise_profile(pilot: Pilot, current: Array) -> Scatter | None:
     and whose rate is the precision. So the profile is itself a fit of counts.
     """
     unit, freedom = pilot.residuals.unit, 1 - pilot.leverage
+    # A fit that passes through the rows leaves residuals that say nothing of their noise.
+    if freedom.mean() < 0.25 or freedom.sum() < (100 if "memory" in pilot.problem.medians else 15):
+        return None
     squares = pilot.residuals.deviation**2 * current / freedom
     squares = squares / squares.mean() + 1e-8
     dimension = unit.shape[1]
