@@ -169,6 +169,14 @@ def test_a_point_mass_and_a_gross_outlier_are_named():
     assert "--missing=4321" in spdebayes.fit("regression", x=np.arange(200), y=y).findings[0]
 
 
+def test_a_table_pasted_in_twice_is_named():
+    _, keys, _ = simulated("regression", 40)
+    assert (
+        "duplicates"
+        in spdebayes.fit("regression", x=np.tile(keys["x"], 2), y=np.tile(keys["y"], 2)).findings[0]
+    )
+
+
 def test_a_data_frame_gives_what_its_arrays_give():
     _, keys, _ = simulated("regression", 50)
     frame = pd.DataFrame({"time": keys["x"], "speed": keys["y"]})
@@ -198,6 +206,7 @@ def test_exact_data_are_interpolated():
         ("binary", {"x": [1, 2, 3], "y": [0, 1, 2]}, "0 or 1"),
         ("counts", {"x": [1, 2, 3], "y": [0, 1.5, 2]}, "whole numbers"),
         ("points", {"x": [1, 2, 3], "window": [0, 2]}, "outside"),
+        ("density", {"x": np.tan(np.pi * np.linspace(-0.4995, 0.4995, 1000))}, "arcsinh"),
         ("density", {"x": [1, 2, 3], "at": [9]}, "--window"),
     ],
 )

@@ -88,11 +88,9 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
                 f"column {name!r} has {marker[0]:.7g} in {marker[1]} row(s), unlike its other values; "
                 f"if that marks a missing value, add --missing={marker[0]:.7g}"
             )
-        elif (
-            index == data.x.shape[1]
-            and settings.kind == "regression"
-            and (far := _outlier(values)) is not None
-        ):
+        elif (data.y is None or (index == data.x.shape[1] and settings.kind == "regression")) and (
+            far := _outlier(values)
+        ) is not None:
             found.append(
                 f"column {name!r} has the value {far:.7g}, so far from the others that it rules the fit; "
                 f"correct it, or leave it out with --missing={far:.15g}, or fit a logarithm"
@@ -102,6 +100,12 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
                 f"column {name!r} is exactly {marker[0]:.7g} in {marker[1]} rows, which no smooth "
                 f"{problem.CURVE} gives; fit the other rows with --missing={marker[0]:.7g}"
             )
+    if data.y is None or settings.kind != "regression" or len(data.y) < 20:
+        return tuple(found)
+    # Replicates share their x, but not every measurement of a continuous y.
+    counts = np.unique(data.y, return_counts=True)[1]
+    if counts.min() > 1 and len(counts) >= 10 and len(np.unique(data.x[:, 0] + 1j * data.y)) == len(counts):
+        found.append(f"every row is in the table {counts.min()} times or more; remove the duplicates")
     return tuple(found)
 
 
@@ -142,7 +146,7 @@ def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
         if means.max() > 2.5 * means.min() and np.ptp(np.log(means)) > (_BEYOND_CHANCE + 1) * error:
             yield (
                 f"the noise is not constant: it is {means.max() / means.min():.2g} times as large in one "
-                "part of x as in another; `fit` weights the rows for that, or give model.weights"
+                "part of x as in another; if x or y is very skewed, fit its logarithm, or give weights"
             )
             return
 

@@ -18,6 +18,7 @@ from spdebayes.models import family
 from spdebayes.models.functions.checks import repeated_values, row_correlation
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.pilot import (
+    TOO_SKEWED,
     Pilot,
     longer_basis,
     most_modes,
@@ -39,6 +40,7 @@ _PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
 _SUSPECT = 4.0
 """Standard errors of structure in the residuals that make another form of model worth a try."""
 _FURTHEST = 10
+_NARROWEST = 1 / 200
 MEMORY = LogNormal(median=3.0, spread=1.25)
 
 
@@ -298,6 +300,12 @@ def choose(
         return replace(plan, settings=structs.replace(settings, **problem.medians)).problem(), ()
     if not is_usual:
         return problem, ()
+    if data.y is None:
+        middle = np.ptp(np.quantile(data.x, [0.25, 0.75], axis=0), axis=0) / np.diff(plan.window)[:, 0]
+        if len(data.x) >= 20 and 0 < middle.min() < _NARROWEST:
+            raise InputError(
+                f"half the values of x lie within 1/{1 / middle.min():.0f} of its range; {TOO_SKEWED}"
+            )
     started()
     is_count = settings.kind == "counts" or getattr(settings, "trials", None) is not None
     if is_count:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
 from spdebayes.engine.centring import find_centre
 from spdebayes.engine.hyper import Peak, scores_of, values_at
 from spdebayes.models.bases import Series
@@ -19,6 +20,7 @@ from spdebayes.models.functions.residuals import Residuals
 from spdebayes.models.functions.rules import product
 
 _DRAWS, _POINTS = 256, 400
+TOO_SKEWED = "one length scale cannot describe that: fit the logarithm or arcsinh of x, or a shorter range"
 
 
 def most_modes(problem: FunctionProblem) -> int:
@@ -80,6 +82,8 @@ class Pilot:
             model.refine(0)
         scores, theta = scores_of(model.free, start), None if near is None else near.carried_to(model)
         centre = find_centre(model.free, model.variance_at, model.target(), scores, theta)
+        if not (np.isfinite(centre.peak.height) and np.isfinite(centre.quadratic.block).all()):
+            raise InputError(f"the data are too concentrated in part of the range of x; {TOO_SKEWED}")
         model.centre = centre
         return cls(model, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
 
