@@ -15,6 +15,7 @@ from spdebayes.cli.shared import (
     model_option,
     processes_option,
     set_option,
+    show,
     threads_option,
 )
 
@@ -39,7 +40,7 @@ def init(kind: str, as_json: bool) -> None:
     inverse, diffusion or python.
     """
     text = spdebayes.init(kind)
-    click.echo(json.dumps({"spec": text}) if as_json else text, nl=as_json)
+    show(json.dumps({"spec": text}) if as_json else text.removesuffix("\n"))
 
 
 @click.command()

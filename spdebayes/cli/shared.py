@@ -1,6 +1,10 @@
 """Options, printing and exit statuses that all commands share."""
 
 import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +16,39 @@ if TYPE_CHECKING:
     from spdebayes.core.results import Result
 
 PATH = click.Path(path_type=Path)
+_DIVERSION = "spdebayes.diversion"
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Whatever a user's model prints, from Python, from compiled code or from a worker process."""
+    import ctypes
+
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def _reserve_output(context: click.Context, _: click.Parameter, as_json: bool) -> bool:
+    """Keep standard output for the JSON object, until `show` prints it."""
+    context.meta[_DIVERSION] = diversion = context.find_root().with_resource(ExitStack())
+    if as_json and not context.resilient_parsing:
+        diversion.enter_context(_output_to_stderr())
+    return as_json
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_reserve_output, help="Print one JSON object."
+)
 force_option = click.option("--force", is_flag=True, help="Overwrite an existing output.")
 threads_option = click.option("--threads", type=click.IntRange(1, 4096), help="Default: all allowed CPUs.")
 set_option = click.option(
@@ -44,8 +79,14 @@ class Commands(click.Group):
         raise click.exceptions.Exit(status)
 
 
+def show(text: str) -> None:
+    """Print a command's answer on standard output."""
+    click.get_current_context().meta[_DIVERSION].close()
+    click.echo(text)
+
+
 def finish(result: "Result", as_json: bool) -> None:
     """Print a result; exit with status 3 if it is not reliable."""
-    click.echo(json.dumps(result.to_dict(), allow_nan=False) if as_json else str(result))
+    show(json.dumps(result.to_dict(), allow_nan=False) if as_json else str(result))
     if not result.reliable:
         raise click.exceptions.Exit(3)

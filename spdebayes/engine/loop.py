@@ -129,7 +129,7 @@ def drive(
     """Run to the end, or to the time limit. None if `watch` stopped the run, which is then saved."""
     began, open_ended = clock.now(), sampler.length_is_open
     budget = sampler.settings.max_time or (DEFAULT_MAX_TIME if open_ended else math.inf)
-    stopped = False
+    stopped, is_new = False, sink.layout is None
 
     def due(warming: bool) -> bool:
         nonlocal stopped
@@ -146,7 +146,8 @@ def drive(
                 sampler.hurry()
         layout = plan_layout(sampler, modes, open_ended, sink.layout)
         sink.open(sampler, layout)
-        block, halt = 64 if clock.now() - began < 0.05 else 1, False
+        # A quick start shows that iterations are cheap, unless it was merely restored.
+        block, halt = 64 if is_new and clock.now() - began < 0.05 else 1, False
         while not halt and (left := sampler.wanted() - sampler.iterations) > 0:
             seconds = clock.now()
             first, draws = _advance(sampler, sink, layout.thin, min(block, left))

@@ -96,9 +96,17 @@ def stream(
     """Drive a sampler into a file whose lock the caller holds."""
     sink = FileSink(path, lambda sampler, layout: _header(spec, problem, sampler, layout, notes), resumed)
     with stop_requests() as asked, sink:
-        summary = _drive(spec, sampler, sink, progress, asked.is_set)
+        try:
+            summary = _drive(spec, sampler, sink, progress, asked.is_set)
+        except Exception:
+            if not asked.is_set():  # otherwise the signal has also ended a process that the model relies on
+                raise
+            summary = None
         if summary is None:
-            raise KeyboardInterrupt(f"stopped; `spdebayes resume {path}` goes on from here")
+            remedy = (
+                f"`spdebayes resume {path}` goes on from here" if sink.layout else "nothing was saved yet"
+            )
+            raise KeyboardInterrupt(f"stopped; {remedy}")
         sink.finish(_with_findings(problem, sampler, summary) if _has_checks(problem, summary) else summary)
     return Run.of(read_record(path), problem)
 

@@ -1,11 +1,15 @@
 import itertools
+import json
+import os
 import warnings
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import spdebayes
 from spdebayes import InputError
+from spdebayes.cli import main
 from spdebayes.engine import loop
 
 MODEL = {"kind": "linear", "n": 100, "modes": 3, "prior": "k**-2", "truth": "k**-2"}
@@ -77,3 +81,50 @@ def test_chains_start_at_the_truth_under_any_prior(prior):
     model = spdebayes.Model(log_likelihood=lambda t: -t @ t, prior_mean=0.5, truth=[1.0, -2.0], **prior)
     run = spdebayes.sample(model, start="truth", step=1e-9, warmup=0, draws=1, chains=2)
     assert np.allclose(run.theta, [1.0, -2.0], atol=1e-6)
+
+
+def test_a_resumed_run_looks_up_after_one_iteration(tmp_path, monkeypatch):
+    """With a slow solver, a longer first block could outlast every job that resumes it."""
+    run = spdebayes.run({"model": MODEL, "sampler": {"draws": 10}}, tmp_path / "run.h5")
+    monkeypatch.setattr(loop.clock, "now", lambda: 0.0)
+    blocks = []
+    monkeypatch.setattr(loop, "next_block", lambda iterations, _: blocks.append(iterations) or 1000)
+    spdebayes.resume(run, draws=200)
+    assert blocks[0] == 1
+
+
+FACTORY = """
+import os, signal
+import spdebayes
+
+def make(n, rng, parent=None):
+    print("from Python")
+    os.write(1, b"from a solver")
+    calls = []
+
+    def log_likelihood(theta):
+        calls.append(1)
+        if os.getpid() != (parent or os.getpid()) and len(calls) == 400:
+            os.kill(os.getpid(), signal.SIGINT)
+        return -theta @ theta, -2 * theta
+
+    return spdebayes.Model([1.0], log_likelihood)
+"""
+
+
+def users_command(folder, *words):
+    (folder / "model.py").write_text(FACTORY)
+    (folder / "spec.toml").write_text('[model]\nkind = "python"\nfactory = "model.py:make"\n')
+    command = ["run", folder / "spec.toml", "-o", folder / "run.h5", "--set", "sampler.chains=16", *words]
+    return CliRunner().invoke(main, list(map(str, command)))
+
+
+def test_a_model_that_prints_leaves_the_json_alone(tmp_path, capfd):
+    result = users_command(tmp_path, "--json")
+    assert json.loads(result.stdout)["converged"] and "from Python" in result.stderr
+    assert capfd.readouterr() == ("", "from a solver")
+
+
+def test_workers_leave_a_signal_to_their_parent(tmp_path):
+    result = users_command(tmp_path, "--processes", 2, "--set", f"model.params.parent={os.getpid()}")
+    assert result.exit_code == 0, result.output

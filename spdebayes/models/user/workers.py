@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import threading
 import time
 import weakref
@@ -29,6 +30,9 @@ def _follow(parent: int) -> None:
 
 
 def _start(recipe: bytes) -> None:
+    # Ctrl-C, or a scheduler's SIGTERM, reaches the whole group. The parent needs its workers to finish.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
     threading.Thread(target=_follow, args=(os.getppid(),), daemon=True).start()
     _recipe.append(recipe)
 
