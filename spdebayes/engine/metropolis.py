@@ -12,7 +12,7 @@ from spdebayes.engine.diagnostics import GROUPS, RunningSums
 from spdebayes.engine.ensemble import Ensemble, Rule
 from spdebayes.engine.gaussian import Gaussian, fingerprint, require_same
 from spdebayes.engine.optimise import find_map
-from spdebayes.engine.reference import first_reference, place_below_walls, prior_starts
+from spdebayes.engine.reference import first_reference, outlying_mass, place_below_walls, prior_starts
 from spdebayes.engine.sampler import Hint, Job, Sampler, Summary
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import COSTLY_LANES, LANES
@@ -83,6 +83,11 @@ class Metropolis(Sampler):
             guessed = target if job.start is None else target.guessing(job.start)
             fitted, rivals = first_reference(guessed, rng, explore=job.hint is None)
         self._started, self.warmup.progress.rivals = True, rivals.shape[1]
+        potential = ensemble.potential
+        is_unknown = target.hessian is None and potential.has_gradient and not potential.separable
+        if is_unknown and target.potential and job.hint is None and job.gaussian is None:
+            outlying = outlying_mass(target, fitted, rng)
+            rivals, self.warmup.progress.outlying = np.hstack([rivals, outlying]), bool(outlying.size)
         group = np.arange(ensemble.tiles * ensemble.lanes) % groups
         if job.start is not None or self.settings.start == "map":
             x = np.repeat((find_map(target) if job.start is None else job.start)[:, None], groups, 1)
@@ -93,11 +98,20 @@ class Metropolis(Sampler):
         else:
             ensemble.refer_to(fitted)
             place_below_walls(ensemble, rng.standard_normal((target.dimension, groups))[:, group])
-            inside = np.isfinite(ensemble.total_energy()).all()
-            if inside and not rivals.size and self.settings.reference != "prior":
+            if not np.isfinite(ensemble.total_energy()).all():
+                # About a mode on the edge of the domain, only points that are inside shrink to points inside.
+                x = prior_starts(target, groups, rng)[:, group]
+                place_below_walls(ensemble, fitted.standardise(x))
+                ensemble.place(
+                    np.where(
+                        np.isfinite(ensemble.total_energy()),
+                        ensemble.columns(ensemble.u),
+                        fitted.standardise(x),
+                    )
+                )
+            if not rivals.size and self.settings.reference != "prior":
                 return
-            # About a mode on the edge of the domain, no shrinking brings every draw inside.
-            x = ensemble.points()[:, :groups] if inside else prior_starts(target, groups, rng)
+            x = ensemble.points()[:, :groups]
         if rivals.size:  # whatever the start: chains in one mode agree however many others there are
             x[:, 1::3] = rivals[:, np.arange(x[:, 1::3].shape[1]) % rivals.shape[1]]
         ensemble.refer_to(Gaussian.of(target) if self.settings.reference == "prior" else fitted)

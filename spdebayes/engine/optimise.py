@@ -178,5 +178,5 @@ def rival_modes(target: Target, fitted: Gaussian, rng: np.random.Generator) -> t
     excess = values - objective(fitted.rotate(fitted.centre)[:, None])[0]
     points = objective.prior.point(ends)
     apart = np.linalg.norm(fitted.standardise(points), axis=0) > 3
-    rivals = apart & ((resting & (excess < 12)) | (excess < 0))
+    rivals = apart & (resting | (excess < 0))
     return points[:, rivals], excess[rivals]

@@ -11,8 +11,11 @@ from spdebayes.engine.gaussian import Gaussian, fingerprint
 from spdebayes.engine.laplace import fit_laplace
 from spdebayes.engine.optimise import rival_modes
 from spdebayes.engine.target import Target
+from spdebayes.kernels.calls import VALUE
 
 _GRID = np.linspace(-6, 6, 32)
+_NEGLIGIBLE = 12.0
+"""Minus the logarithm of a share of the posterior that does not matter."""
 
 
 def match_moments(target: Target, gaussian: Gaussian) -> Gaussian:
@@ -49,8 +52,40 @@ def first_reference(target: Target, rng: np.random.Generator, explore: bool) -> 
             first, gaussian = gaussian, fit_laplace(target, rivals[:, excess.argmin()], rough=True)
             rivals, excess = np.column_stack([rivals, first.location]), np.append(excess, 0.0)
             apart = np.linalg.norm(gaussian.standardise(rivals), axis=0) > 3
-            rivals = rivals[:, apart & (excess < excess.min() + 12)]
+            rivals, excess = rivals[:, apart], (excess - excess.min())[apart]
+        rivals = rivals[:, _matter(target, gaussian, rivals, excess)]
     return gaussian, rivals
+
+
+def _log_mass(target: Target, gaussian: Gaussian) -> float:
+    """Laplace's estimate of ln E exp(-potential), from the mode that this Gaussian is fitted to."""
+    return float(np.log(gaussian.sd).sum() - fingerprint(target, gaussian.location[:, None])[0])
+
+
+def _matter(target: Target, gaussian: Gaussian, rivals: Array, excess: Array) -> Array:
+    """Which modes may hold mass: those nearly as high as the fitted one, and lower ones that are wider."""
+    matter = excess < _NEGLIGIBLE
+    doubtful = np.flatnonzero(~matter & (excess < _NEGLIGIBLE - np.log(gaussian.sd).sum()))
+    for index in doubtful[np.unique(excess[doubtful].round(), return_index=True)[1][:2]]:
+        other = fit_laplace(target, rivals[:, index], rough=True)
+        is_apart = np.linalg.norm(gaussian.standardise(other.location)) > 3
+        matter[index] = is_apart and _log_mass(target, other) > _log_mass(target, gaussian) - _NEGLIGIBLE
+    return matter
+
+
+def outlying_mass(target: Target, gaussian: Gaussian, rng: np.random.Generator) -> Array:
+    """Draws x from the prior at which the posterior has mass and the Gaussian has none.
+
+    A likelihood that levels off, as one that allows for outliers does, leaves a low copy of the prior around
+    its peak. That is no mode, so no descent ends there. Its share is about the likelihood over the evidence.
+    """
+    w = rng.standard_normal((target.dimension, 32))
+    x = Gaussian.of(target).point(w)
+    assert target.potential is not None
+    share = -target.potential.in_tiles(x, target.lanes, VALUE)[0] - _log_mass(target, gaussian)
+    squares = np.sum(gaussian.standardise(x) ** 2 - w * w, 0)
+    expected = -squares / 2 - np.log(gaussian.sd).sum()
+    return x[:, (share > -_NEGLIGIBLE) & (share > expected + _NEGLIGIBLE)]
 
 
 def place_below_walls(ensemble: Ensemble, u: Array) -> None:

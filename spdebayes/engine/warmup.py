@@ -39,6 +39,8 @@ class Progress:
     attempt: int = 0
     rivals: int = 0
     """Other modes that the search before warm-up found."""
+    outlying: bool = False
+    """It found mass far beyond the reference."""
     window: int = 0
     clock: int = 0
     settling: bool = False
@@ -89,8 +91,14 @@ class Warmup:
             step = step if fixed or wanted > _MOST_STEPS else self.progress.length / steps
         # Wide jitter breaks resonances; near a Gaussian it only correlates the squares of successive draws.
         jitter = 0.25 if self.kind == "hmc" and steps == 2 else 0.5
-        leaps = not fixed and (steps != 2 or self.progress.rivals > 0) and self._may_leap()
+        if self.progress.length < 0.9 * QUARTER:  # between walls, every chain needs some very short moves
+            jitter = 0.95
+        leaps = not fixed and (steps != 2 or self._is_scattered) and self._may_leap()
         return Rule(step, jitter, steps, self.ensemble.kicks, self.ensemble.target.symmetric, leaps)
+
+    @property
+    def _is_scattered(self) -> bool:
+        return self.progress.rivals > 0 or self.progress.outlying
 
     def _may_leap(self) -> bool:
         """Leaps are wasted on a log-concave family, and never accepted if many axes are informed."""
@@ -113,7 +121,13 @@ class Warmup:
         if attempt >= len(_GOALS[self.kind]) or self.settings.warmup is not None or self.hurried:
             return False
         self.progress, self.hinted = (
-            Progress(self.progress.step, self.progress.length, attempt, self.progress.rivals),
+            Progress(
+                self.progress.step,
+                self.progress.length,
+                attempt,
+                self.progress.rivals,
+                self.progress.outlying,
+            ),
             False,
         )
         return True

@@ -91,3 +91,36 @@ def test_an_ess_that_fixed_draws_of_the_spde_cannot_reach_is_reported():
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_spde_is_the_same_in_any_units(unit):
     assert np.allclose(spde(unit).sd / np.sqrt(unit), spde().sd)
+
+
+def peak_on_a_floor(modes, centre, floor, **settings):
+    """The likelihood is exp(-200 |theta - centre|**2) + exp(floor). Also the floor's share of the mass."""
+
+    def log_likelihood(theta):
+        peak = -200 * np.sum((theta - centre) ** 2, 1)
+        return np.logaddexp(peak, floor), -400 * (theta - centre) * expit(peak - floor)[:, None]
+
+    model = spdebayes.Model(np.ones(modes), log_likelihood, batched=True, guess=centre)
+    share = expit(floor + modes * (np.log(401) + 400 / 401 * centre**2) / 2)
+    return spdebayes.sample(model, threads=1, **settings), share
+
+
+def test_a_low_copy_of_the_prior_around_a_peak_gets_its_weight():
+    run, share = peak_on_a_floor(2, 0.0, -10.0)
+    assert run.converged and abs(z_score(run.theta[..., 0] ** 2, share + (1 - share) / 401)) < 5
+
+
+def test_a_high_peak_that_holds_no_mass_is_not_taken_for_the_posterior():
+    run, share = peak_on_a_floor(10, 0.5, -20.0, warmup=40, draws=60)
+    assert share > 0.999 and (not run.converged or np.abs(z_score(run.theta, 0.0)).max() < 5)
+
+
+def test_a_lower_mode_that_is_wide_enough_to_hold_the_mass_is_found():
+    def log_likelihood(theta):
+        narrow, wide = -5e5 * np.sum((theta - 0.5) ** 2, 1), -20 - 50 * np.sum((theta + 0.5) ** 2, 1)
+        weight = expit(narrow - wide)[:, None]
+        return np.logaddexp(narrow, wide), -1e6 * (theta - 0.5) * weight - 100 * (theta + 0.5) * (1 - weight)
+
+    model = spdebayes.Model(np.ones(6), log_likelihood, batched=True, guess=0.5)
+    run = spdebayes.sample(model, warmup=8, draws=20)
+    assert np.mean(run.theta < 0) > 0.2
