@@ -63,7 +63,7 @@ def _attributes(header: Header, layout: Layout, tuning: Arrays) -> dict[str, Any
         *(header.observed[name] for name in sorted(header.observed)),
         tuning.get("fingerprint", ()),
     ):
-        identity.update(np.ascontiguousarray(array, dtype=float))
+        identity.update(np.ascontiguousarray(array, dtype=float).data)
     return {
         "inference_library": "spdebayes",
         "inference_library_version": __version__,
