@@ -24,7 +24,10 @@ def main() -> None:
                 pointwise.append(np.mean((band.lower <= true) & (true <= band.upper)))
                 whole.append(np.all((band.simultaneous_lower <= true) & (true <= band.simultaneous_upper)))
         error = np.std(pointwise) / np.sqrt(len(pointwise))
-        print(f"{name:22}{len(whole):7}{np.mean(pointwise):8.3f} ± {error:.3f}{np.mean(whole):14.2f}", flush=True)
+        print(
+            f"{name:22}{len(whole):7}{np.mean(pointwise):8.3f} ± {error:.3f}{np.mean(whole):14.2f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
