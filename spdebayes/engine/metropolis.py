@@ -140,7 +140,8 @@ class Metropolis(Sampler):
         self._fixed = {"centre": np.array(centre, dtype=float), "origin": origin, "first_energy": energy}
         ensemble.tallies[:] = self.sums.sums[:] = 0
         self.iterations, self._verdict = 0, None
-        self.hint = Hint(progress.step, progress.length, bool(progress.easy or ensemble.potential.separable))
+        hint = Hint(progress.step, progress.length, bool(progress.easy or ensemble.potential.separable))
+        self.hint = None if progress.is_scattered else hint  # a hinted sampler would not look for other modes
         efficiency = 0.5 if self.exact else 0.45 if progress.easy else 0.3 if self.rule.steps > 1 else 0.08
         least = 100 if self.settings.ess is None and self.job.target.lanes > COSTLY_LANES else 10
         self._goal = max(least, math.ceil(self._needed() / (efficiency * self.chains)))

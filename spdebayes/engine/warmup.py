@@ -58,6 +58,10 @@ class Progress:
     """Of u and of g with themselves, on the leading axes."""
     first_energy: Array = field(default_factory=lambda: np.empty(0))
 
+    @property
+    def is_scattered(self) -> bool:
+        return self.rivals > 0 or self.outlying
+
     def to_arrays(self) -> dict[str, Array]:
         return {f"warmup_{f.name}": np.asarray(getattr(self, f.name)) for f in fields(self)}
 
@@ -93,12 +97,8 @@ class Warmup:
         jitter = 0.25 if self.kind == "hmc" and steps == 2 else 0.5
         if self.progress.length < 0.9 * QUARTER:  # between walls, every chain needs some very short moves
             jitter = 0.95
-        leaps = not fixed and (steps != 2 or self._is_scattered) and self._may_leap()
+        leaps = not fixed and (steps != 2 or self.progress.is_scattered) and self._may_leap()
         return Rule(step, jitter, steps, self.ensemble.kicks, self.ensemble.target.symmetric, leaps)
-
-    @property
-    def _is_scattered(self) -> bool:
-        return self.progress.rivals > 0 or self.progress.outlying
 
     def _may_leap(self) -> bool:
         """Leaps are wasted on a log-concave family, and never accepted if many axes are informed."""
