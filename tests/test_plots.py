@@ -134,3 +134,16 @@ def test_no_posterior_is_plotted_from_an_unconverged_run(plot):
 def test_a_plot_that_does_not_apply_says_why(call, remedy):
     with pytest.raises(spdebayes.InputError, match=remedy):
         call()
+
+
+@pytest.mark.parametrize("name", ["drift", "sigma"])
+def test_a_diffusion_s_undetermined_ends_do_not_flatten_its_curves(name):
+    x = np.linspace(0, 1, 50)
+    upper = np.where(x > 0.9, 1e5, 2.0)
+    ones = np.ones(50)
+    band = Band(name, x, upper / 2, 1.5 * ones, upper, ones, upper, ones, upper, 0.95)
+    ax = Figure().subplots()
+    ax.fill_between(x, band.lower, band.upper)
+    curves._where_determined(ax, band)
+    bottom, top = ax.transData.transform([[0, 1.0], [0, 2.0]])[:, 1]
+    assert top - bottom > 0.1 * ax.bbox.height

@@ -4,8 +4,7 @@ import math
 
 from spdebayes.analysis.drift import Drift, StrongDrift, WeakDrift, last_root
 from spdebayes.analysis.profiles import w4_limit
-from spdebayes.models.constants import BoundsSettings, Constants, Profile, constants_of
-from spdebayes.models.problem import Problem
+from spdebayes.models.constants import Constants, Profile
 
 
 def _pull(constants: Constants) -> tuple[float, float] | str:
@@ -77,17 +76,6 @@ def radius_bound(constants: Constants, delta: float) -> tuple[float | None, str 
     if (radius := drift.radial(delta)) is None:
         return None, "(R1) needs n Phi(r) - tr Q to increase beyond its last zero, and it does not"
     return covering(radius, constants), None
-
-
-def contraction_bound(
-    problem: Problem, settings: BoundsSettings, *, realised: bool = False
-) -> tuple[float | None, str | None]:
-    """Definition 2.1's radius in the norm of H, at `settings.delta`; or None and the reason.
-
-    With probability 1 - delta over data sets, the posterior has at most delta of its mass beyond it.
-    The `realised` radius holds for this problem's own data, with certainty.
-    """
-    return radius_bound(constants_of(problem, settings, realised=realised), settings.delta)
 
 
 def printed_strong(constants: Constants, delta: float, c: float) -> float | None:

@@ -68,12 +68,6 @@ def posterior_distance(problem: Problem, sobolev: float = 0.0) -> DistanceLaw | 
     return None if law is None else DistanceLaw.of(law, problem.truth, problem.omitted(sobolev), sobolev)
 
 
-def exact_radius(problem: Problem, delta: float, sobolev: float = 0.0) -> float | None:
-    """The posterior's 1 - delta quantile of the distance for this data set, omitted modes included."""
-    law = posterior_distance(problem, sobolev)
-    return None if law is None else law.radius(delta)
-
-
 def law_at_time(
     target: Target, start: GaussianLaw, time: float, euler_step: float | None = None
 ) -> GaussianLaw:

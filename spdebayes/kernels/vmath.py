@@ -35,7 +35,7 @@ def _power_of_two(rounded: float) -> float:
 
 
 @inline
-def _exp_parts(x: float) -> tuple[float, float]:
+def exp_parts(x: float) -> tuple[float, float]:
     """(s, p) with exp(x) = s (1 + p) and s a power of two. x is held within [-708, 709]."""
     x = -708.0 if x < -708.0 else x
     x = 709.0 if x > 709.0 else x
@@ -48,7 +48,7 @@ def _exp_parts(x: float) -> tuple[float, float]:
 @inline
 def exp(x: float) -> float:
     """exp(x); never below 3e-308, and infinite above x = 709."""
-    s, p = _exp_parts(x)
+    s, p = exp_parts(x)
     return np.inf if x > 709.0 else s + s * p
 
 

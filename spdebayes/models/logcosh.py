@@ -124,7 +124,7 @@ def _most_probable(xbar: Array, a: Array, b: Array) -> Array:
 def _above_tangent(d: float, up: float, down: float) -> tuple[float, float]:
     """ln cosh(z + d) less its tangent at z, and the derivative in d. up, down = (1 +- tanh z)/2."""
     ahead, behind = (up, down) if d > 0 else (down, up)
-    power, rest = vmath._exp_parts(-2 * abs(d))
+    power, rest = vmath.exp_parts(-2 * abs(d))
     expm1 = power * rest + (power - 1)
     change = behind * expm1
     near = change > -0.5

@@ -6,17 +6,17 @@ import pytest
 from scipy import integrate, stats
 
 from spdebayes.analysis.contraction import (
-    contraction_bound,
     drift_of,
     printed_strong,
     printed_weak,
+    radius_bound,
     strong_drift,
     weak_drift,
 )
 from spdebayes.analysis.drift import StrongDrift
 from spdebayes.analysis.exact import posterior_distance
 from spdebayes.analysis.profiles import psi_fault, w3_fault, w4_limit, zeta_fault
-from spdebayes.models.constants import ONE, Constants, Profile, bounds_settings
+from spdebayes.models.constants import ONE, Constants, Profile, bounds_settings, constants_of
 from tests.model_n import case
 from tests.models.contract import problem_of
 from tests.quadrature import log_likelihood, marginals
@@ -180,7 +180,7 @@ def test_bounds_lie_above_quadrature_for_nonlinear_models(model):
     problem, rng = small(model), np.random.default_rng(0)
     draws = [rng.choice(x, 20000, p=weights) for x, weights in zip(*marginals(problem), strict=True)]
     distance = np.linalg.norm(np.transpose(draws) - problem.truth, axis=1)
-    bound, reason = contraction_bound(problem, bounds_settings({"delta": 0.1}), realised=True)
+    bound, reason = radius_bound(constants_of(problem, bounds_settings({"delta": 0.1}), realised=True), 0.1)
     assert reason is None
     assert np.quantile(distance, 0.9) < bound
     assert all(
@@ -192,7 +192,8 @@ def test_bounds_lie_above_quadrature_for_nonlinear_models(model):
 def test_the_weak_bounds_have_their_rates(kind, exponent):
     model = {"kind": kind, "prior": "k**-4", "a": "k**-2", "modes": 20}
     first, second = (
-        contraction_bound(problem_of(model | {"n": n}), bounds_settings({}))[0] for n in (1e14, 1e16)
+        radius_bound(constants_of(problem_of(model | {"n": n}), bounds_settings({})), 0.05)[0]
+        for n in (1e14, 1e16)
     )
     assert math.log10(second / first) / 2 == pytest.approx(exponent, abs=0.003)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spdebayes.analysis.exact import DistanceLaw, exact_radius, law_at_time
+from spdebayes.analysis.exact import DistanceLaw, law_at_time, posterior_distance
 from spdebayes.analysis.risk import exact_risk, known_rate
 from spdebayes.models.problem import GaussianLaw
 from tests.model_n import case
@@ -96,7 +96,9 @@ def test_omitted_modes_restore_the_exact_radius():
         "truth": "k**-2",
         "xbar": "k**-2",
     }
-    few, many = (exact_radius(problem_of(model | {"modes": modes}), 0.05) for modes in (64, 20000))
+    few, many = (
+        posterior_distance(problem_of(model | {"modes": modes})).radius(0.05) for modes in (64, 20000)
+    )
     assert few == pytest.approx(many, rel=2e-7)
 
 

@@ -41,10 +41,29 @@ def _visits(ax: Axes, problem: Any, x: Array) -> None:
     ax.stairs(counts / np.diff(edges) / len(seen), edges, **style.OUTLINE)
 
 
+def _where_determined(ax: Axes, band: Band) -> None:
+    """Scale a diffusion's panel so that places which the path seldom visits do not flatten the rest."""
+    if band.name in ("sigma", "diffusivity") and band.upper.max() > 10 * band.lower.min() > 0:
+        ax.set_ylim(band.lower.min() / 1.3, 1.3 * min(band.upper.max(), 100 * np.median(band.upper)))
+        style.logarithmic(ax, "y")
+    elif band.name == "drift":
+        narrow = (width := band.upper - band.lower) <= np.median(width)
+        low, high = band.lower[narrow].min(), band.upper[narrow].max()
+        ax.set_ylim(*np.clip(ax.get_ylim(), low - 2 * (high - low), high + 2 * (high - low)))
+
+
 def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     level = style.percent(band.level)
     width = 1.8 if len(band.x) < 1000 else 0.9  # a detailed curve would hide its own band
-    ax.plot(band.x, band.mean, label="posterior mean", zorder=3, color=style.BLUE, linewidth=width)
+    centre = "median" if run.model == "diffusion" else "mean"  # as in its table
+    ax.plot(
+        band.x,
+        getattr(band, centre),
+        label=f"posterior {centre}",
+        zorder=3,
+        color=style.BLUE,
+        linewidth=width,
+    )
     ax.fill_between(band.x, band.lower, band.upper, label=f"{level} pointwise", zorder=2, **style.INNER)
     ax.fill_between([], [], label=f"{level} simultaneous", **style.OUTER)  # its place in the legend
     if band.truth is not None:
@@ -66,6 +85,8 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     low, high = np.clip(ax.dataLim.intervaly, low - reach, high + reach)
     if high > low:
         ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
+    if run.model == "diffusion":
+        _where_determined(ax, band)
     if band.name == "probability":
         ax.set_ylim(0, 1)
     elif band.name in ("intensity", "density"):
