@@ -20,6 +20,7 @@ from spdebayes.engine.streams import aligned, child, new_streams
 from spdebayes.engine.target import Potential
 from spdebayes.engine.threads import each, single_blas
 from spdebayes.kernels import langevin, noise
+from spdebayes.kernels.calls import VALUE
 from spdebayes.kernels.noise import LANES
 
 DEFAULT_CHAINS, DEFAULT_DRAWS, DEFAULT_ESS = 1024, 100, 1000
@@ -194,10 +195,11 @@ class Langevin(Sampler):
 
     def _strays(self) -> int:
         """How many chains are where the density is zero. The scheme sees only gradients, not walls."""
-        finite = np.empty((self.tiles, LANES), dtype=bool)
+        finite, potential = np.empty((self.tiles, LANES), dtype=bool), self.job.target.potential
+        assert potential is not None
 
         def check(tile: int) -> None:
-            finite[tile] = np.isfinite(fingerprint(self.job.target, self.x[tile]))
+            finite[tile] = np.isfinite(potential(self.x[tile], VALUE)[0])
 
         each(check, self.tiles, self.job.usable_threads)
         return int(np.sum(~finite.ravel()[: self.chains]))
