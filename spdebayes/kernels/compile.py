@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.types import unliteral
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,9 +47,17 @@ def _stamp(path: Path) -> bytes:
     return hashlib.sha256("".join(_read(file)[0] for file in files).encode()).digest()
 
 
+def _jit(function: F, **options: Any) -> Any:
+    """Numba would compile a callee again for each constant that it is called with; LLVM folds those anyway."""
+    dispatcher = njit(**_OPTIONS | options)(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)
+    return dispatcher
+
+
 def kernel(function: F) -> F:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
-    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = _jit(function, nogil=True)
     # With no writable folder, or no source file, Numba has nowhere to cache: compile in each process.
     with suppress(RuntimeError, OSError):
         disk = FunctionCache(function)
@@ -59,9 +68,9 @@ def kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compile into the calling kernel, so that a loop over lanes which calls it still vectorises."""
-    return njit(forceinline=True, **_OPTIONS)(function)
+    return _jit(function, forceinline=True)
 
 
 def reduction(function: F) -> F:
     """For a sum along a row, called from a kernel. It may be reordered, the same way on one CPU."""
-    return njit(**_OPTIONS | {"fastmath": _OPTIONS["fastmath"] | {"reassoc"}})(function)
+    return _jit(function, fastmath=_OPTIONS["fastmath"] | {"reassoc"})
