@@ -1,4 +1,4 @@
-"""Every command on every model, small and large: seconds as a command / as a warm Python call, and peak MB."""
+"""Every command on every model, small and large: seconds as a command and from Python, and peak MB."""
 
 import os
 import tempfile
