@@ -1,15 +1,11 @@
 """Whole `spdebayes fit` commands on simulated files, from start-up to the table: seconds and peak memory."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import CORES, isolated
+from benchmarks.harness import CORES, command, isolated
 from tests.scenarios import SCENARIOS
 
 CASES = [
@@ -38,17 +34,7 @@ def write(name: str, rows: int, path: Path) -> list[str]:
 
 
 def measure(words: list[str], folder: Path) -> tuple[float, float]:
-    outputs = ["-o", str(folder / "run.h5"), "--table", str(folder / "out.csv"), "--force"]
-    start = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "spdebayes", "fit", *words, *outputs],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"spdebayes fit {' '.join(words)} failed, or was not reliable")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e3
+    return command("fit", *words, "-o", folder / "run.h5", "--table", folder / "out.csv", "--force")
 
 
 def main(cases: list[tuple[str, int, int]] = CASES) -> None:

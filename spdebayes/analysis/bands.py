@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -44,13 +43,6 @@ class Band:
 def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"level is {level}; it must lie between 0 and 1, such as 0.95")
-
-
-def spread_draws(theta: Any, limit: int = 4096, first: int = 0) -> Array:
-    """(draws, mode): about `limit` evenly spaced draws of a (chain, draw, mode) array, from draw `first`."""
-    chains = min(theta.shape[0], limit)
-    stride = -(-(theta.shape[1] - first) * chains // max(limit, chains))
-    return np.reshape(theta[:chains, first :: max(stride, 1)], (-1, theta.shape[2]))
 
 
 def band(curve: Curve, level: float = 0.95) -> Band:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spdebayes.analysis.bands import band, bands, spread_draws
+from spdebayes.analysis.bands import band, bands
 from spdebayes.core.errors import InputError
 from spdebayes.models.problem import Curve
 
@@ -44,11 +44,6 @@ def test_a_point_with_no_spread_has_a_band_of_no_width():
     found = band(Curve("free_energy", np.arange(3), values))
     assert found.simultaneous_lower[0] == found.simultaneous_upper[0] == 0
     assert found.simultaneous_upper[1] > found.upper[1]
-
-
-def test_draws_are_spread_over_chains_and_time():
-    theta = np.arange(4 * 100).reshape(4, 100, 1)
-    assert spread_draws(theta, 8, first=20).ravel().tolist() == [20, 60, 120, 160, 220, 260, 320, 360]
 
 
 def test_a_level_in_percent_is_refused():

@@ -213,3 +213,20 @@ def test_exact_data_are_interpolated():
 def test_bad_input_is_refused_with_its_cause(kind, keys, message):
     with pytest.raises(InputError, match=message):
         spdebayes.fit(kind, **keys)
+
+
+def test_a_density_of_a_few_whole_numbers_follows_their_shares():
+    shares = np.array([0.1, 0.2, 0.3, 0.25, 0.15])
+    x = np.repeat(np.arange(5.0), (2000 * shares).astype(int))
+    fit = spdebayes.fit("density", x=x, overrides={"sampler.max_time": 60})
+    band = fit.predict(np.arange(5.0))
+    assert np.all(np.abs(band.mean - shares) < 4.5 * band.sd) and np.all(band.sd < 0.03)
+    assert "rounded to steps of 1" in " ".join(fit.notes)
+
+
+def test_separated_outcomes_converge_to_a_step():
+    x = np.linspace(0, 1, 2000)
+    fit = spdebayes.fit("binary", x=x, y=x > 0.5, overrides={"sampler.max_time": 60})
+    band = fit.predict([0.45, 0.5, 0.55])
+    assert band.upper[0] < 0.05 and band.lower[1] < 0.5 < band.upper[1] and band.lower[2] > 0.95
+    assert "separates" in " ".join(fit.notes)

@@ -191,6 +191,9 @@ def test_measurement_noise_is_found_and_the_advised_lag_passes(tmp_path):
         (np.random.default_rng(5).standard_normal(500), {}, "nearly independent"),
         (np.round(2 * PATH[:1000]), {}, "rounded"),
         (np.cumsum(0.02 + 0.05 * np.random.default_rng(5).standard_normal(500)) % 1, {"period": 1}, "rotor"),
+        (PATH * np.where(TIME < 1500, 1, 1.4), {}, "times as large in one part of the record"),
+        (PATH + TIME / 400, {}, "a trend or a season"),
+        (PATH + 1.5 * np.sin(TIME / 30), {}, "a trend or a season"),
     ],
 )
 def test_findings_name_the_cause(series, options, cause):

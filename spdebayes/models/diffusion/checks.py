@@ -123,7 +123,7 @@ class Ladder:
         for level, rung in enumerate(self):
             if level and not rung.has_forgotten:
                 tried, whole = rung, rung.posterior.whole
-                if next(self.symptoms(level), None) is None:
+                if rung.residuals.is_steady and next(self.symptoms(level), None) is None:
                     return (
                         f"Try --lag {rung.every} (a time of {whole.lag:.4g}), "
                         f"whose {len(whole.pairs)} steps pass these checks"
@@ -166,6 +166,16 @@ def findings(ladder: Ladder, theta: Array) -> Iterator[str]:
         yield (
             f"the series is not a Markov diffusion at --lag {rung.every} (a time of {lag:.4g}): "
             f"{symptoms}. {ladder.advice()}"
+        )
+    if not symptoms and not residuals.is_steady:
+        what = (
+            f"sigma is {residuals.sigma_change:.2g} times as large in one part of the record as in another"
+            if residuals.sigma_change > 1
+            else "the drift differs between parts of the record, as from a trend or a season"
+        )
+        yield (
+            f"at the same x, {what}, so the law changes with time or with a slow hidden variable; "
+            "fit each regime or trajectory alone, or subtract the trend"
         )
     slowest = np.median(posterior.relaxation_times(theta, 1))
     if rung.is_scrambled and lag > _FORGOTTEN * slowest and posterior.settings.known_sigma is None:

@@ -175,6 +175,12 @@ def _dependence(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]
         return
     for excess in residuals.clustering:
         if _is_large(excess, _VARIANCE_RATIO):
+            if getattr(problem.settings, "rounding", None):
+                yield (
+                    "neighbouring values of x differ too much in frequency for a smooth curve, as when some "
+                    "are favoured in rounding; round all to the coarser step, or `fit counts` of each value"
+                )
+                return
             yield (
                 f"the data are correlated over about 1/{excess.cells} of the range of x, where they vary "
                 f"{excess.size:.2g} times as much as the model allows, so the band is too narrow; "

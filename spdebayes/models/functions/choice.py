@@ -13,6 +13,7 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.engine.hyper import Peak
 from spdebayes.engine.threads import single_blas
 from spdebayes.models import family
 from spdebayes.models.functions.checks import repeated_values, row_correlation
@@ -259,6 +260,28 @@ def _with_memory(first: Trial) -> Trial:
     return correlated
 
 
+def _held_if_separated(trial: Trial) -> Trial:
+    """Where x all but decides y, the posterior is a prior cut off by a wall. Chains crawl along that wall
+    if the prior's scales move too."""
+    plan, values = trial.plan, trial.pilot.values()
+    information = trial.pilot.residuals.variance.sum()
+    is_separated = values["amplitude"] > 3 and information < min(30, 0.1 * len(plan.data.x))
+    if not is_separated or not (free := trial.pilot.problem.free):
+        return trial
+    note = (
+        "x almost separates the two outcomes, so the data bound the curve's steepness only from below; "
+        f"held at the most probable value: {', '.join(f'{h.name} {values[h.name]:.3g}' for h in free)}"
+    )
+    settings = structs.replace(plan.settings, **{h.name: float(values[h.name]) for h in free})
+    held = replace(plan, settings=settings, notes=(*plan.notes, note))
+    return Trial(held, replace(trial.pilot, problem=held.problem(), peak=Peak(np.empty(0), np.eye(0), 0.0)))
+
+
+def _is_coarse(steps: Array, rows: int) -> bool:
+    """Whether rounding, in shares of the window's sides, leaves few cells or many rows in each."""
+    return bool(steps.max() > 0.02 or rows * steps.prod() > 10)
+
+
 def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
     dimension, is_pattern = data.x.shape[1], data.y is None
     given = settings.window or settings.domain
@@ -277,6 +300,8 @@ def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
     with np.errstate(divide="ignore"):
         finest = np.pi / steps
     sides = np.diff(window)[:, 0]
+    if is_pattern and settings.rounding is None and _is_coarse(steps / sides, len(data.x)):
+        settings = structs.replace(settings, rounding=steps.tolist())
     # The two axes of a point pattern are in the same units; others need not be.
     aspect = settings.aspect or (1.0 if settings.kind == "points" else float(sides[-1] / sides[0]))
     modes = max(4, int(min(96 if dimension == 1 else 256, np.prod(finest * sides * 1.5 / 4))))
@@ -321,6 +346,8 @@ def choose(
     if is_count or (has_free_noise and not isinstance(trial.plan.settings.noise, float)):
         weighted = _reweighted(trial, dispersion if is_count else noise_profile)
         trial = trial if weighted is trial else _resolved(weighted)
+    if settings.kind == "binary":
+        trial = _held_if_separated(trial)
     trial.pilot.trim_quadrature()
     return trial.pilot.problem, _notes(trial)
 
@@ -329,6 +356,9 @@ def _notes(trial: Trial) -> tuple[str, ...]:
     plan, notes = trial.plan, list(trial.plan.notes)
     if plan.settings.kind == "points" and not (plan.settings.window or plan.settings.domain):
         notes.append("the region searched is taken to be the points' range; if it was larger, give --window")
+    if steps := getattr(plan.settings, "rounding", None):
+        sizes = " and ".join(f"{step:.3g}" for step in steps if step)
+        notes.append(f"x is rounded to steps of {sizes}, so the curve is smoothed over about one step")
     if plan.memory is not None:
         notes.append(
             f"the noise of neighbouring rows is correlated ({math.exp(-1 / plan.start['memory']):.2f}) and "

@@ -12,13 +12,13 @@ from spdebayes.models.functions.exponential import ExponentialProblem
 from spdebayes.models.functions.likelihood import Likelihood
 from spdebayes.models.functions.prior import starts_constant
 from spdebayes.models.functions.rules import integrate_window
-from spdebayes.models.functions.settings import FunctionSettings, Typical
+from spdebayes.models.functions.settings import PatternSettings, Typical
 from spdebayes.models.functions.truth import Truth
 from spdebayes.models.problem import Curve
 
 
 class Density(ExponentialProblem):
-    SETTINGS = FunctionSettings
+    SETTINGS = PatternSettings
     CURVE = "density"
     NORMALISED = True
     MARGIN = 0.1

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
 from spdebayes.engine.centring import Centre
 from spdebayes.engine.loop import create
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
@@ -19,7 +20,7 @@ from spdebayes.models.functions.guard import DRAWS, GuardedJoint, GuardedMetropo
 from spdebayes.models.functions.kernels import EXPONENTIAL
 from spdebayes.models.functions.likelihood import Likelihood
 from spdebayes.models.functions.problem import FunctionProblem
-from spdebayes.models.functions.rules import Rule, integrate_window, reduce_data
+from spdebayes.models.functions.rules import Rule, integrate_window, product, reduce_data
 from spdebayes.models.functions.settings import is_stationary, require_gaussian
 from spdebayes.models.priors import with_law
 
@@ -61,11 +62,26 @@ class ExponentialProblem(FunctionProblem):
             return integrate_window(self.basis, self.window, level)
         return reduce_data(self.basis, data.x, data.weigh(data.exposure), level)
 
+    def _statistic(self, events: Array) -> Array:
+        """The sum of the basis over the events, each averaged over the cell that it was rounded to.
+
+        Taken as exact, a few repeated values would reward spikes of any height.
+        """
+        if not any(steps := getattr(self.settings, "rounding", None) or ()):
+            return self.basis.project(self.x, events)
+        if len(steps) != len(self.window):
+            raise InputError(f"model.rounding has {len(steps)} step(s); give one for each axis of x")
+        nodes, weights = np.polynomial.legendre.leggauss(3)
+        shifts = product([nodes * step / 2 for step in steps])
+        shares = product([weights / 2] * len(steps)).prod(1)
+        parts = [self.basis.project(np.clip(self.x + shift, *self.window.T), events) for shift in shifts]
+        return shares @ np.array(parts)
+
     @property
     def likelihood(self) -> Likelihood:
         if self._likelihood is None:
             events, mean = self.data.weigh(self.data.y), self.settings.mean
-            statistic, rows = self.basis.project(self.x, events), len(self.x) * self.NORMALISED
+            statistic, rows = self._statistic(events), len(self.x) * self.NORMALISED
             self._likelihood = Likelihood(
                 self.basis, self._rule(self.level), self.LINK, mean, statistic, rows, self.level
             )

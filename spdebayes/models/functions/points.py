@@ -7,12 +7,12 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.exponential import ExponentialProblem
-from spdebayes.models.functions.settings import FunctionSettings, Typical
+from spdebayes.models.functions.settings import PatternSettings, Typical
 from spdebayes.models.functions.truth import Truth
 
 
 class Points(ExponentialProblem):
-    SETTINGS = FunctionSettings
+    SETTINGS = PatternSettings
     CURVE = "intensity"
     TEMPLATE = """\
 [model]

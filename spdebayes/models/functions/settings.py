@@ -61,6 +61,11 @@ class FunctionSettings(Settings, frozen=True, kw_only=True):
     mean_sd: Annotated[float, Meta(ge=0)] | None = None
 
 
+class PatternSettings(FunctionSettings, frozen=True, kw_only=True):
+    rounding: list[Annotated[float, Meta(ge=0)]] | None = None
+    """For each axis, the step that x was rounded to."""
+
+
 class ResponseSettings(FunctionSettings, frozen=True, kw_only=True):
     y: Column | None = None
     weights: Column | None = None

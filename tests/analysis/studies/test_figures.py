@@ -8,7 +8,7 @@ from scipy import stats
 
 import spdebayes
 from examples import volterra
-from spdebayes.analysis.bands import bands, spread_draws
+from spdebayes.analysis.bands import bands
 from spdebayes.analysis.studies.chains import Chains
 from spdebayes.analysis.studies.norms import make_norm
 from spdebayes.analysis.studies.slopes import interval, plausible_quantiles
@@ -117,7 +117,7 @@ def test_the_volterra_figure_s_band_holds_the_truth_only_under_the_rough_prior()
     assert len(volterra.figure().axes) == 4
     for alpha, least, most in ((1, 0.8, 1.0), (5, 0.0, 0.2)):
         run = spdebayes.run(volterra.spec(1e8, alpha))
-        (band,) = bands(run.problem(), spread_draws(run.theta, 500))
+        (band,) = bands(run.problem(), run.subsample(most=500))
         assert least <= np.mean((band.lower <= band.truth) & (band.truth <= band.upper)) <= most
 
 
