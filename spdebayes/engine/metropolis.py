@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.engine import tails
 from spdebayes.engine.diagnostics import GROUPS, RunningSums
 from spdebayes.engine.ensemble import Ensemble, Rule
 from spdebayes.engine.gaussian import Gaussian, fingerprint, require_same
@@ -60,6 +61,7 @@ class Metropolis(Sampler):
         self._started, self._goal = False, 0
         self._fixed: dict[str, Array] = {}
         self._verdict: Verdict | None = None
+        self._watch(tails.NO_TAILS)
 
     @property
     def gaussian(self) -> Gaussian:
@@ -69,6 +71,20 @@ class Metropolis(Sampler):
     @property
     def rule(self) -> Rule:
         return Rule(QUARTER, 0.0, 1, False) if self.exact else self.warmup.rule
+
+    @property
+    def _is_unknown(self) -> bool:
+        """Whether nothing vouches for the target's shape, and it has a gradient to explore it with."""
+        job, potential = self.job, self.job.target.potential
+        vouched = job.target.hessian or job.hint or job.gaussian
+        return not vouched and potential is not None and potential.has_gradient and not potential.separable
+
+    @property
+    def _stops_by_default(self) -> bool:
+        return self.settings.ess is None and self.settings.draws is None
+
+    def _watch(self, found: Array) -> None:
+        self._tails, self._visited = found, np.zeros((self.ensemble.tiles, len(found), self.ensemble.lanes))
 
     def points(self) -> Array:
         """Where the chains are: x (dimension, chain)."""
@@ -83,9 +99,7 @@ class Metropolis(Sampler):
             guessed = target if job.start is None else target.guessing(job.start)
             fitted, rivals = first_reference(guessed, rng, explore=job.hint is None)
         self._started, self.warmup.progress.rivals = True, rivals.shape[1]
-        potential = ensemble.potential
-        is_unknown = target.hessian is None and potential.has_gradient and not potential.separable
-        if is_unknown and target.potential and job.hint is None and job.gaussian is None:
+        if self._is_unknown:
             outlying = outlying_mass(target, fitted, rng)
             rivals, self.warmup.progress.outlying = np.hstack([rivals, outlying]), bool(outlying.size)
         group = np.arange(ensemble.tiles * ensemble.lanes) % groups
@@ -124,7 +138,7 @@ class Metropolis(Sampler):
             return
         with single_blas():
             yield from self.warmup.run()
-        self._begin()
+            self._begin()
 
     def _begin(self) -> None:
         """Fix what the draws are measured from, and how many to make before the first review."""
@@ -138,6 +152,8 @@ class Metropolis(Sampler):
         centre, energy = mean if self.job.centre is None else self.job.centre, ensemble.total_energy()
         origin = np.append(mean, [np.linalg.norm(mean - centre), energy.mean()])
         self._fixed = {"centre": np.array(centre, dtype=float), "origin": origin, "first_energy": energy}
+        if self._is_unknown and self._stops_by_default and not progress.easy:
+            self._watch(tails.long_tails(self.job.target, self.gaussian))
         ensemble.tallies[:] = self.sums.sums[:] = 0
         self.iterations, self._verdict = 0, None
         hint = Hint(progress.step, progress.length, bool(progress.easy or ensemble.potential.separable))
@@ -167,6 +183,8 @@ class Metropolis(Sampler):
             done, chain, distance = self.iterations + moves, tile * lanes, np.empty_like(energy)
             sums.distances(theta, centre, distance)
             self.sums.add(tile, done, origin, theta, distance[:, None], energy[:, None])
+            if len(self._tails):
+                self._visited[tile, tails.visits(self._tails, theta)] = 1
             first, draw = thin - 1 - done % thin, done // thin - self.iterations // thin
             if theta_out.size:
                 sums.store(theta, first, thin, theta_out[draw:], chain)
@@ -184,9 +202,10 @@ class Metropolis(Sampler):
         if self._verdict is None:
             standard = Standard(
                 self._needed(),
-                _SD_ERROR if self.settings.ess is None and self.settings.draws is None else math.inf,
+                _SD_ERROR if self._stops_by_default else math.inf,
                 None if self.exact else self._fixed["first_energy"],
                 self.warmup.progress.rivals > 0,
+                tails.unvisited(self._tails, np.concatenate(list(self._visited), axis=1)[:, : self.chains]),
             )
             mixing = self.sums.mixing(self.iterations, self._fixed["origin"])
             self._verdict = judge(self.ensemble, mixing, self.iterations, standard)
@@ -217,17 +236,19 @@ class Metropolis(Sampler):
         if "probe" not in self._fixed:
             probe = self.points()[:, :4].copy()
             self._fixed |= {"probe": probe, "fingerprint": fingerprint(self.job.target, probe)}
-        counts = {"goal": np.asarray(self._goal)}
+        counts = {"goal": np.asarray(self._goal), "tails": self._tails}
         return self.gaussian.to_arrays() | self.warmup.progress.to_arrays() | self._fixed | counts
 
     def state(self) -> Arrays:
-        return self.ensemble.arrays() | {"sums": self.sums.sums, "iterations": np.asarray(self.iterations)}
+        own = {"sums": self.sums.sums, "visited": self._visited, "iterations": np.asarray(self.iterations)}
+        return self.ensemble.arrays() | own
 
     @single_blas()
     def restore(self, tuning: Arrays, state: Arrays) -> None:
         require_same(self.job.target, tuning["probe"], tuning["fingerprint"])
         self.ensemble.refer_to(Gaussian.from_arrays(tuning))
         self.warmup.progress, self.warmup.hinted = Progress.from_arrays(tuning), False
+        self._watch(np.array(tuning["tails"]))
         for name, array in self.state().items():
             array[...] = state[name]
         names = ("centre", "origin", "first_energy", "probe", "fingerprint")

@@ -25,6 +25,8 @@ class Standard:
     first_energy: Array | None
     """J of each chain when warm-up ended. None if the draws are exact and independent."""
     has_rivals: bool
+    unvisited: tuple[int, ...]
+    """Modes with a long tail that too few chains have been in."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,8 @@ def _shortages(mixing: Mixing, standard: Standard, ess: float) -> Iterator[str]:
             f"the effective sample size of {output} is {ess:.0f}, below the {standard.ess:.0f} needed "
             f"(R-hat {mixing.nested_rhat[worst]:.3g}); {cause}"
         )
+    elif standard.unvisited:
+        yield f"mode {standard.unvisited[0]} has a long, low tail that few chains have reached; run longer"
     elif (error := mixing.sd_error[:modes]).max() > standard.sd_error:
         yield f"mode {error.argmax() + 1} has heavy tails: its sd is known to {error.max():.0%}; run longer"
 
@@ -96,4 +100,6 @@ def judge(ensemble: Ensemble, mixing: Mixing, iterations: int, standard: Standar
         non_finite=int(totals[NON_FINITE].sum()),
     )
     spread = (float(mixing.sd_error[:modes].max()) / standard.sd_error) ** 2
-    return Verdict(summary, bool(faults), max(standard.ess / max(ess, 1), spread))
+    return Verdict(
+        summary, bool(faults), max(standard.ess / max(ess, 1), spread, 2.0 * bool(standard.unvisited))
+    )

@@ -254,3 +254,28 @@ def test_a_retry_never_leaves_the_time_limit_without_draws(reviewed_at, monkeypa
     summary = loop.drive(chains, sink, watch=watch)
     assert chains.warmup.progress.attempt == (reviewed_at < 50)
     assert chains.iterations == sink.layout.draws > 0 and np.isfinite(summary.mean).all()
+
+
+@kernel
+def plateau(x, gradient, value, data, layout, flags):
+    """Unit Gaussians, but the first levels off e**-7 below its peak on the right, and the second is skewed."""
+    gradient[:] = x
+    for i in range(x.shape[1]):
+        peak, floor = np.exp(-(x[0, i] ** 2) / 2), np.exp(-7.0) / (1 + np.exp(-x[0, i]))
+        value[0, i] = (x[2:, i] ** 2).sum() / 2 - np.log(peak + floor) + np.exp(x[1, i]) - x[1, i] / 2
+        gradient[0, i] = (x[0, i] * peak - floor / (1 + np.exp(x[0, i]))) / (peak + floor)
+        gradient[1, i] = np.exp(x[1, i]) - 0.5
+
+
+def test_a_long_low_tail_is_found_and_the_run_waits_for_it():
+    target = Target(np.zeros(20), np.full(20, 100.0), Potential.of(plateau))
+    chains = warm(target)
+    assert [0, 1] in chains.tuning()["tails"][:, :2].tolist() and chains.tuning()["tails"][:, 0].max() < 2
+    loop.draw_more(chains, 1000)
+    chains.state()["visited"][:] = 0
+    assert "mode 1 has a long, low tail" in chains.summary().reasons[-1] and chains.review()
+
+    result, grid = loop.draw(sampler(target)), np.linspace(-80, 80, 32_001)
+    weights = (np.exp(-(grid**2) / 2) + np.exp(-7.0) / (1 + np.exp(-grid))) * np.exp(-(grid**2) / 200)
+    assert result.summary.converged
+    assert abs(z_score(result.arrays[loop.THETA][..., 0] ** 2, weights @ grid**2 / weights.sum())) < 5
