@@ -82,7 +82,8 @@ class StudyFolder:
             stored = json.loads(manifest.read_bytes())
             if stored["format_version"] != FORMAT_VERSION:
                 raise _newer(manifest, stored["format_version"])
-            return cls(Path(path), dict(stored["spec"]), Path(stored["source"]), dict(stored["inputs"]))
+            source = Path(path, stored["source"]).resolve()
+            return cls(Path(path), dict(stored["spec"]), source, dict(stored["inputs"]))
         except OSError as error:
             raise InputError(
                 f"cannot read {manifest}: {error.strerror}; name the folder that `study` wrote"
@@ -133,7 +134,8 @@ class StudyFolder:
         self.check(force)
         for parts in self._foreign():
             shutil.rmtree(parts, ignore_errors=True)
-        manifest = {"format_version": FORMAT_VERSION, "spec": self.spec, "source": str(self.source)}
+        source = os.path.relpath(self.source, self.path.resolve())  # so that the two can move together
+        manifest = {"format_version": FORMAT_VERSION, "spec": self.spec, "source": source}
         with _writing(self.path / MANIFEST, self.parts) as temporary:
             temporary.write_text(json.dumps(manifest | {"inputs": self.inputs}, indent=1), encoding="utf-8")
 
