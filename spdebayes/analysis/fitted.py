@@ -147,12 +147,11 @@ def default_points(problem: Any, count: int | None = None) -> Array:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Result):
-    """A fitted function. Its bands raise UnreliableError unless it is `reliable`."""
+class Fitted(Result):
+    """What every kind of fit says of its run."""
 
     path: Path | None
     model: str
-    rows: int | None
     modes: int
     converged: bool
     ess: float | None
@@ -160,6 +159,17 @@ class Fit(Result):
     findings: tuple[str, ...]
     notes: tuple[str, ...]
     level: float
+
+    @property
+    def reliable(self) -> bool:
+        return self.converged and not self.findings
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Fitted):
+    """A fitted function. Its bands raise UnreliableError unless it is `reliable`."""
+
+    rows: int | None
     hyperparameters: tuple[Estimate, ...]
     curve: tuple[Value, ...]
     """At the points asked for, or at a few across the data. Empty if it is not reliable."""
@@ -189,10 +199,6 @@ class Fit(Result):
             run=run,
             at=at,
         )
-
-    @property
-    def reliable(self) -> bool:
-        return self.converged and not self.findings
 
     def shown(self) -> dict[str, Any]:
         shown = super().shown()

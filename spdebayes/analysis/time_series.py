@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from spdebayes.analysis.bands import Band
-from spdebayes.analysis.fitted import Estimate, full_draws, require_sound, run_bands
+from spdebayes.analysis.fitted import Estimate, Fitted, full_draws, require_sound, run_bands
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.results import HIDDEN, PRIVATE, Result
@@ -121,23 +120,14 @@ def columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, Any
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DiffusionFit(Result):
+class DiffusionFit(Fitted):
     """A fitted diffusion, in the data's units. Its bands raise UnreliableError unless it is `reliable`."""
 
-    path: Path | None
-    model: str
     transitions: int
     lag: int
     step: float
     """The typical time from one fitted observation to the next."""
     period: float | None
-    modes: int
-    converged: bool
-    ess: float | None
-    reasons: tuple[str, ...]
-    findings: tuple[str, ...]
-    notes: tuple[str, ...]
-    level: float
     curve: tuple[Point, ...]
     """At the points asked for, or at a few across the data. Empty if it is not reliable."""
     relaxation_times: tuple[Estimate, ...]
@@ -180,10 +170,6 @@ class DiffusionFit(Result):
             run=run,
             at=at,
         )
-
-    @property
-    def reliable(self) -> bool:
-        return self.converged and not self.findings
 
     @cached_property
     def bands(self) -> dict[str, Band]:

@@ -17,6 +17,7 @@ from spdebayes.engine.target import Target
 from spdebayes.models.bases import make_basis
 from spdebayes.models.conjugate import Conjugate, conjugate_sampler
 from spdebayes.models.constants import Constants, gaussian_norm_bound, prior_constants
+from spdebayes.models.functions.residuals import BEYOND_CHANCE, VARIANCE_RATIO
 from spdebayes.models.functions.settings import Box, Column, LogNormal, Scale, box, hyperparameters
 from spdebayes.models.operators import Inputs, prior_root, whitener
 from spdebayes.models.priors import Law, with_law
@@ -157,6 +158,21 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
 
     def observed(self) -> Arrays:
         return {**self.inputs.arrays, "y": self.y}
+
+    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
+        """If the model holds, the posterior mean's residuals are at most as large as the noise."""
+        if self.simulated:
+            return ()
+        noise = float(np.median(scalars.get("noise", self.medians["noise"])))
+        residuals = self.whiten(self.y - self.forward @ theta.mean(0)) * np.sqrt(self.n) / noise
+        ratio, variance = float(np.mean(residuals**2)), 2 / (9 * len(residuals))
+        # The cube root of a chi-square is nearly normal.
+        if ratio < VARIANCE_RATIO or np.cbrt(ratio) < 1 - variance + BEYOND_CHANCE * np.sqrt(variance):
+            return ()
+        return (
+            f"the residuals are {ratio**0.5:.3g} times as large as the noise allows; leave model.noise out "
+            "to estimate it, or widen the prior, or check forward and n",
+        )
 
     def redraw(self, rng: np.random.Generator) -> Self:
         if not self.simulated:

@@ -17,8 +17,9 @@ from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.spec import Overrides, load_spec
 from spdebayes.io.tables import Missing, read_table
 from spdebayes.models import family
-from spdebayes.models.functions.choice import MEMORY, choose, first_plan
+from spdebayes.models.functions.choice import MEMORY, choose
 from spdebayes.models.functions.data import read_data
+from spdebayes.models.functions.plan import first_plan
 from spdebayes.workflows.execute import execute
 from spdebayes.workflows.predict import check_distinct, write_table
 from spdebayes.workflows.progress import progress_bar

@@ -138,3 +138,12 @@ def test_the_gradient_error_stays_below_its_bound():
 def test_bad_input_is_named(keys, message):
     with pytest.raises(InputError, match=message):
         build("inverse", **{**BASE, "prior": 1.0, **keys})
+
+
+@pytest.mark.parametrize("keys, is_sound", [({}, True), ({"noise": None}, True), ({"noise": 0.03}, False)])
+def test_data_far_noisier_than_stated_are_a_finding(keys, is_sound):
+    rng = np.random.default_rng(1)
+    forward = rng.standard_normal((60, 5))
+    y = forward @ rng.standard_normal(5) + 0.1 * rng.standard_normal(60)
+    model = {"kind": "inverse", "forward": forward, "data": y, "prior": 1.0, "noise": 0.1} | keys
+    assert bool(spdebayes.run({"model": model}).findings) != is_sound

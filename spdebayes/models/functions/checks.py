@@ -9,13 +9,9 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.models.functions.pilot import most_modes, omitted_share
 from spdebayes.models.functions.problem import FunctionProblem
-from spdebayes.models.functions.residuals import Excess, Residuals, rounding
+from spdebayes.models.functions.residuals import BEYOND_CHANCE, VARIANCE_RATIO, Excess, Residuals, rounding
 from spdebayes.models.functions.settings import is_stationary
 
-_BEYOND_CHANCE = 4.5
-"""Standard errors."""
-_VARIANCE_RATIO = 1.6
-"""This makes a band a fifth too narrow."""
 _CORRELATION, _STRONG_CORRELATION = 0.25, 0.5
 """Of each row with the next. It matters less where neighbouring rows are far apart in x."""
 _DRAWS = 64
@@ -37,7 +33,7 @@ def findings(problem: FunctionProblem, theta: Array, scalars: Arrays) -> tuple[s
 
 
 def _is_large(excess: Excess, size: float) -> bool:
-    return excess.size > size and excess.score > _BEYOND_CHANCE
+    return excess.size > size and excess.score > BEYOND_CHANCE
 
 
 def _sentinel(values: Array, is_design: bool) -> tuple[float, int] | None:
@@ -128,14 +124,14 @@ def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, flo
 def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
     kind, excess = problem.settings.kind, residuals.dispersion
     is_count = kind == "counts" or (kind == "binary" and problem.data.exposure is not None)
-    if is_count and _is_large(excess, _VARIANCE_RATIO):
+    if is_count and _is_large(excess, VARIANCE_RATIO):
         yield (
             f"the counts are overdispersed: they vary {excess.size:.2g} times as much as the model allows; "
             "`fit` weights the rows for that, or give model.weights"
         )
     if kind != "regression":
         return
-    if _is_large(excess, _VARIANCE_RATIO):
+    if _is_large(excess, VARIANCE_RATIO):
         yield f"the residuals are {excess.size**0.5:.2g} times as large as the noise allows; leave noise free"
     sizes = np.abs(residuals.deviation)
     for axis in residuals.unit.T if len(sizes) >= 30 else ():
@@ -143,7 +139,7 @@ def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
         means = np.array([group.mean() for group in groups]) + 1e-300
         # On the log scale the error is the same in each group, and does not assume Gaussian noise.
         error = np.mean([group.std() for group in groups] / means) / np.sqrt(len(groups[0]) / 2)
-        if means.max() > 2.5 * means.min() and np.ptp(np.log(means)) > (_BEYOND_CHANCE + 1) * error:
+        if means.max() > 2.5 * means.min() and np.ptp(np.log(means)) > (BEYOND_CHANCE + 1) * error:
             yield (
                 f"the noise is not constant: it is {means.max() / means.min():.2g} times as large in one "
                 "part of x as in another; if x or y is very skewed, fit its logarithm, or give weights"
@@ -174,7 +170,7 @@ def _dependence(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]
         )
         return
     for excess in residuals.clustering:
-        if _is_large(excess, _VARIANCE_RATIO):
+        if _is_large(excess, VARIANCE_RATIO):
             if getattr(problem.settings, "rounding", None):
                 yield (
                     "neighbouring values of x differ too much in frequency for a smooth curve, as when some "

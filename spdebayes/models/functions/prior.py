@@ -75,7 +75,9 @@ def _enough_modes(settings: Any, domain: Array, information: float) -> tuple[int
         return min(max(16, -(-needed // 8) * 8), max(1, int(np.sum(prior > 1e-300)))), ()
     share = 1 - kept[_DEFAULT_LIMIT - 1] / kept[-1]
     held = f"if length is {values['length']:.2g}" if "length" in values else "of f"
-    note = f"the modes beyond {_DEFAULT_LIMIT} are left out, with {share:.0%} of the posterior variance {held}"
+    note = (
+        f"the modes beyond {_DEFAULT_LIMIT} are left out, with {share:.0%} of the posterior variance {held}"
+    )
     return _DEFAULT_LIMIT, (f"{note}; raise model.modes",)
 
 

@@ -12,6 +12,10 @@ from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.rules import product
 from spdebayes.models.functions.sums import innovations
 
+BEYOND_CHANCE = 4.5
+"""Standard errors."""
+VARIANCE_RATIO = 1.6
+"""This makes a band a fifth too narrow."""
 _FINE = 1 << 15
 """Beyond twice this many rows, a function on an interval is interpolated from a grid of this size."""
 
