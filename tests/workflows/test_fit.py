@@ -230,3 +230,9 @@ def test_separated_outcomes_converge_to_a_step():
     band = fit.predict([0.45, 0.5, 0.55])
     assert band.upper[0] < 0.05 and band.lower[1] < 0.5 < band.upper[1] and band.lower[2] > 0.95
     assert "separates" in " ".join(fit.notes)
+
+
+def test_a_steep_curve_with_overlapping_outcomes_keeps_its_scales_free():
+    x = np.linspace(0, 1, 250)
+    y = np.random.default_rng(0).random(250) < 1 / (1 + np.exp(6 - 12 * x))
+    assert len(spdebayes.fit("binary", x=x, y=y).hyperparameters) == 2

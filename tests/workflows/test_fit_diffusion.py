@@ -223,3 +223,16 @@ def test_a_trend_is_fitted():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         fit(**options)
+
+
+def test_degrees_with_a_period_in_radians_are_refused():
+    with pytest.raises(InputError, match="360 for degrees"):
+        fit(100 * PATH % 360, dt=1, period=2 * np.pi)
+
+
+def test_a_steep_descent_is_not_blamed_on_memory():
+    rng, paths = np.random.default_rng(0), np.full((60, 20), 3.0)
+    for row in range(1, 20):
+        paths[:, row] = 0.9 * paths[:, row - 1] + 0.08 * rng.standard_normal(60)
+    found = " ".join(fit(list(paths), dt=1).findings)
+    assert "shorter step" in found and "Markov" not in found

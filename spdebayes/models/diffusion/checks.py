@@ -70,6 +70,14 @@ class Rung:
     def outlying_share(self) -> float:
         return len(self.posterior.outliers) / len(self.posterior.whole.pairs)
 
+    @property
+    def is_swept(self) -> bool:
+        """Whether many steps were left out, and they carry on from one another, which jumps do not."""
+        left = self.posterior.whole.pairs[np.sort(self.posterior.outliers)]
+        signs = np.sign(left.jumps(self.posterior.domain.period))
+        onward = np.sum((left.start[1:] == left.end[:-1]) & (signs[1:] == signs[:-1]))
+        return self.outlying_share > 0.01 and bool(onward > 5 + len(left) / 3)
+
 
 class Ladder:
     """Fits at the lag asked for, at twice that, at four times, and so on, made as they are needed."""
@@ -162,7 +170,12 @@ def findings(ladder: Ladder, theta: Array) -> Iterator[str]:
             f"{ties:.0%} of the steps are exactly zero, so the values are rounded or held; "
             "use more digits or a longer --lag"
         )
-    if symptoms := "; ".join(ladder.symptoms(0)):
+    if (symptoms := "; ".join(ladder.symptoms(0))) and rung.is_swept:
+        yield (
+            f"{rung.outlying_share:.0%} of the steps, in unbroken runs, drift by more than about 3 sd of "
+            "their noise, which this likelihood cannot follow; use a shorter step, or leave out the descent"
+        )
+    elif symptoms:
         yield (
             f"the series is not a Markov diffusion at --lag {rung.every} (a time of {lag:.4g}): "
             f"{symptoms}. {ladder.advice()}"

@@ -151,6 +151,11 @@ def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Series, Domai
     if settings.walls:
         _require_within(reading, *settings.walls)
     elif period := settings.period or (stated and stated[1] - stated[0]):
+        if (step := float(np.median(np.abs(series.transitions()[0].jumps(None))))) > period:
+            raise InputError(
+                f"{name} moves by {step:.3g} in a usual step, more than its period of {period:g}; "
+                "give --period in the column's own units, such as 360 for degrees"
+            )
         series, circle = _on_circle(series, period, stated[0] if stated and not settings.period else None)
         notes.append(f"{name} is an angle of period {period:g}")
         if circle:

@@ -205,7 +205,7 @@ def _held_if_separated(trial: Trial) -> Trial:
     if the prior's scales move too."""
     plan, values = trial.plan, trial.pilot.values()
     information = trial.pilot.residuals.variance.sum()
-    is_separated = values["amplitude"] > 3 and information < min(30, 0.1 * len(plan.data.x))
+    is_separated = values["amplitude"] > 3 and information < np.clip(0.02 * len(plan.data.x), 5, 30)
     if not is_separated or not (free := trial.pilot.problem.free):
         return trial
     note = (
