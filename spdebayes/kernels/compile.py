@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from numba import njit
 from numba.core.caching import FunctionCache
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,7 +48,7 @@ def _stamp(path: Path) -> bytes:
 
 
 def _jit(function: F, **options: Any) -> Any:
-    """Numba would compile a callee again for each constant that it is called with; LLVM folds those anyway."""
+    """Numba would compile a callee again for each constant argument; LLVM folds those anyway."""
     dispatcher = njit(**_OPTIONS | options)(function)
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)

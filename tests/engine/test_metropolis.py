@@ -258,7 +258,7 @@ def test_a_retry_never_leaves_the_time_limit_without_draws(reviewed_at, monkeypa
 
 @kernel
 def plateau(x, gradient, value, data, layout, flags):
-    """Unit Gaussians, but the first levels off e**-7 below its peak on the right, and the second is skewed."""
+    """Unit Gaussians, but the first levels off at e**-7 of its peak, and the second is skewed."""
     gradient[:] = x
     for i in range(x.shape[1]):
         peak, floor = np.exp(-(x[0, i] ** 2) / 2), np.exp(-7.0) / (1 + np.exp(-x[0, i]))
