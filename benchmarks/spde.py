@@ -135,19 +135,15 @@ def on_one_core(core: int, start: float) -> float:
 def main() -> None:
     peers = {"Numba, SFC64": (numba_peer, 1000), "NumPy": (numpy_peer, 200), "JAX": (jax_peer, 200)}
     linear = isolated(ours)
-    compare(
-        "ns per mode-step",
-        linear,
-        {name: isolated(peer, *how) for name, how in peers.items()},
-        higher_is_better=False,
-    )
+    others = {name: isolated(peer, *how) for name, how in peers.items()}
+    compare("ns per mode-step", linear, others, higher_is_better=False)
     print(f"logcosh over linear: {isolated(ours, MODES, CHAINS, 1000, LOGCOSH) / linear:.2f}")
     with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
         apart = max(pool.map(on_one_core, os.sched_getaffinity(0), [time.time() + 2] * CORES)) / CORES
     print(f"threads over separate processes: {linear / apart:.2f}")
     os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi2"}
     try:
-        narrow = isolated(ours), {"Numba, SFC64": isolated(peer, numba_peer, 500)}
+        narrow = isolated(ours)
     finally:
         del os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"]
-    compare("ns per mode-step, both compiled for AVX2", *narrow, higher_is_better=False)
+    compare("ns per mode-step, with ours alone held to AVX2", narrow, others, higher_is_better=False)
