@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from spdebayes.core.errors import InputError
 from spdebayes.engine.threads import each
 
@@ -23,6 +25,9 @@ class _CalledOff(Exception):
 
 
 def on_threads(threads: int, tasks: Sequence[Task], done: Callable[[int, Any], None]) -> None:
+    # Freeing one large block raises the size from which glibc hands memory back to the system. Otherwise
+    # each data set's arrays are fresh pages, whose faults take a tenth of the time.
+    np.empty(1 << 21)
     lock, failed = threading.Lock(), threading.Event()
 
     def go_on() -> None:
