@@ -92,7 +92,7 @@ def test_dates_are_shown_as_dates():
 def test_a_map_puts_each_value_at_its_place(name):
     x = np.array([(east, north) for east in (0.0, 1.0, 2.0) for north in (0.01, 20.0)])
     values = x @ [1, 100]
-    band = Band(name, x, *[values] * 6, level=0.95)
+    band = Band(name, x, *[values] * 7, level=0.95)
     mesh = curves.curves(linear_run(), [band]).axes[0].collections[0]
     assert np.array_equal(mesh.get_coordinates() @ [1, 100], mesh.get_array())
     assert isinstance(mesh.norm, LogNorm) == (name == "intensity")
