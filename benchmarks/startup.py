@@ -1,19 +1,15 @@
 """Whole commands from the shell: `--help`, and `demo` with cold and with warm caches."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from functools import partial
 
-from benchmarks.harness import fastest
+from benchmarks.harness import command, fastest
 
 
 def _command(folder: str, *words: str) -> None:
     """Numba's machine code and Matplotlib's list of fonts are cached in the folder."""
     caches = {"NUMBA_CACHE_DIR": f"{folder}/numba", "MPLCONFIGDIR": f"{folder}/matplotlib"}
-    command = [sys.executable, "-m", "spdebayes", *words]
-    subprocess.run(command, env=os.environ | caches, check=True, capture_output=True)
+    command(*words, **caches)
 
 
 def main() -> None:

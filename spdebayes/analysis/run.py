@@ -130,7 +130,7 @@ class Run(Result):
 
     @property
     def first_stationary_draw(self) -> int:
-        return max(0, -(-self.summary.stationary_from // self.thin) - 1)
+        return self.summary.first_stationary_draw(self.thin)
 
     def require_converged(self) -> None:
         if not self.converged:

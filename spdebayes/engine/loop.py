@@ -44,6 +44,11 @@ class Layout:
     modes: int
     scalars: tuple[str, ...]
 
+    @classmethod
+    def empty(cls, sampler: Sampler) -> "Layout":
+        """Of a run that is still warming up."""
+        return cls(sampler.chains, 0, 1, 0, sampler.scalars)
+
     @property
     def draw_bytes(self) -> int:
         return 8 * self.chains * (self.modes + len(self.scalars))

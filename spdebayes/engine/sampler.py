@@ -59,6 +59,10 @@ class Summary(Result):
     def reliable(self) -> bool:
         return self.converged and not self.findings
 
+    def first_stationary_draw(self, thin: int) -> int:
+        """Its index among draws that are `thin` iterations apart."""
+        return max(0, -(-self.stationary_from // thin) - 1)
+
     @classmethod
     def failed(cls, dimension: int, *reasons: str) -> "Summary":
         """The summary of chains that have no draw of the posterior."""

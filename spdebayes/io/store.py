@@ -170,7 +170,7 @@ class FileSink(ExitStack):
     def warming(self, sampler: Sampler, *, urgent: bool) -> None:
         self._reusable = False
         if urgent or time.perf_counter() - self._saved > max(WARMUP_SECONDS, self._spacing(sampler.state())):
-            self.open(sampler, Layout(sampler.chains, 0, 1, 0, sampler.scalars))
+            self.open(sampler, Layout.empty(sampler))
 
     def _spacing(self, state: Arrays) -> float:
         return _size(state) / STATE_BYTES_PER_SECOND

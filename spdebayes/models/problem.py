@@ -90,8 +90,13 @@ class Problem(ABC):
         """Chains for this posterior, not yet started."""
         from spdebayes.engine.loop import create
 
+        return create(self._job(settings, seed, threads, hint))
+
+    def _job(
+        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int, hint: Hint | None
+    ) -> Job:
         target = self.target()
-        return create(Job(target, settings, seed, threads, self.truth, self._start(settings, target), hint))
+        return Job(target, settings, seed, threads, self.truth, self._start(settings, target), hint)
 
     def _start(self, settings: SamplerSettings, target: Target) -> Array | None:
         """The point that `sampler.start` names. The SPDE starts at the truth by default."""

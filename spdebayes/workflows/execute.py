@@ -73,7 +73,7 @@ def _in_memory(
     sink = MemorySink()
     summary = _drive(spec, sampler, sink, progress, lambda: False)
     assert summary is not None
-    layout = sink.layout or Layout(sampler.chains, 0, 1, 0, sampler.scalars)
+    layout = sink.layout or Layout.empty(sampler)
     tuning, state = sampler.tuning(), sampler.state()
     if _has_checks(problem, summary):
         state = {name: np.array(array) for name, array in state.items()}

@@ -149,7 +149,7 @@ class Chains:
         return Posterior(sampler, made.summary, np.empty((0, sampler.dimension)))
 
     def _spaced(self, sampler: Sampler, made: Draws) -> Array:
-        first = max(0, math.ceil(made.summary.stationary_from / made.thin) - 1)
+        first = made.summary.first_stationary_draw(made.thin)
         stored, wanted = made.arrays[THETA].transpose(1, 0, 2)[first:], self._per_chain(sampler)
         if len(stored) < wanted and self._thins:
             stored = np.concatenate([stored, draw_more(sampler, wanted, made.thin)[THETA].transpose(1, 0, 2)])

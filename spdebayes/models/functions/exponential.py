@@ -11,7 +11,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.engine.centring import Centre
 from spdebayes.engine.loop import create
-from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
+from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels.calls import VALUE
@@ -129,8 +129,7 @@ class ExponentialProblem(FunctionProblem):
         require_gaussian(self.settings.law, self.free)
 
         def arguments(given: SamplerSettings = settings) -> tuple:
-            target = self.target()
-            job = Job(target, given, seed, threads, self.truth, self._start(given, target), hint)
+            job = self._job(given, seed, threads, hint)
             return (job, self.free, self.variance_at, self.centre) if self.free else (job,)
 
         guarded = GuardedJoint if self.free else GuardedMetropolis
