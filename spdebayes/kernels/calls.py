@@ -11,9 +11,12 @@ A point outside the model's domain gets a value that is not finite; it never rai
 Calling by address lets one cached sampler serve every model, and lets potentials wrap one another.
 """
 
+import uuid
+from functools import lru_cache
 from typing import Any
 
 from numba import float64, int64, void
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from spdebayes.core.arrays import Array
@@ -24,12 +27,34 @@ _TILE = float64[:, ::1]
 SIGNATURE = void(_TILE, _TILE, _TILE, float64[::1], int64[::1], int64)
 
 
-def address_of(function: Any, signature: Any = SIGNATURE) -> int:
-    """Compile a jitted function for a signature; the address is good in this process while it lives."""
+def _compiled(function: Any, signature: Any) -> Any:
     if signature.args not in function.overloads:  # asking again would take Numba's global lock
         function.compile(signature)
-    compiled = function.overloads[signature.args]
+    return function.overloads[signature.args]
+
+
+def address_of(function: Any, signature: Any = SIGNATURE) -> int:
+    """Compile one of our kernels for a signature. Its address is found by its name, which is its alone."""
+    compiled = _compiled(function, signature)
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@lru_cache(maxsize=32)
+@global_compiler_lock
+def address_of_copy(function: Any, signature: Any) -> int:
+    """The address of a private copy of a user's jitted function, and of all that it calls.
+
+    Names cannot be trusted here: closures of one function that Numba has cached may all have the same.
+    """
+    compiled, name = _compiled(function, signature), f"spdebayes_{uuid.uuid4().hex}"
+    module = compiled.library._get_module_for_linking().clone()
+    entry = module.get_function(compiled.fndesc.llvm_func_name)
+    for code in module.functions:
+        if not code.is_declaration:
+            code.linkage = "internal"
+    entry.name, entry.linkage = name, "external"
+    library = compiled.library.codegen.unserialize_library((name, "bitcode", module.as_bitcode()))
+    return library.get_pointer_to_function(name)
 
 
 def caller(signature: Any) -> Any:

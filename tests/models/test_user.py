@@ -40,6 +40,10 @@ def in_place(theta):
     return total, theta
 
 
+def calling(helper):
+    return njit(lambda theta: helper(theta))
+
+
 def problem_of(function, processes=1, prior=PRIOR, **keys):
     source = Source(np.random.default_rng(0), model=Model(prior, function, **keys), processes=processes)
     return models.build({"kind": "python"}, source)
@@ -67,6 +71,7 @@ FORMS = {
     "jitted value": (lambda: njit(value_only), {}, True),
     "jitted args": (lambda: njit(with_args), {"args": (TABLE, 1)}, True),
     "jitted signature": (lambda: njit(float64(float64[:]))(value_only), {}, True),
+    "jitted with a parallel helper": (lambda: calling(njit(parallel=True)(in_place)), {}, False),
     "jitted parallel": (lambda: njit(parallel=True)(in_place), {}, False),
 }
 

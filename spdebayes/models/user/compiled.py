@@ -122,12 +122,17 @@ def _is_usual(result: Any) -> bool:
     return isinstance(result, types.Number)
 
 
+@lru_cache(maxsize=32)
+def _is_parallel(library: Any) -> bool:
+    """Whether the code, or a callee, uses Numba's own thread pool, which aborts if it is entered twice."""
+    return any(code.name == "numba_parallel_for" for code in library._get_module_for_linking().functions)
+
+
 def is_stateless(function: Any) -> bool:
     """Whether a function that has been called is machine code which two threads may run at once."""
     if not is_jitted(function):
         return False
-    # `reload_init` marks parallel loops, in callees too. Numba's own thread pool aborts if entered twice.
-    return not any(code.objectmode or code.reload_init for code in function.overloads.values())
+    return not any(code.objectmode or _is_parallel(code.library) for code in function.overloads.values())
 
 
 def compiled(model: Model, has_gradient: bool) -> Potential | None:
@@ -147,5 +152,5 @@ def compiled(model: Model, has_gradient: bool) -> Potential | None:
     else:
         form, function = _ADAPTED, _adapter(function, types.Tuple(given[1:]), has_gradient)
     words = [word for argument in packed for word in argument or ()]
-    layout = [calls.address_of(function, _SIGNATURES[form]), form, *words]
+    layout = [calls.address_of_copy(function, _SIGNATURES[form]), form, *words]
     return Potential.of(_each_lane, (), layout, has_gradient=has_gradient, owner=(function, model))
