@@ -1,5 +1,6 @@
 """The SPDE's time per mode-step across shapes, and the cost of streaming every mode."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -32,6 +33,8 @@ def fresh_write(write: Callable[[Path], object]) -> tuple[int, float]:
 def write_raw(block: Any, count: int, path: Path) -> None:
     with path.open("wb") as file:
         file.writelines([block] * count)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def slowdown() -> float:
@@ -61,5 +64,7 @@ def main() -> None:
         job["sampler"]["thin"] = thin
         size, streamed = fresh_write(partial(spdebayes.run, job))
         raw = fresh_write(partial(write_raw, block, round(size / block.nbytes)))[1]
-        print(f"{size / 1e6:.0f} MB, thin = {thin}: {streamed:.2f} s, {streamed / raw:.2f} of a raw write")
+        print(
+            f"{size / 1e6:.0f} MB, thin = {thin}: {streamed:.2f} s, {streamed / raw:.2f} of a synced raw write"
+        )
     print(f"last tenth of the blocks over the first: {slowdown():.2f}")

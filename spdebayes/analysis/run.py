@@ -109,10 +109,10 @@ class Run(Result):
     def stats(self) -> dict[str, Any]:
         return self._group("sample_stats")
 
-    @property
+    @cached_property
     def time(self) -> Array | None:
         """The time of each draw in SPDE (5)."""
-        return self.record.time
+        return self.record.time()
 
     @cached_property
     def tuning(self) -> dict[str, Array]:

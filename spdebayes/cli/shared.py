@@ -1,5 +1,6 @@
 """Options, printing and exit statuses that all commands share."""
 
+import errno
 import json
 import os
 import sys
@@ -10,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from spdebayes.core.errors import InputError, UnreliableError
+from spdebayes.cli.failures import explain, leaving_when_stuck
 
 if TYPE_CHECKING:
     from spdebayes.core.results import Result
 
-PATH = click.Path(path_type=Path)
+PATH = click.Path(path_type=Path, readable=False)
 _DIVERSION = "spdebayes.diversion"
 
 
@@ -67,22 +68,28 @@ class Commands(click.Group):
     """Turns the failures that a user can act on into one line and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Apple's BLAS reads this as it loads, and cannot be held to one thread later as the others are.
+        os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
         try:
-            return super().invoke(ctx)
-        except InputError as error:
-            message, status = str(error), 2
-        except UnreliableError as error:
-            message, status = str(error), 3
-        except KeyboardInterrupt as stop:
-            message, status = str(stop) or "interrupted", 1
-        click.echo(f"Error: {message}", err=True)
-        raise click.exceptions.Exit(status)
+            with leaving_when_stuck():
+                return super().invoke(ctx)
+        except BaseException as error:
+            if (told := explain(error)) is None:
+                raise
+        click.echo(f"Error: {told.line}", err=True)
+        raise click.exceptions.Exit(told.status)
 
 
 def show(text: str) -> None:
     """Print a command's answer on standard output."""
     click.get_current_context().meta[_DIVERSION].close()
-    click.echo(text)
+    try:
+        click.echo(text)
+    except OSError as error:
+        if error.errno != errno.EPIPE:
+            error.filename = "standard output"
+            sys.stdout = None  # or Python would try again as it exits
+        raise
 
 
 def finish(result: "Result", as_json: bool) -> None:

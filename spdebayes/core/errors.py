@@ -1,4 +1,4 @@
-"""The two failures that a user can act on."""
+"""The failures that a user can act on."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class UnreliableError(RuntimeError):
     """The answer asked for is not reliable: exit status 3."""
+
+
+class WorkerError(RuntimeError):
+    """A worker process died or hangs: exit status 1."""
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:

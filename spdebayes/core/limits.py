@@ -1,6 +1,7 @@
 """Stated limits on input, and the refusal of a job that does not fit in memory."""
 
 from spdebayes.core.errors import InputError
+from spdebayes.core.machine import free_memory
 
 MAX_MODES = 1 << 20
 MAX_CHAINS = 1 << 24
@@ -14,15 +15,7 @@ def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse a job that needs `size` bytes before it allocates them."""
     if size < 1e8:
         return
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if hasattr(psutil, "RLIMIT_AS"):
-        process = psutil.Process()
-        cap = process.rlimit(psutil.RLIMIT_AS)[0]
-        if cap != psutil.RLIM_INFINITY:
-            free = min(free, cap - process.memory_info().vms)
-    if size > 0.9 * free:
+    if size > 0.9 * (free := free_memory()):
         raise InputError(
             f"{what} needs {size / 1e9:.3g} GB of memory and {free / 1e9:.3g} GB is free; {remedy}"
         )

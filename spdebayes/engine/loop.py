@@ -58,8 +58,14 @@ class Layout:
         theta = np.empty((draws, self.chains, self.modes)).transpose(1, 0, 2)
         return {THETA: theta} | {name: np.empty((draws, self.chains)).T for name in self.scalars}
 
-    def times(self, sampler: Sampler) -> Array | None:
-        return sampler.times(self.thin * np.arange(1, self.draws + 1))
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of all that is stored of a draw."""
+        return (THETA, *self.scalars) if self.modes else self.scalars
+
+    def times(self, sampler: Sampler, draws: Array) -> Array | None:
+        """The time of the SPDE at the draws with these indices, if the chains follow it."""
+        return sampler.times(self.thin * (draws + 1))
 
     def kept_from(self, old: "Layout", iterations: int) -> range:
         """Which draws of an earlier layout are this one's first, after so many iterations."""

@@ -251,7 +251,7 @@ class Metropolis(Sampler):
         self._watch(np.array(tuning["tails"]))
         for name, array in self.state().items():
             array[...] = state[name]
-        names = ("centre", "origin", "first_energy", "probe", "fingerprint")
-        self._fixed = {name: np.array(tuning[name]) for name in names if name in tuning}
         self._goal = int(tuning["goal"])
+        names = ["probe", "fingerprint", *(("centre", "origin", "first_energy") if self._goal else ())]
+        self._fixed = {name: np.array(tuning[name]) for name in names}
         self.iterations, self._started, self._verdict = int(state["iterations"]), True, None

@@ -1,6 +1,5 @@
 """Tiles on threads. Kernels release the GIL, so plain threads serve and no threading layer is loaded."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,12 +8,13 @@ from itertools import count
 from typing import Any
 
 from spdebayes.core.errors import InputError
+from spdebayes.core.machine import usable_cpus
 
 
 def thread_count(threads: int | None) -> int:
     """The number asked for, or the CPUs that this process may use."""
     if threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return usable_cpus()
     if threads < 1:
         raise InputError(f"threads is {threads}; it must be at least 1")
     return threads

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from spdebayes.io.files import PathLike, check_output, replacing
+from spdebayes.io.files import PathLike, writing
 
 
 def _field(value: Any) -> Any:
@@ -20,7 +20,7 @@ def _field(value: Any) -> Any:
 def write_csv(path: PathLike, columns: Mapping[str, Iterable[Any]], force: bool = False) -> None:
     """Write columns of one length. Numbers keep every digit; None and NaN are empty cells."""
     rows = zip(*(getattr(column, "tolist", lambda c=column: c)() for column in columns.values()), strict=True)
-    with replacing(check_output(path, force)) as part, part.open("w", newline="", encoding="utf-8") as file:
+    with writing(path, force) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_field, columns))
         writer.writerows(map(_field, row) for row in rows)

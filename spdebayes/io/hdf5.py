@@ -1,10 +1,10 @@
 """HDF5 files that netCDF readers open as they are, and that no reader can lock."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import quote, unquote
 
 import h5py
@@ -17,16 +17,11 @@ _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 _CHUNK_VALUES = 1 << 16
 
 
-@contextmanager
-def opened(path: Path, mode: str) -> Iterator[h5py.File]:
+def over(raw: BinaryIO, mode: str) -> h5py.File:
     """Through a Python file, HDF5 takes no lock and cannot clash with another handle in this process."""
     # A chunk larger than the cache goes straight to the file, with no copy.
     options = {"rdcc_nbytes": 12 * _CHUNK_VALUES} | ({"track_order": True} if mode == "w" else {})
-    with (
-        path.open({"r": "rb", "r+": "r+b", "w": "w+b"}[mode]) as raw,
-        h5py.File(raw, mode, **options) as file,
-    ):
-        yield file
+    return h5py.File(raw, mode, **options)
 
 
 @contextmanager
@@ -35,15 +30,18 @@ def reading(path: Path) -> Iterator[h5py.File]:
     if not path.is_file():
         raise InputError(f"{path} is a folder, not a run file" if path.is_dir() else f"{path} does not exist")
     try:
-        with opened(path, "r") as file:
+        with path.open("rb") as raw, over(raw, "r") as file:
             yield file
     except InputError:
         raise
     except PermissionError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {error.strerror}; ask its owner for access") from None
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
-        cause = "is not an HDF5 file" if "signature" in str(error) else "is truncated or damaged"
-        raise InputError(f"{path} {cause} ({' '.join(str(error).split())[:120]})") from None
+        cause, remedy = "is truncated or damaged", "restore a copy, or run it again"
+        if "signature not found" in str(error):
+            cause, remedy = "is not an HDF5 file", "name the file that `run` or `fit` wrote"
+        detail = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise InputError(f"{path} {cause} ({detail[:120]}); {remedy}") from None
 
 
 def allocate(
@@ -67,8 +65,17 @@ def label(dataset: h5py.Dataset, *names: str) -> None:
         dataset.dims[axis].attach_scale(group[name])
 
 
-def coordinate(group: h5py.Group, name: str, values: Array) -> None:
-    group.create_dataset(name, data=values).make_scale(name)
+def tabulate(group: h5py.Group, name: str, count: int, values: Callable[[Array], Any]) -> h5py.Dataset:
+    """The vector of values(index) for `count` indices, made a piece at a time."""
+    dataset = group.create_dataset(name, (count,), values(np.arange(0)).dtype)
+    for first in range(0, count, _CHUNK_VALUES):
+        indices = np.arange(first, min(first + _CHUNK_VALUES, count))
+        dataset[first : first + len(indices)] = values(indices)
+    return dataset
+
+
+def coordinate(group: h5py.Group, name: str, count: int, first: int = 0) -> None:
+    tabulate(group, name, count, lambda index: first + index).make_scale(name)
 
 
 def escape(name: str) -> str:

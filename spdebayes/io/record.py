@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import h5py
 import numpy as np
@@ -16,9 +16,11 @@ from spdebayes.core.settings import convert
 from spdebayes.engine.loop import THETA, Layout
 from spdebayes.engine.sampler import SamplerSettings, Summary
 from spdebayes.io import hdf5
+from spdebayes.io.checksums import altered_part
 from spdebayes.io.spec import Spec, load_spec
 
 FORMAT_VERSION = 1
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ class Record:
     layout: Layout
     """As planned. The arrays hold the draws made so far."""
     arrays: Mapping[str, Any]
-    time: Array | None
+    time: Callable[[], Array | None]
     summary: Summary
     finished: bool
     tuning: Callable[[], Arrays]
@@ -129,34 +131,75 @@ def _summary(file: h5py.File, finished: bool) -> Summary:
     return Summary(mean=group["mean"][()], sd=group["sd"][()], **verdict)
 
 
-def read_record(path: Path) -> Record:
+class _Stored(dict[str, Array]):
+    """A group's arrays. One that a sampler or a model misses is the file's fault."""
+
+    def __init__(self, path: Path, group: h5py.Group, index: Any = ()) -> None:
+        super().__init__(hdf5.read_arrays(group, index))
+        self._lack = f"{path} is damaged: it lacks {group.name}"
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise InputError(f"{self._lack}/{name}; restore a copy, or run it again")
+
+
+def _committed(file: h5py.File) -> tuple[int, int, bool]:
+    draws, slot, finished = map(int, file["checkpoint/committed"][()])
+    return draws, slot, bool(finished)
+
+
+def _require_intact(path: Path, layout: Layout) -> None:
+    """Compare a file with its checksums, which reads all of it."""
+    suspect = None
+    while True:
+        with hdf5.reading(path) as file:
+            committed = _committed(file)
+            part = altered_part(file, [name for name in (THETA, *layout.scalars) if name in file], *committed)
+        if part is None:
+            return
+        # A run that is being written may have reused the slot meanwhile, but then its count has moved on.
+        if committed == suspect:
+            raise InputError(
+                f"{path} is damaged: its {part} changed after the run wrote them, as the checksums show; "
+                "restore a copy, or run it again"
+            )
+        suspect = committed
+
+
+def read_record(path: Path, verify: bool = True) -> Record:
+    """A run file's record. Without `verify`, its checksums are taken on trust."""
     with hdf5.reading(path) as file:
         _require_ours(file, path)
-        attrs, (draws, _, finished) = dict(file.attrs), map(int, file["checkpoint/committed"][()])
+        attrs, (draws, _, finished) = dict(file.attrs), _committed(file)
+        identity = attrs["identity"]
         header = Header(
             spec=load_spec(json.loads(attrs["spec"])),
             requested=convert(json.loads(attrs["requested_sampler"]), SamplerSettings, "sampler"),
             notes=tuple(json.loads(attrs["notes"])),
-            observed=hdf5.read_arrays(file["observed_data"]),
+            observed=_Stored(path, file["observed_data"]),
         )
         sizes = (int(attrs[name]) for name in ("chains", "draws", "thin", "stored_modes"))
         layout = Layout(*sizes, tuple(json.loads(attrs["scalars"])))  # type: ignore[call-arg, arg-type]
-        time = file["posterior/time"][:draws] if "posterior/time" in file else None
-        summary = _summary(file, bool(finished))
+        for name in layout.variables:
+            if file[name].shape[:2] != (layout.chains, layout.draws) or not 0 <= draws <= layout.draws:
+                raise ValueError(f"{name} does not hold the chains and draws that the file states")
+        summary = _summary(file, finished)
+    if verify:
+        _require_intact(path, layout)
 
-    def later(read: Callable[[h5py.File], Arrays]) -> Callable[[], Arrays]:
-        def load() -> Arrays:
+    def later(read: Callable[[h5py.File], T]) -> Callable[[], T]:
+        def load() -> T:
             with hdf5.reading(path) as file:
-                _require_unchanged(file, path, attrs["identity"])
+                _require_unchanged(file, path, identity)
                 return read(file)
 
         return load
 
     shapes = {THETA: (layout.modes,)} | dict.fromkeys(layout.scalars, ())
     arrays = {
-        name: StoredArray(path, attrs["identity"], name, (layout.chains, draws, *rest))
+        name: StoredArray(path, identity, name, (layout.chains, draws, *rest))
         for name, rest in shapes.items()
     }
-    tuning = later(lambda file: hdf5.read_arrays(file["tuning"]))
-    state = later(lambda file: hdf5.read_arrays(file["state"], file["checkpoint/committed"][1]))
-    return Record(header, layout, arrays, time, summary, bool(finished), tuning, state, path)
+    time = later(lambda file: file["posterior/time"][:draws] if "posterior/time" in file else None)
+    tuning = later(lambda file: _Stored(path, file["tuning"]))
+    state = later(lambda file: _Stored(path, file["state"], _committed(file)[1]))
+    return Record(header, layout, arrays, time, summary, finished, tuning, state, path)

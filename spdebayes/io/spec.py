@@ -12,7 +12,7 @@ from msgspec import Meta
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.settings import Settings, convert, plain
 from spdebayes.engine.sampler import SamplerSettings
-from spdebayes.io.files import PathLike
+from spdebayes.io.inputs import PathLike, note_input
 
 _TABLES = ("model", "sampler", "output", "bounds", "study")
 _MOST_BYTES = 200_000_000
@@ -57,7 +57,7 @@ SpecLike: TypeAlias = Spec | Mapping[str, Any] | PathLike
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
+        with note_input(path).open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
         if content.startswith(b"\x89HDF"):
             raise InputError(f"{path} is an HDF5 file; this needs a spec, as `spdebayes init linear` prints")

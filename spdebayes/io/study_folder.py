@@ -1,6 +1,7 @@
 """A study's folder: `study.json`, and parts that appear whole or not at all. `docs/studies.md` describes it.
 
 Shards write to one folder without locks: a part's content depends on its name alone, so any writer will do.
+A study that is to replace another keeps its `study.json` among its parts until it is complete.
 """
 
 import hashlib
@@ -10,25 +11,28 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from spdebayes.core.arrays import Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.settings import plain
-from spdebayes.io.files import PathLike, replacing
+from spdebayes.io.files import PathLike, drafts_of, make_folder, real_path, replacing
+from spdebayes.io.inputs import is_same_file, note_input
 from spdebayes.io.spec import Spec
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
 _PARTS = re.compile(r"parts-[0-9a-f]{16}")
+
+Inputs: TypeAlias = Mapping[str, str]
+"""The checksum of each file that was read, by its path from the spec's folder."""
 
 
 def _operator(value: Any) -> str:
@@ -41,17 +45,14 @@ def _operator(value: Any) -> str:
     return f"<operator {value.shape} {np.cos(np.arange(len(image))) @ image:.8g}>"
 
 
-def _inputs(value: Any, folder: Path) -> Iterator[tuple[str, str]]:
-    """The checksums of the files that a spec names, a factory's among them."""
-    if isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _inputs(item, folder)
-    elif isinstance(value, str) and (named := re.fullmatch(r"(.*\.[A-Za-z]\w*)(:.*)?", value)):
-        with (
-            suppress(OSError, ValueError, RuntimeError),
-            (folder / Path(named[1]).expanduser()).open("rb") as file,
-        ):
-            yield named[1], hashlib.file_digest(file, "sha256").hexdigest()
+def checksums(paths: Iterable[Path], source: Path) -> dict[str, str]:
+    """Of those files that can be read. `source` is the spec's folder."""
+    found = {}
+    for path in paths:
+        name = path.relative_to(source) if path.is_relative_to(source) else path
+        with suppress(OSError), path.open("rb") as file:
+            found[name.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
 
 
 def _newer(path: Path, version: Any) -> InputError:
@@ -61,29 +62,50 @@ def _newer(path: Path, version: Any) -> InputError:
     )
 
 
+def _parts_name(*identity: Any) -> str:
+    """Named after all that the results depend on, so that two studies' parts can never mix."""
+    text = json.dumps([FORMAT_VERSION, *identity], sort_keys=True)
+    return f"parts-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+
 @dataclass(frozen=True, eq=False)
 class StudyFolder:
     path: Path
     spec: Mapping[str, Any]
     source: Path
     """Where the spec's relative paths start."""
-    inputs: Mapping[str, str]
+    inputs: Inputs
+    name: str | None = None
+    """Of the folder of parts. A new study has none until its pilots have shown which files it reads."""
+    is_replacement: bool = False
 
     @classmethod
-    def of(cls, path: PathLike, spec: Spec) -> Self:
-        """The folder that this spec's study would have. Nothing is written yet."""
+    def of(cls, path: PathLike, spec: Spec, force: bool) -> Self:
+        """The folder for this spec's study, begun or not. One that is another's is refused, unless forced."""
         tables = json.loads(json.dumps(plain(spec.to_dict(), ""), default=_operator))
-        return cls(Path(path), tables, spec.folder.resolve(), dict(_inputs(tables, spec.folder)))
+        new = cls(Path(path), tables, spec.folder.resolve(), {})
+        nearest = next(folder for folder in (new.path, *new.path.absolute().parents) if folder.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file; name a folder for the study")
+        if not os.access(nearest, os.W_OK):
+            raise InputError(f"cannot write {path}: the folder {nearest} is read-only; write elsewhere")
+        return new._find(force)
 
     @classmethod
-    def open(cls, path: PathLike) -> Self:
-        manifest = Path(path) / MANIFEST
+    def open(cls, path: PathLike, replacement: str = "") -> Self:
+        """The study in a folder, or the replacement whose parts have this name."""
+        manifest = Path(path, replacement, MANIFEST)
         try:
             stored = json.loads(manifest.read_bytes())
             if stored["format_version"] != FORMAT_VERSION:
                 raise _newer(manifest, stored["format_version"])
-            source = Path(path, stored["source"]).resolve()
-            return cls(Path(path), dict(stored["spec"]), source, dict(stored["inputs"]))
+            spec, inputs = dict(stored["spec"]), dict(stored["inputs"])
+            name = stored.get("parts", _parts_name(_as_floats(spec), inputs))
+            if not _PARTS.fullmatch(name):
+                raise ValueError(name)
+            return cls(
+                Path(path), spec, Path(path, stored["source"]).resolve(), inputs, name, bool(replacement)
+            )
         except OSError as error:
             raise InputError(
                 f"cannot read {manifest}: {error.strerror}; name the folder that `study` wrote"
@@ -95,59 +117,140 @@ class StudyFolder:
                 f"{manifest} is damaged; run the same `study` command again to mend it"
             ) from None
 
-    @cached_property
+    @property
     def parts(self) -> Path:
-        """Named after all that the results depend on, so that two studies' parts can never mix."""
-        identity = json.dumps([FORMAT_VERSION, _as_floats(self.spec), self.inputs], sort_keys=True)
-        return self.path / f"parts-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        assert self.name is not None
+        return self.path / self.name
+
+    @property
+    def manifest(self) -> Path:
+        return (self.parts if self.is_replacement else self.path) / MANIFEST
 
     def _foreign(self) -> list[Path]:
         """The parts of other studies."""
-        own = self.parts
-        return [path for path in self.path.glob("parts-*") if _PARTS.fullmatch(path.name) and path != own]
+        named = (parts for parts in self.path.glob("parts-*") if _PARTS.fullmatch(parts.name))
+        return [parts for parts in named if parts.name != self.name and any(parts.glob("[!.]*"))]
+
+    def replacements(self) -> list[str]:
+        """The names of unfinished studies that are to take this one's place."""
+        return [parts.name for parts in self._foreign() if (parts / MANIFEST).exists()]
+
+    def _studies(self) -> Iterator[Self]:
+        """Those in the folder that can be read, the replacements last."""
+        for replacement in ("", *replace(self, name=None).replacements()):
+            with suppress(InputError):
+                yield self.open(self.path, replacement)
+
+    def _input_path(self, name: str) -> Path:
+        return self.source / os.path.expanduser(name)  # noqa: PTH111  Path's method raises on "~x"
+
+    def note_inputs(self) -> None:
+        """Make the files that tasks have read, in whatever process, inputs of the command."""
+        for name in self.inputs:
+            note_input(self._input_path(name))
 
     def changed_inputs(self) -> list[str]:
-        now = dict(_inputs(self.spec, self.source))
-        return [name for name, checksum in self.inputs.items() if now.get(name) != checksum]
+        return [
+            name
+            for name, checksum in self.inputs.items()
+            if checksum not in checksums([self._input_path(name)], self.source).values()
+        ]
 
-    def check(self, force: bool) -> None:
-        """Refuse, before any work is done, a folder that cannot be written or holds something else."""
-        nearest = next(path for path in (self.path, *self.path.absolute().parents) if path.exists())
-        if not nearest.is_dir():
-            raise InputError(f"{nearest} is a file; name a folder for the study")
-        if not os.access(nearest, os.W_OK):
-            raise InputError(f"cannot write {self.path}: the folder {nearest} is read-only")
-        if force or not (self._foreign() or ((self.path / MANIFEST).exists() and not self.parts.is_dir())):
-            return
+    def _difference(self, other: Self) -> str | None:
+        """The first key of the spec, or the first file, in which another study differs from this one."""
+        changed = replace(other, source=self.source).changed_inputs
+        return _difference(other.spec, self.spec) or next(iter(changed()), None)
+
+    def _refusal(self, what: str) -> InputError:
+        return InputError(f"{self.path} holds {what}; choose another folder, or replace it with --force")
+
+    def _find(self, force: bool) -> Self:
+        """This study as the folder has it, or else as it is."""
+        differences = []
+        for other in self._studies():
+            if (key := self._difference(other)) is None:
+                return replace(other, source=self.source)
+            differences.append(key)
+        if differences and not force:
+            raise self._refusal(f"another study ({differences[0]} differs)")
+        return self
+
+    def _named(self, inputs: Inputs, force: bool) -> Self:
+        """A study that the folder has no manifest of, with the name of its parts."""
+        name = _parts_name(_as_floats(self.spec), inputs)
+        # Another has this name if the two differ only in a file that no pilot reads.
+        others = {other.name for other in self._studies() if self._difference(other)}
+        while name in others:
+            name = _parts_name(name)
+        new = replace(self, inputs=inputs, name=name)
+        is_taken = bool(others or new._foreign()) or (new.manifest.exists() and not new.parts.is_dir())
+        if is_taken and not force:
+            raise self._refusal(f"something else ({self._why_unreadable()})")
+        return replace(new, is_replacement=is_taken)
+
+    def _why_unreadable(self) -> str:
         try:
-            other = self.open(self.path)
+            self.open(self.path)
         except InputError as error:
-            what = f"something else ({str(error).partition(';')[0]})"
-        else:
-            if other.parts == self.parts and not self._foreign():
-                return
-            key = _difference(other.spec, self.spec) or _difference(other.inputs, self.inputs)
-            what = f"another study{f' ({key} differs)' if key else ''}"
-        raise InputError(f"{self.path} holds {what}; choose another folder, or replace it with --force")
+            return str(error).partition(";")[0]
+        return "the parts of another study"
 
-    def claim(self, force: bool) -> None:
-        self.check(force)
-        for parts in self._foreign():
-            shutil.rmtree(parts, ignore_errors=True)
-        source = os.path.relpath(self.source, self.path.resolve())  # so that the two can move together
-        manifest = {"format_version": FORMAT_VERSION, "spec": self.spec, "source": source}
-        with _writing(self.path / MANIFEST, self.parts) as temporary:
-            temporary.write_text(json.dumps(manifest | {"inputs": self.inputs}, indent=1), encoding="utf-8")
+    def claim(self, inputs: Inputs, force: bool) -> Self:
+        """Begin the study, or go on with it, now that the pilots have read these files."""
+        known = self if self.name else self._find(force)  # another shard may have begun it meanwhile
+        return (known if known.name else self._named(inputs, force)).having_read(inputs, always=True)
+
+    def having_read(self, inputs: Inputs, always: bool = False) -> Self:
+        """Record files that a task has read. They have to be as every earlier task found them."""
+        for name, checksum in inputs.items():
+            if self.inputs.get(name, checksum) != checksum:
+                raise InputError(
+                    f"{name} changed while the study was running; restore it to go on, "
+                    "or start again with --force"
+                )
+        grown = replace(self, inputs={**self.inputs, **inputs})
+        if always or grown.inputs != self.inputs:
+            grown._write_manifest()
+        return grown
+
+    def _write_manifest(self) -> None:
+        source = str(self.source)
+        with suppress(ValueError):  # Windows has no relative path to another drive
+            source = os.path.relpath(source, self.path.resolve())  # so that the two can move together
+        content = {"format_version": FORMAT_VERSION, "spec": self.spec, "source": source}
+        content |= {"inputs": self.inputs, "parts": self.name}
+        with self._writing(self.manifest) as draft:
+            draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+    def require_outside(self, output: PathLike) -> None:
+        """Refuse an output that would overwrite one of a study's own files."""
+        among_parts = _PARTS.fullmatch(real_path(output).parent.name)
+        if among_parts or any(is_same_file(output, own) for own in (self.path, self.path / MANIFEST)):
+            raise InputError(
+                f"{output} belongs to the study's folder, and would be overwritten; name another"
+            )
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[Path]:
+        make_folder(self.parts)
+        try:
+            with replacing(path) as draft:
+                yield draft
+        except FileNotFoundError:
+            if not path.exists():  # or else another shard has written it, and tidied our draft away
+                raise
 
     def write(self, name: str, about: Any, arrays: Arrays) -> None:
-        header = {"format_version": FORMAT_VERSION, "study": self.parts.name, "name": name, "about": about}
+        header = {"format_version": FORMAT_VERSION, "study": self.name, "name": name, "about": about}
         header["arrays"] = sorted(arrays)
         named: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
-        with _writing(self.parts / f"{name}.npz", self.parts) as temporary:
-            np.savez(temporary, **named)
+        with self._writing(self.parts / f"{name}.npz") as draft:
+            np.savez(draft, **named)
 
     def read(self, name: str) -> tuple[Any, Arrays] | None:
         """None if the part is absent or damaged. The zip format's checksums cover every byte that is read."""
+        if self.name is None:
+            return None
         path = self.parts / f"{name}.npz"
         try:
             with zipfile.ZipFile(path) as file:
@@ -157,29 +260,18 @@ class StudyFolder:
             return None
         if header["format_version"] != FORMAT_VERSION:
             raise _newer(path, header["format_version"])
-        is_whole = (header["study"], header["name"], header["arrays"]) == (
-            self.parts.name,
-            name,
-            sorted(arrays),
-        )
+        is_whole = (header["study"], header["name"], header["arrays"]) == (self.name, name, sorted(arrays))
         return (header["about"], arrays) if is_whole else None
 
-    def tidy(self) -> None:
-        """Remove what killed writers left behind. Only for a study that is complete."""
-        for stale in (*self.parts.glob(".*.part.npz"), *self.path.glob(".study.*.part.json")):
+    def complete(self) -> None:
+        """With every part there: take the place of the study to be replaced, and remove stale drafts."""
+        if self.is_replacement:
+            replace(self, is_replacement=False)._write_manifest()
+            self.manifest.unlink(missing_ok=True)
+            for parts in self._foreign():
+                shutil.rmtree(parts, ignore_errors=True)
+        for stale in (*self.parts.glob(".*.part.*"), *drafts_of(self.path / MANIFEST)):
             stale.unlink(missing_ok=True)
-
-
-@contextmanager
-def _writing(path: Path, folder: Path) -> Iterator[Path]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as temporary:
-            yield temporary
-    except OSError as error:
-        # Another shard may have written the same file, and taken the temporary one with it.
-        if not (isinstance(error, FileNotFoundError) and path.exists()):
-            raise InputError(f"cannot write {path}: {error.strerror}; the finished parts are kept") from None
 
 
 def _as_floats(value: Any) -> Any:

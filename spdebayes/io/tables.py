@@ -20,6 +20,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.limits import MAX_ROWS, require_memory
 from spdebayes.io import cells
+from spdebayes.io.inputs import note_input
 from spdebayes.io.text import TextTable
 
 Key: TypeAlias = str | int
@@ -247,7 +248,7 @@ def _read_file(name: str) -> Table:
     if suffix in _FOREIGN:
         raise InputError(f"{name}: {suffix} files are not read; save the table as CSV, or pass a data frame")
     try:
-        size = path.stat().st_size
+        size = note_input(path).stat().st_size
         require_memory(size * (2 if suffix in (".npy", ".npz", *_HDF5) else 12), name, "pass fewer rows")
         if suffix == ".npy":
             return _from_python(np.load(path), name)

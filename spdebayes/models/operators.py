@@ -12,6 +12,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import sequence
 from spdebayes.core.limits import require_memory
+from spdebayes.io.inputs import note_input
 from spdebayes.io.tables import read_matrix, read_vector
 from spdebayes.models.bases import spectrum
 from spdebayes.models.functions.data import IN_MEMORY, located, recorded
@@ -95,7 +96,7 @@ class Inputs:
         if stored is not None:
             return sparse.linalg.LinearOperator(tuple(stored), _absent, _absent, dtype=float)
         operator = sparse.linalg.aslinearoperator(
-            sparse.load_npz(given) if isinstance(given, Path) else given
+            sparse.load_npz(note_input(given)) if isinstance(given, Path) else given
         )
         rows, columns = operator.shape
         if np.dtype(operator.dtype).kind == "c":

@@ -1,5 +1,6 @@
 """`demo`: the main job on a built-in spec, from sampling to the page."""
 
+import tomllib
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Any
 from spdebayes.analysis.comparison import Analysis
 from spdebayes.core.results import Result
 from spdebayes.engine.threads import thread_count
-from spdebayes.io.files import PathLike, check_output
-from spdebayes.workflows.report import make_folder, report
+from spdebayes.io.files import PathLike, check_output, make_folder, writing
+from spdebayes.io.inputs import own_ledger
+from spdebayes.workflows.report import report
 from spdebayes.workflows.run import run
 
 SPEC = """\
@@ -69,6 +71,7 @@ def _new_folder() -> Path:
     return next(name for name in names if not name.exists() and not name.is_symlink())
 
 
+@own_ledger()
 def demo(
     output: PathLike | None = None, *, threads: int | None = None, force: bool = False, progress: bool = False
 ) -> Demo:
@@ -79,8 +82,9 @@ def demo(
     threads = thread_count(threads)
     folder = make_folder(_new_folder() if output is None else output)
     spec, path, page = (check_output(folder / name, force) for name in ("spec.toml", "run.h5", "report.html"))
-    spec.write_text(SPEC, encoding="utf-8")
-    made = run(spec, path, threads=threads, force=force, progress=progress)
+    made = run(tomllib.loads(SPEC), path, threads=threads, force=force, progress=progress)
+    with writing(spec, force) as draft:
+        draft.write_text(SPEC, encoding="utf-8")
     analysis = report(made, page, force=force).analysis
     assert isinstance(analysis, Analysis)
     return Demo(analysis, spec, path, page)

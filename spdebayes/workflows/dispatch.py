@@ -2,15 +2,17 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import CancelledError, as_completed
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from spdebayes.core.errors import InputError
+from spdebayes.core.errors import InputError, WorkerError
+from spdebayes.engine.processes import ProcessPool, naming_deaths
 from spdebayes.engine.threads import each
+from spdebayes.workflows.progress import interruptible
 
 Task: TypeAlias = Callable[[Callable[[], None]], Any]
 """task(go_on) can be pickled, and calls go_on() between data sets, which raises if the work is called off."""
@@ -53,7 +55,7 @@ def _remote(index: int, task: Task) -> tuple[int, Any]:
     return index, task(lambda: None)
 
 
-def _on_executor(executor: Executor, tasks: Sequence[Task], done: Callable[[int, Any], None]) -> None:
+def _on_executor(executor: Any, tasks: Sequence[Task], done: Callable[[int, Any], None]) -> None:
     # No list of the futures is kept, so each result is freed once it is saved.
     for future in as_completed(executor.submit(_remote, *task) for task in enumerate(tasks)):
         done(*future.result())
@@ -61,13 +63,28 @@ def _on_executor(executor: Executor, tasks: Sequence[Task], done: Callable[[int,
 
 @contextmanager
 def on_processes(processes: int) -> Iterator[Pool]:
-    from spdebayes.models.user.workers import process_pool
+    workers = ProcessPool(processes)
+    with interruptible():
+        try:
+            yield naming_deaths()(partial(_on_executor, workers))
+        finally:
+            workers.kill()
 
-    executor = process_pool(processes)
+
+@contextmanager
+def _naming_losses() -> Iterator[None]:
+    """Turn what Dask gives up on into one line."""
+    from distributed import KilledWorker
+
     try:
-        yield partial(_on_executor, executor)
-    finally:
-        executor.shutdown(kill_workers=True)
+        yield
+    except KilledWorker as error:
+        raise WorkerError(
+            f"{error.allowed_failures + 1} Dask workers in turn died during one part of the study; "
+            "give them more memory, or a longer walltime and a --lifetime below it"
+        ) from None
+    except CancelledError:
+        raise WorkerError("the Dask scheduler is gone, or has cancelled the work; start it again") from None
 
 
 @contextmanager
@@ -76,7 +93,7 @@ def on_cluster(scheduler: Any) -> Iterator[Pool]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a scheduler needs Dask; install it with pip install 'spdebayes[dask]'") from None
+        raise InputError("a scheduler needs Dask; install it with pip install 'dask[distributed]'") from None
     with ExitStack() as stack:
         client = scheduler
         if not isinstance(scheduler, Client):
@@ -94,4 +111,5 @@ def on_cluster(scheduler: Any) -> Iterator[Pool]:
                 ) from None
         executor = client.get_executor(pure=False)
         stack.callback(executor.shutdown, wait=False)
-        yield partial(_on_executor, executor)
+        stack.enter_context(interruptible())
+        yield _naming_losses()(partial(_on_executor, executor))

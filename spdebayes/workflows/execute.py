@@ -1,17 +1,21 @@
 """From a problem to a run, in memory or in a file. Every verb that samples goes through here."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from spdebayes.analysis.run import Run
+from spdebayes.core.errors import InputError, WorkerError
 from spdebayes.core.settings import plain
 from spdebayes.engine.loop import THETA, Layout, MemorySink, Sink, draw_more, drive
 from spdebayes.engine.sampler import Sampler, Summary
 from spdebayes.engine.threads import thread_count
-from spdebayes.io.files import PathLike, check_output, sole_writer
+from spdebayes.io.files import PathLike, real_path, require_space, sole_writer
 from spdebayes.io.record import Header, Record, read_record
 from spdebayes.io.spec import Spec
 from spdebayes.io.store import FileSink
@@ -78,10 +82,17 @@ def _in_memory(
     if _has_checks(problem, summary):
         state = {name: np.array(array) for name, array in state.items()}
         summary = _with_findings(problem, sampler, summary)
-    header, times = _header(spec, problem, sampler, layout, notes), layout.times(sampler)
-    return Record(
-        header, layout, sink.arrays or layout.allocate(0), times, summary, True, lambda: tuning, lambda: state
+    header, arrays = _header(spec, problem, sampler, layout, notes), sink.arrays or layout.allocate(0)
+    times = layout.times(sampler, np.arange(layout.draws))
+    return Record(header, layout, arrays, lambda: times, summary, True, lambda: tuning, lambda: state)
+
+
+def _what_is_left(sink: FileSink, final: Path) -> str:
+    """What to tell the user of a run that did not get to its end."""
+    left = (
+        f"`spdebayes resume {sink.path}` goes on from here" if sink.path.exists() else "nothing was saved yet"
     )
+    return left if final == sink.path else f"{final} is as it was, and {left}"
 
 
 def stream(
@@ -92,23 +103,44 @@ def stream(
     progress: bool,
     notes: tuple[str, ...] = (),
     resumed: Record | None = None,
+    replaced: Path | None = None,
 ) -> Run:
-    """Drive a sampler into a file whose lock the caller holds."""
-    sink = FileSink(path, lambda sampler, layout: _header(spec, problem, sampler, layout, notes), resumed)
-    with stop_requests() as asked, sink:
-        try:
-            summary = _drive(spec, sampler, sink, progress, asked.is_set)
-        except Exception:
-            if not asked.is_set():  # otherwise the signal has also ended a process that the model relies on
-                raise
-            summary = None
-        if summary is None:
-            remedy = (
-                f"`spdebayes resume {path}` goes on from here" if sink.layout else "nothing was saved yet"
-            )
-            raise KeyboardInterrupt(f"stopped; {remedy}")
-        sink.finish(_with_findings(problem, sampler, summary) if _has_checks(problem, summary) else summary)
-    return Run.of(read_record(path), problem)
+    """Drive a sampler into a file, which at the end takes the place of `replaced`. The caller locks both."""
+    final = replaced or path
+    sink = FileSink(
+        path, final, lambda sampler, layout: _header(spec, problem, sampler, layout, notes), resumed
+    )
+    try:
+        with stop_requests() as request, sink:
+            try:
+                summary = _drive(spec, sampler, sink, progress, request.heed)
+            except Exception:
+                if not request.is_made:  # or else the signal has also ended a process that the model needs
+                    raise
+                raise KeyboardInterrupt from None
+            if summary is None:
+                sink.keep()
+                raise KeyboardInterrupt
+            if _has_checks(problem, summary):
+                summary = _with_findings(problem, sampler, summary)
+            path = sink.finish(summary)
+    except KeyboardInterrupt as stop:
+        raise KeyboardInterrupt(f"{str(stop) or 'stopped'}; {_what_is_left(sink, final)}") from None
+    except (InputError, WorkerError, OSError, MemoryError) as error:
+        if path.exists() and resumed is None:
+            error.add_note(_what_is_left(sink, final))
+        raise
+    record = read_record(path, verify=False)
+    if path != final:
+        notes = (*record.header.notes, f"{final} is as it was, since this run has no draws yet")
+        record = replace(record, header=replace(record.header, notes=notes))
+    return Run.of(record, problem)
+
+
+def replacements(path: Path) -> Iterator[Path]:
+    """The names under which a run that is to replace `path` is kept until it is over, in order of use."""
+    real = real_path(path)
+    return (real.with_stem(f"{real.stem}.new{number if number > 1 else ''}") for number in count(1))
 
 
 def execute(
@@ -121,10 +153,21 @@ def execute(
     progress: bool = False,
     notes: tuple[str, ...] = (),
 ) -> Run:
-    """Sample a problem as the spec's other tables say. `notes` are stored beside the problem's own."""
+    """Sample a problem as the spec's other tables say. `notes` are stored beside the problem's own.
+
+    The caller has passed `output` to `check_output`, before building the problem.
+    """
     sampler = problem.sampler(spec.sampler, spec.sampler_seed, thread_count(threads))
     if output is None:
         return Run.of(_in_memory(spec, problem, sampler, progress, notes), problem)
-    path = check_output(output, force)
-    with sole_writer(path):
-        return stream(spec, problem, sampler, check_output(path, force), progress, notes)
+    path = Path(output)
+    if spec.sampler.draws is not None:  # then the least size is known before a long warm-up
+        modes = min(spec.output.modes or 0, sampler.dimension)
+        require_space(path, spec.sampler.draws * replace(Layout.empty(sampler), modes=modes).draw_bytes)
+    with ExitStack() as locks:
+        locks.enter_context(sole_writer(path, force))
+        if not path.exists():
+            return stream(spec, problem, sampler, path, progress, notes)
+        spare = next(name for name in replacements(path) if not os.path.lexists(name))
+        locks.enter_context(sole_writer(spare, force=False))
+        return stream(spec, problem, sampler, spare, progress, notes, replaced=path)

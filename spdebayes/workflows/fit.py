@@ -14,6 +14,7 @@ from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.settings import convert
 from spdebayes.engine.sampler import SamplerSettings
 from spdebayes.io.files import PathLike, check_output
+from spdebayes.io.inputs import own_ledger
 from spdebayes.io.spec import Overrides, load_spec
 from spdebayes.io.tables import Missing, read_table
 from spdebayes.models import family
@@ -21,7 +22,7 @@ from spdebayes.models.functions.choice import MEMORY, choose
 from spdebayes.models.functions.data import read_data
 from spdebayes.models.functions.plan import first_plan
 from spdebayes.workflows.execute import execute
-from spdebayes.workflows.predict import check_distinct, write_table
+from spdebayes.workflows.predict import write_table
 from spdebayes.workflows.progress import progress_bar
 
 KINDS = ("regression", "binary", "counts", "points", "density", "diffusion")
@@ -29,6 +30,7 @@ _FEWEST_ROWS = 3
 _MANY_MODES = 1024
 
 
+@own_ledger()
 def fit(kind: str, data: Any = None, **options: Any) -> Any:
     """Fit a function to data: a path, a data frame, a dict of columns or a matrix.
 
@@ -83,9 +85,8 @@ def fit_function(
     `at` are points to predict at. `output` is the HDF5 file for the run, `table` the CSV file for the band.
     """
     check_level(level)
-    for path, other in ((output, table), (table, None)):
-        if path is not None:
-            check_distinct(check_output(path, force), data, at, other)
+    for path in filter(None, (output, table)):
+        check_output(path, force)
     roles = {"x": x, "y": y, "weights": weights, "exposure": exposure, "trials": trials}
     keys = {
         "missing": missing,

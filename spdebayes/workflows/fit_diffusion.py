@@ -19,9 +19,7 @@ from spdebayes.io.spec import Overrides, load_spec
 from spdebayes.io.tables import Missing
 from spdebayes.models import from_spec
 from spdebayes.models.diffusion.problem import Diffusion
-from spdebayes.models.diffusion.series import sources
 from spdebayes.workflows.execute import execute
-from spdebayes.workflows.predict import check_distinct
 
 
 def fit_diffusion(
@@ -59,9 +57,8 @@ def fit_diffusion(
         raise InputError(
             f"lag is {lag}; it counts observations, so give a whole number, such as 2 for every other"
         )
-    for path, other in ((output, table), (table, None)):
-        if path is not None:
-            check_distinct(check_output(path, force), *sources(data), at, other)
+    for path in filter(None, (output, table)):
+        check_output(path, force)
     keys = {
         "dt": dt,
         "lag": int(lag),

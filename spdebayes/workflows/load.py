@@ -3,10 +3,17 @@
 from pathlib import Path
 
 from spdebayes.analysis.run import Run
-from spdebayes.io.files import PathLike
+from spdebayes.io.inputs import PathLike, note_input
 from spdebayes.io.record import read_record
 
 
 def load(run: Run | PathLike) -> Run:
-    """The run in a file, finished or not. Draws are read when they are sliced. A Run is returned as it is."""
-    return run if isinstance(run, Run) else Run.of(read_record(Path(run)))
+    """The run in a file, finished or not. A Run is returned as it is.
+
+    The file is compared with its checksums, but draws are held in memory only when they are sliced.
+    """
+    if not isinstance(run, Run):
+        return Run.of(read_record(note_input(Path(run))))
+    if run.path is not None:
+        note_input(run.path)
+    return run

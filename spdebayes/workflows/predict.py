@@ -1,6 +1,5 @@
 """`predict`: a stored run's curve, at new points or on a grid."""
 
-import os
 from typing import Any
 
 from spdebayes.analysis.bands import check_level
@@ -8,6 +7,7 @@ from spdebayes.analysis.fitted import Fit, columns, new_points
 from spdebayes.core.errors import InputError
 from spdebayes.io.export import write_csv
 from spdebayes.io.files import PathLike, check_output
+from spdebayes.io.inputs import own_ledger
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.workflows.load import load
 
@@ -18,6 +18,7 @@ def write_table(result: Fit, table: PathLike, simultaneous: bool, force: bool) -
         write_csv(table, columns(result.run.problem(), result.unchecked_band(), simultaneous), force)
 
 
+@own_ledger()
 def predict(
     run: Any,
     at: Any = None,
@@ -35,7 +36,7 @@ def predict(
     check_level(level)
     run = load(getattr(run, "run", run))
     if table is not None:
-        check_distinct(check_output(table, force), run.path, at)
+        check_output(table, force)
     if run.model == "diffusion":
         from spdebayes.workflows.fit_diffusion import predict_diffusion
 
@@ -48,10 +49,3 @@ def predict(
     if table is not None:
         write_table(result, table, simultaneous, force)
     return result
-
-
-def check_distinct(output: PathLike, *others: Any) -> None:
-    """Not even `force` lets an output replace an input, or another output."""
-    for other in others:
-        if isinstance(other, str | os.PathLike) and os.path.realpath(other) == os.path.realpath(output):
-            raise InputError(f"{output} is named twice, and would be overwritten; choose another name")

@@ -3,8 +3,11 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
+
+PATIENCE = 5.0
+"""Seconds for which a request to stop waits for the end of a block. The last checkpoint remains anyway."""
 
 
 @contextmanager
@@ -36,19 +39,57 @@ def progress_bar(shown: bool) -> Iterator[Callable[[str, float, float | None], N
 
 
 @contextmanager
-def stop_requests(heeded: bool = True) -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM sets the event; a second interrupts at once."""
-    asked = threading.Event()
-
-    def handle(*_: Any) -> None:
-        if asked.is_set():
-            raise KeyboardInterrupt
-        asked.set()
-
-    heeded = heeded and threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM) if heeded}
+def _handling_signals(handler: Callable[..., None]) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
     try:
-        yield asked
+        yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+        for number, earlier in before.items():
+            signal.signal(number, earlier or signal.SIG_DFL)
+
+
+def interruptible() -> AbstractContextManager[None]:
+    """SIGTERM raises KeyboardInterrupt as Ctrl-C does, so that workers are stopped in good order."""
+    return _handling_signals(signal.default_int_handler)
+
+
+class StopRequest:
+    """The first Ctrl-C or SIGTERM asks a run to stop. A second interrupts it, and so does a long wait."""
+
+    def __init__(self) -> None:
+        self.is_made = self._is_overdue = False
+        self._timer = threading.Timer(PATIENCE, self._insist)
+
+    def on_signal(self, *_: Any) -> None:
+        if self._is_overdue:
+            raise KeyboardInterrupt(
+                f"stopped in a step that had not ended after {PATIENCE:g} s, and may hang"
+            )
+        if self.is_made:
+            raise KeyboardInterrupt
+        self.is_made = True
+        self._timer.start()
+
+    def _insist(self) -> None:
+        self._is_overdue = True
+        if hasattr(signal, "pthread_kill"):  # only a real signal ends a wait
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        else:
+            signal.raise_signal(signal.SIGINT)
+
+    def heed(self) -> bool:
+        """Whether to stop. Once the run knows, it may take its time over saving."""
+        if is_made := self.is_made:
+            self._timer.cancel()
+        return is_made
+
+
+@contextmanager
+def stop_requests() -> Iterator[StopRequest]:
+    request = StopRequest()
+    with _handling_signals(request.on_signal):
+        try:
+            yield request
+        finally:
+            request.heed()

@@ -15,7 +15,8 @@ from spdebayes.analysis.studies.results import Study
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.results import PRIVATE, Result
 from spdebayes.io.export import write_csv
-from spdebayes.io.files import PathLike, check_output, replacing
+from spdebayes.io.files import PathLike, check_output, make_folder, writing
+from spdebayes.io.inputs import note_input, own_ledger
 from spdebayes.models.constants import bounds_settings
 from spdebayes.workflows.load import load
 
@@ -65,19 +66,11 @@ def _page_path(source: Source, output: PathLike | None) -> tuple[Path, str | Non
         raise InputError("this result is not in a file; name the page, as in output='report.html'")
     else:
         path = origin / "report.html" if origin.is_dir() else origin.with_suffix(".html")
-    if origin is not None and path.exists() and path.samefile(origin):
-        raise InputError(f"{path} is what the report is about; name another file with -o")
+    if origin is not None:
+        note_input(origin)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path} must end in .html; for plots as PDF or PNG, add --figures DIR")
     return path, origin.resolve().name if origin else None
-
-
-def make_folder(folder: PathLike) -> Path:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}; name another") from None
-    return Path(folder)
 
 
 def _targets(folder: PathLike | None, names: list[str], ending: str, force: bool) -> dict[str, Path]:
@@ -86,20 +79,23 @@ def _targets(folder: PathLike | None, names: list[str], ending: str, force: bool
     return {name: check_output(make_folder(folder) / f"{name}.{ending}", force) for name in names}
 
 
-def _write(page: Page, path: Path, figures: Mapping[str, Path], tables: Mapping[str, Path]) -> None:
+def _write(
+    page: Page, path: Path, figures: Mapping[str, Path], tables: Mapping[str, Path], force: bool
+) -> None:
     images = {}
     with style.house_style():
         for plot in page.plots:
             figure = plot.draw()
             images[plot.name] = style.rendered(figure, "svg")
             if plot.name in figures:
-                style.save(figure, figures[plot.name], force=True)
+                style.save(figure, figures[plot.name], force)
     for table in page.tables if tables else ():
-        write_csv(tables[table.name], table.columns, force=True)
-    with replacing(path) as part:
-        part.write_text(render(page, images), encoding="utf-8", errors="replace")
+        write_csv(tables[table.name], table.columns, force)
+    with writing(path, force) as draft:
+        draft.write_text(render(page, images), encoding="utf-8", errors="replace")
 
 
+@own_ledger()
 def report(
     source: Source,
     output: PathLike | None = None,
@@ -132,7 +128,7 @@ def report(
         page, analysis = run_page(subject, bounds_settings(subject.spec.bounds, delta), level)
     drawn = _targets(figures, [plot.name for plot in page.plots], format, force)
     listed = _targets(tables, [table.name for table in page.tables], "csv", force)
-    _write(page, path, drawn, listed)
+    _write(page, path, drawn, listed, force)
     verdict, written = page.verdict, (tuple(map(str, paths.values())) for paths in (drawn, listed))
     return Report(
         verdict.headline,

@@ -1,6 +1,7 @@
 """`resume`: finish or extend a run."""
 
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ from spdebayes.core.settings import convert, plain
 from spdebayes.engine.sampler import SamplerSettings
 from spdebayes.engine.threads import thread_count
 from spdebayes.io.files import PathLike, sole_writer
-from spdebayes.workflows.execute import stream
-from spdebayes.workflows.load import load
+from spdebayes.io.record import read_record
+from spdebayes.workflows.execute import replacements, stream
 
 
 def resume(
@@ -27,11 +28,12 @@ def resume(
 
     A user's `model` (a Model, or "file.py:make") has to be given again: a file never runs code.
     """
-    given = load(run)
-    if given.path is None:
+    path, live = (run.path, run.live) if isinstance(run, Run) else (Path(run), None)
+    if path is None:
         raise InputError("this run is in memory; only a run made with output= can be resumed")
-    with sole_writer(Path(given.path)):
-        stored = replace(load(given.path), live=given.live)
+    read_record(path, verify=False)  # what is no run file gets its message before any lock
+    with sole_writer(path, force=True):
+        stored = Run.of(read_record(path), live)
         record, settings = stored.record, stored.record.header.requested
         if draws is not None:
             if draws < stored.draws:
@@ -45,4 +47,9 @@ def resume(
         spec, problem = replace(stored.spec, sampler=settings), stored.problem(model, processes)
         sampler = problem.sampler(settings, spec.sampler_seed, thread_count(threads))
         sampler.restore(record.tuning(), record.state())
-        return stream(spec, problem, sampler, given.path, progress, record.header.notes, record)
+        resumed = stream(spec, problem, sampler, path, progress, record.header.notes, record)
+    notes = [
+        f"this is the run that a --force left as it was; its replacement is {name}"
+        for name in takewhile(Path.exists, replacements(path))
+    ]
+    return replace(resumed, notes=(*resumed.notes, *notes))

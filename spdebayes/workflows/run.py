@@ -1,16 +1,15 @@
 """`run`: sample the posterior that a spec describes."""
 
-import os
-
 from spdebayes.analysis.run import Run
-from spdebayes.core.errors import InputError
 from spdebayes.io.files import PathLike, check_output
+from spdebayes.io.inputs import own_ledger
 from spdebayes.io.spec import Overrides, SpecLike, load_spec
 from spdebayes.models import from_spec
 from spdebayes.models.constants import bounds_settings
 from spdebayes.workflows.execute import execute
 
 
+@own_ledger()
 def run(
     spec: SpecLike,
     output: PathLike | None = None,
@@ -28,8 +27,6 @@ def run(
     loaded = load_spec(spec, overrides)
     bounds_settings(loaded.bounds)  # a slip there should not surface only after the run
     if output is not None:
-        path = check_output(output, force)
-        if isinstance(spec, str | os.PathLike) and path.exists() and path.samefile(spec):
-            raise InputError(f"{path} is the spec itself; name another file with -o")
+        check_output(output, force)
     problem = from_spec(loaded, processes=processes)
     return execute(loaded, problem, output, force=force, threads=threads, progress=progress)

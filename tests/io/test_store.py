@@ -21,28 +21,7 @@ import spdebayes
 from spdebayes import InputError, UnreliableError
 from spdebayes.engine import loop
 from spdebayes.io import files, store
-
-MODEL = {"kind": "logcosh", "n": 10, "modes": 5, "prior": "k**-2", "truth": "k**-2", "b": 2.0}
-SPDE = {"kind": "spde", "chains": 70, "step": 0.01, "warmup": 3, "thin": 2, "draws": 12}
-AUTO = {"chains": 70, "warmup": 4, "draws": 12}
-
-
-def spec(sampler, **changes):
-    return {"seed": 3, "model": MODEL, "sampler": sampler | changes}
-
-
-def assert_same(one, other):
-    for name, array in one.record.arrays.items():
-        assert np.array_equal(array, other.record.arrays[name]), name
-    assert one.summary.to_dict() == other.summary.to_dict()
-    assert np.array_equal(one.summary.mean, other.summary.mean, equal_nan=True)
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(store, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(store, "WARMUP_SECONDS", 0.0)
-    monkeypatch.setattr(store, "STATE_BYTES_PER_SECOND", np.inf)
+from tests.runs import AUTO, MODEL, SPDE, assert_same, spec
 
 
 @pytest.fixture(scope="module")
@@ -194,6 +173,18 @@ def test_too_little_space_is_refused_and_costs_no_file(stored, tmp_path, monkeyp
 def test_no_file_is_overwritten_without_force(stored):
     with pytest.raises(InputError, match="--force"):
         spdebayes.run(spec(AUTO), stored.path)
+
+
+def test_the_memory_of_one_chain_does_not_grow_with_its_draws(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "BLOCK_BYTES", 100_000)
+    peaks = []
+    for draws in (1, 150_000, 600_000):
+        tracemalloc.start()
+        spdebayes.run(spec(SPDE, chains=1, thin=1, draws=draws), tmp_path / "run.h5", force=True)
+        spdebayes.load(tmp_path / "run.h5")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.1 * peaks[1]
 
 
 def test_size_and_memory_follow_the_draws_as_announced(tmp_path):

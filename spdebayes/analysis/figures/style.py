@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 import matplotlib
@@ -17,7 +18,7 @@ from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.io.files import PathLike, check_output, replacing
+from spdebayes.io.files import PathLike, writing
 
 # The palette of Okabe and Ito. Roles differ in their dashes too, so that they survive in greyscale.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -199,8 +200,7 @@ def rendered(figure: Figure, kind: str, **options: Any) -> bytes:
 
 def save(figure: Figure, path: PathLike, force: bool = False) -> None:
     """Write a figure as PDF, PNG (200 dots an inch) or SVG, as the name's ending says."""
-    path = check_output(path, force)
-    if (kind := path.suffix.lower().lstrip(".")) not in FORMATS:
+    if (kind := Path(path).suffix.lower().lstrip(".")) not in FORMATS:
         raise InputError(f"cannot tell the format of {path}; end its name in .pdf, .png or .svg")
-    with replacing(path) as part:
-        part.write_bytes(rendered(figure, kind))
+    with writing(path, force) as draft:
+        draft.write_bytes(rendered(figure, kind))

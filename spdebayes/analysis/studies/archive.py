@@ -22,10 +22,6 @@ class Archive:
     plan: Plan
     folder: StudyFolder
 
-    @property
-    def key(self) -> str:
-        return self.folder.parts.name
-
     def save_pilot(self, point: Point, pilot: Pilot, model: Arrays) -> None:
         self.folder.write(point.pilot_name, dataclasses.asdict(pilot), model)
 

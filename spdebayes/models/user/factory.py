@@ -2,10 +2,10 @@
 
 import hashlib
 import inspect
+import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -16,12 +16,50 @@ from numba import config
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
-from spdebayes.models.user.model import Model
+from spdebayes.io.inputs import note_input, noting_opened_files, own_ledger
+from spdebayes.models.user.model import Model, exited
 
 
-@lru_cache(maxsize=16)
+def _versions(paths: Iterable[Path]) -> dict[Path, tuple[int, ...]]:
+    """What shows that a file has been edited or replaced, without reading it."""
+    stats = {path: path.stat() for path in paths if path.exists()}
+    return {path: (stat.st_ino, stat.st_size, stat.st_ctime_ns) for path, stat in stats.items()}
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    source: bytes
+    module: ModuleType
+    inputs: Mapping[Path, tuple[int, ...]]
+    """The data and modules that the file read when it ran."""
+
+
+_loaded: dict[Path, _Loaded] = {}
+
+
 def _load(path: Path, source: bytes) -> ModuleType:
-    """Run a file once for each version of its text, so that its functions are compiled once."""
+    """Run a file again only if it has changed, or a file that it read has: its functions compile once."""
+    loaded = _loaded.get(path)
+    if loaded is None or loaded.source != source or _versions(loaded.inputs) != loaded.inputs:
+        if loaded is not None:
+            _forget_modules(loaded.inputs)
+        with own_ledger() as ledger, noting_opened_files():
+            module = _run(path, source)
+        loaded = _loaded[path] = _Loaded(source, module, _versions(ledger.inputs))
+    for read in loaded.inputs:
+        note_input(read)
+    return loaded.module
+
+
+def _forget_modules(paths: Iterable[Path]) -> None:
+    """So that importing these files runs them again, as they are now."""
+    files = set(map(str, paths))
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__dict__", {}).get("__file__") in files:
+            del sys.modules[name]
+
+
+def _run(path: Path, source: bytes) -> ModuleType:
     # A stable name, because Numba's cache and pickle find a function's module by it.
     name = f"spdebayes_model_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     spec = spec_from_file_location(name, path)
@@ -39,6 +77,14 @@ def _load(path: Path, source: bytes) -> ModuleType:
     finally:
         config.CACHE_DIR = usual
     return module
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
 
 
 @dataclass(frozen=True)
@@ -60,14 +106,15 @@ class Factory:
             raise InputError(
                 f"the factory {text!r} must name a file and a function in it, as in model.py:make"
             )
-        return cls((folder / Path(file).expanduser()).resolve(), name, n, params, seed)
+        return cls((folder / Path(file).expanduser()).absolute(), name, n, params, seed)
 
     def _function(self) -> Callable[..., Any]:
         try:
-            source = self.path.read_bytes()
+            source = note_input(self.path).read_bytes()
         except OSError as error:
             raise InputError(f"cannot read the factory's file {self.path}: {error.strerror}") from None
-        functions = {name: item for name, item in vars(_load(self.path, source)).items() if callable(item)}
+        module = _load(self.path.resolve(), source)
+        functions = {name: item for name, item in vars(module).items() if callable(item)}
         if not functions:
             raise InputError(f"{self.path.name} has no function; define {self.name}(n, rng) in it")
         if self.name not in functions:
@@ -75,7 +122,18 @@ class Factory:
         return functions[self.name]
 
     def __call__(self) -> Model:
+        try:
+            return self._make()
+        except SystemExit as stop:
+            raise exited(self.path.name, stop) from None
+
+    def _make(self) -> Model:
         make, shown = self._function(), f"{self.path.name}:{self.name}"
+        # The factory may open these where Python does not see it, as h5py or another program does.
+        for text in _texts(self.params):
+            for path in (Path(text), self.path.parent / text):
+                if os.path.isfile(path):  # noqa: PTH113  Path's method raises on a long text
+                    note_input(path)
         n = int(self.n) if self.n is not None and self.n % 1 == 0 else self.n
         rng = np.random.default_rng(self.seed.astype(np.uint32))
         try:
@@ -83,7 +141,8 @@ class Factory:
         except TypeError as error:
             raise InputError(f"{shown} must take (n, rng) and the keys of model.params: {error}") from None
         try:
-            model = make(n, rng, **self.params)
+            with noting_opened_files():
+                model = make(n, rng, **self.params)
         except TypeError as error:
             if n is None:
                 error.add_note(f"{shown} was called with n = None, because the spec has no model.n")

@@ -12,7 +12,7 @@ from spdebayes.core.errors import InputError
 from spdebayes.engine.target import Potential
 from spdebayes.kernels import calls
 from spdebayes.kernels.compile import kernel
-from spdebayes.models.user.model import Model
+from spdebayes.models.user.model import Model, exited
 
 Rows: TypeAlias = Callable[[Array], tuple[Array, Array | None]]
 """From points (chains, modes), which it may keep or change, to values and, if there are any, gradients."""
@@ -61,6 +61,12 @@ class Caller:
         self.model = model
 
     def __call__(self, points: Array) -> tuple[Array, Array | None]:
+        try:
+            return self._evaluate(points)
+        except SystemExit as stop:
+            raise exited("log_likelihood", stop) from None
+
+    def _evaluate(self, points: Array) -> tuple[Array, Array | None]:
         function, args = self.model.log_likelihood, self.model.args
         usable = np.isfinite(points).all(axis=1)
         values, gradients = np.full(len(points), np.nan), np.full(points.shape, np.nan)

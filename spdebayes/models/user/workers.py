@@ -1,57 +1,41 @@
 """A slow log-likelihood on several processes, each with a model of its own."""
 
-import os
 import pickle
-import signal
-import threading
 import time
 import weakref
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import Future, wait
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError
+from spdebayes.core.errors import InputError, WorkerError
+from spdebayes.engine.processes import ProcessPool, naming_deaths
 from spdebayes.models.user.interpreted import Caller
 from spdebayes.models.user.model import Model
 
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+HANG_SECONDS, HANG_RATIO = 60.0, 1000
+"""A call hangs if it takes this long, and this many times as long as any before it."""
+_TICK = 0.5
 _recipe: list[bytes] = []
 """In a worker: the pickled function that makes its model."""
 
 
-def _follow(parent: int) -> None:
-    """End with the parent, even one that was killed."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
-def _start(recipe: bytes) -> None:
-    # Ctrl-C, or a scheduler's SIGTERM, reaches the whole group. The parent needs its workers to finish.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
-    threading.Thread(target=_follow, args=(os.getppid(),), daemon=True).start()
+def _receive(recipe: bytes) -> None:
     _recipe.append(recipe)
 
 
 @cache
 def _caller() -> Caller:
-    """Made on first use, since an exception in `_start` would not reach the user."""
+    """Made on first use, since an exception while a worker starts would not reach the user."""
     return Caller(pickle.loads(_recipe[0])())
 
 
-def _work(points: Array) -> tuple[Array, Array | None]:
-    return _caller()(points)
-
-
-def process_pool(processes: int, recipe: bytes = b"") -> Any:
-    """Unlike the standard pool, this one neither forks our threads nor runs the user's script again."""
-    from loky import ProcessPoolExecutor
-
-    return ProcessPoolExecutor(processes, initializer=_start, initargs=(recipe,), env=_ONE_THREAD)
+def _work(points: Array) -> tuple[Array, Array | None, float]:
+    caller, began = _caller(), time.perf_counter()
+    return *caller(points), time.perf_counter() - began
 
 
 class Workers:
@@ -66,15 +50,34 @@ class Workers:
             raise InputError(
                 f"the model cannot be sent to other processes ({error}); make it in a factory, file.py:make"
             ) from None
-        self.processes = processes
-        self.pool = process_pool(processes, recipe)
-        weakref.finalize(self, self.pool.shutdown, wait=False, kill_workers=True)
+        self.processes, self.slowest = processes, 0.0
+        self.pool = ProcessPool(processes, partial(_receive, recipe))
+        weakref.finalize(self, self.pool.kill, wait=False)
 
     def __call__(self, points: Array) -> tuple[Array, Array | None]:
         shares = np.array_split(points, min(self.processes, len(points)))
-        answers = list(self.pool.map(_work, shares))
-        gradients = [
+        with naming_deaths():
+            futures = [self.pool.submit(_work, share) for share in shares]
+            try:
+                self._wait(futures)
+            except BaseException:
+                self.pool.kill()  # or else Python would wait for them when it exits
+                raise
+            values, gradients, seconds = zip(*(future.result() for future in futures), strict=True)
+        self.slowest = max(self.slowest, *seconds)
+        gradients = tuple(
             np.full(share.shape, np.nan) if gradient is None else gradient
-            for share, (_, gradient) in zip(shares, answers, strict=True)
-        ]
-        return np.concatenate([values for values, _ in answers]), np.concatenate(gradients)
+            for share, gradient in zip(shares, gradients, strict=True)
+        )
+        return np.concatenate(values), np.concatenate(gradients)
+
+    def _wait(self, futures: list[Future[Any]]) -> None:
+        """Time is counted in ticks, so that a job that was suspended does not seem to hang."""
+        waited = 0.0
+        while wait(futures, _TICK).not_done:
+            waited += _TICK
+            if self.slowest and waited > max(HANG_SECONDS, HANG_RATIO * self.slowest):
+                raise WorkerError(
+                    f"a worker hangs: log_likelihood has not returned for {waited:.0f} s, and took at most "
+                    f"{self.slowest:.2g} s before; make it return -inf where its solver does not finish"
+                )
