@@ -64,7 +64,5 @@ def main() -> None:
         job["sampler"]["thin"] = thin
         size, streamed = fresh_write(partial(spdebayes.run, job))
         raw = fresh_write(partial(write_raw, block, round(size / block.nbytes)))[1]
-        print(
-            f"{size / 1e6:.0f} MB, thin = {thin}: {streamed:.2f} s, {streamed / raw:.2f} of a synced raw write"
-        )
+        print(f"{size / 1e6:.0f} MB, thin = {thin}: {streamed:.2f} s, {streamed / raw:.2f} of a synced write")
     print(f"last tenth of the blocks over the first: {slowdown():.2f}")
