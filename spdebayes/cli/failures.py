@@ -54,6 +54,8 @@ def _watch(signals: socket.socket, done: threading.Event) -> None:
     while stops < 2 and (number := signals.recv(1)):
         stops += number[0] in (signal.SIGINT, signal.SIGTERM)
     if stops == 2 and not done.wait(STUCK_SECONDS):
+        if os.isatty(2):
+            os.write(2, b"\n\x1b[?25h")  # the progress bar has hidden the cursor
         os.write(2, b"Error: stopped in compiled code that does not return; check the model's loops\n")
         os._exit(1)
 
@@ -69,12 +71,15 @@ def leaving_when_stuck() -> Iterator[None]:
     done = threading.Event()
     watcher = threading.Thread(target=_watch, args=(heard, done), daemon=True)
     before = signal.set_wakeup_fd(told.fileno(), warn_on_full_buffer=False)
+    if hasattr(os, "register_at_fork"):  # the signals of a model's own children are not for us
+        os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
     watcher.start()
     try:
         yield
     finally:
         signal.set_wakeup_fd(before)
         done.set()
-        told.close()
+        told.shutdown(socket.SHUT_WR)
         watcher.join()
+        told.close()
         heard.close()

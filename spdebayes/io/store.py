@@ -122,7 +122,7 @@ class FileSink(ExitStack):
         super().__init__()
         self.path, self._final, self._describe = path, final, describe
         self.layout = resumed.layout if resumed else None
-        self._reusable = resumed is not None and resumed.layout.draws > 0 and _has_checksums(path)
+        self._reusable = resumed is not None and resumed.layout.draws > 0 and _can_write_in_place(path)
         self._latest = path
         """The file with the newest draws: `path`, or a draft of it."""
         self.enter_context(files.naming(final))
@@ -235,6 +235,7 @@ class FileSink(ExitStack):
         return path
 
 
-def _has_checksums(path: Path) -> bool:
+def _can_write_in_place(path: Path) -> bool:
+    """Not without checksums, and not with a hard link, whose other name our lock does not cover."""
     with hdf5.reading(path) as file:
-        return checksums.CHECKSUMS in file
+        return checksums.CHECKSUMS in file and path.stat().st_nlink == 1

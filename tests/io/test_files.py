@@ -147,6 +147,12 @@ def test_the_lock_is_on_the_file_and_not_on_its_name(words, lab):
         assert_one_line(invoke(*words.split()).stderr, "another process is writing")
 
 
+def test_resuming_leaves_a_hard_link_s_other_name_alone(lab):
+    os.link("fit.h5", "backup.h5")
+    spdebayes.resume("fit.h5")
+    assert not Path("fit.h5").samefile("backup.h5") and spdebayes.load("backup.h5").converged
+
+
 def test_a_file_that_appears_during_the_work_is_not_overwritten(lab):
     files.check_output("new.csv", force=False)
     Path("new.csv").write_text("mine")
