@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from spdebayes.analysis import fitted
+from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.figures import chains, curves, distance, rates
 from spdebayes.analysis.figures.style import save
 from spdebayes.analysis.run import Run
@@ -85,12 +85,13 @@ def curve(
         raise InputError(
             "this model is a sequence of coefficients; give model.basis to plot it as a function"
         )
-    bands = {band.name: band for band in fitted.run_bands(loaded, level=level)}
+    credible = Credible(loaded, level)
+    bands = {band.name: band for band in credible.bands()}
     if name is not None and name not in bands:
         raise unknown("curve", name, bands)
     chosen, paths = [band for band in bands.values() if name in (None, band.name)], None
     if draws and chosen[0].x.ndim == 1:
-        theta = fitted.full_draws(loaded)
+        theta = credible.theta
         theta = theta[np.linspace(0, len(theta) - 1, min(draws, len(theta))).astype(int)]
         paths = [
             each.values for each in loaded.problem().curves(theta, chosen[0].x) if name in (None, each.name)

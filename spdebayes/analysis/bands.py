@@ -1,6 +1,6 @@
 """Posterior means with pointwise and simultaneous credible bands, for any problem's curves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,9 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.models.problem import Curve, Problem
 
-_BLOCK = 2000
-"""Points whose draws are held at once."""
+_BLOCK, _PIECE = 1 << 21, 1 << 17
+"""Values of a curve that are computed at once, and that are summarised at once, within the cache."""
+_TINY = np.finfo(float).tiny
 
 _Link = tuple[Callable[[Array], Array], Callable[[Array], Array]]
 _IDENTITY: _Link = (np.asarray, np.asarray)
@@ -51,9 +52,17 @@ def band(curve: Curve, level: float = 0.95) -> Band:
 
 def bands(problem: Problem, theta: Array, x: Array | None = None, level: float = 0.95) -> list[Band]:
     """A band for each of a problem's curves, from draws (draws, mode), at x or on the problem's own grid."""
-    blocks: Iterable[Array | None] = [None] if x is None else np.split(x, range(_BLOCK, len(x), _BLOCK))
-    parts = [[_pointwise(curve, level) for curve in problem.curves(theta, block)] for block in blocks]
+    x = problem.curves(theta[:1])[0].x if x is None else x
+    parts = [
+        [_pointwise(curve, level) for curve in problem.curves(theta, x[block])]
+        for block in _stretches(len(x), _BLOCK // len(theta))
+    ]
     return [_join(list(pieces), level) for pieces in zip(*parts, strict=True)]
+
+
+def _stretches(points: int, length: int) -> Iterator[slice]:
+    length = max(length, 1)
+    return (slice(start, start + length) for start in range(0, points, length))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +73,39 @@ class _Piece:
     """(draws,): by what factor the pointwise band must be widened to hold each draw."""
 
 
+def _quantile(ranked: Array, share: float) -> Array:
+    """Of each sorted row, interpolated as by `np.quantile`, which would order the rows again."""
+    place = share * (ranked.shape[1] - 1)
+    below, above = ranked[:, int(place)], ranked[:, min(int(place) + 1, ranked.shape[1] - 1)]
+    return below + (above - below) * (place % 1)
+
+
 def _pointwise(curve: Curve, level: float) -> _Piece:
     check_level(level)
-    values, link = curve.values, _LINKS.get(curve.name, _IDENTITY)[0]
-    lower, median, upper = np.quantile(np.sort(values.T), [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1)
-    offsets = link(values) - link(median)
-    widths = np.where(offsets > 0, link(upper) - link(median), link(lower) - link(median))
-    ratios = np.divide(offsets, widths, out=np.zeros_like(offsets), where=np.abs(widths) > 0)
-    columns = {"x": curve.x, "mean": values.mean(0), "sd": values.std(0), "lower": lower, "upper": upper}
-    columns |= {"median": median} | ({} if curve.truth is None else {"truth": curve.truth})
-    return _Piece(curve.name, columns, np.fmax.reduce(ratios, axis=1))
+    (draws, points), link = curve.values.shape, _LINKS.get(curve.name, _IDENTITY)[0]
+    summary, reach = np.empty((5, points)), np.zeros(draws)
+    for part in _stretches(points, _PIECE // draws):
+        values = np.ascontiguousarray(curve.values[:, part].T)
+        ranked = np.sort(values)
+        limits = np.array([_quantile(ranked, share) for share in ((1 - level) / 2, 0.5, (1 + level) / 2)])
+        summary[:, part] = *limits, *_moments(ranked, limits[1])
+        lower, median, upper = link(limits)
+        offsets = link(values) - median[:, None]
+        for width in (lower - median, upper - median):
+            inverse = np.divide(1, width, out=np.zeros_like(width), where=np.abs(width) > _TINY)
+            reach = np.fmax(reach, np.fmax.reduce(offsets * inverse[:, None]))
+    columns = dict(zip(("lower", "median", "upper", "mean", "sd"), summary, strict=True)) | {"x": curve.x}
+    return _Piece(curve.name, columns | ({} if curve.truth is None else {"truth": curve.truth}), reach)
+
+
+def _moments(ranked: Array, median: Array) -> tuple[Array, Array]:
+    """The mean and sd of each sorted row, which is overwritten. Scaled by its range, no square overflows."""
+    unit = np.maximum(ranked[:, -1] - ranked[:, 0], _TINY)
+    ranked -= median[:, None]
+    ranked *= 1 / unit[:, None]
+    mean = ranked.mean(1)
+    variance = np.einsum("ij,ij->i", ranked, ranked) / ranked.shape[1] - mean**2
+    return median + unit * mean, unit * np.sqrt(variance)
 
 
 def _join(pieces: list[_Piece], level: float) -> Band:

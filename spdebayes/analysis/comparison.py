@@ -10,7 +10,7 @@ from spdebayes.analysis.contraction import covering, drift_of, radius_bound
 from spdebayes.analysis.distances import Pool, moments_by_draw
 from spdebayes.analysis.drift import ORDERS, Drift, StrongDrift
 from spdebayes.analysis.exact import DistanceLaw, law_at_time, posterior_distance
-from spdebayes.analysis.ranks import fewest_values
+from spdebayes.analysis.ranks import ERROR, fewest_values
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.results import HIDDEN, Result, cell
@@ -20,6 +20,8 @@ from spdebayes.models.problem import GaussianLaw, Problem
 from spdebayes.models.sequence import SequenceProblem
 
 _MOST_TIMES, _SHOWN_TIMES = 200, 5
+_MARGIN = 1.1
+"""On the least delta that is advised, so that it still works once rounded."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -168,7 +170,13 @@ def _is_lost_to_rounding(run: Run) -> bool:
 
 def compare(run: Run, settings: BoundsSettings) -> Analysis:
     """The analysis of a run that has at least one draw."""
-    problem, delta, notes = run.problem(), settings.delta, list(run.notes)
+    problem = run.problem()
+    with problem.blaming(bounds=settings):
+        return _compare(run, problem, settings)
+
+
+def _compare(run: Run, problem: Problem, settings: BoundsSettings) -> Analysis:
+    delta, notes = settings.delta, list(run.notes)
     constants, law = constants_of(problem, settings, realised=True), posterior_distance(problem)
     drift, omitted = drift_of(constants), problem.omitted()
     bound, reason = radius_bound(constants, delta)
@@ -177,7 +185,7 @@ def compare(run: Run, settings: BoundsSettings) -> Analysis:
     stationary = range(run.first_stationary_draw if run.converged else run.draws, run.draws)
     reasons = run.reasons
     if run.converged and not stationary:
-        reasons = ("no stored draw is stationary; lower sampler.thin, or `resume` with more draws",)
+        reasons = ("no stored draw is stationary; lower sampler.thin, or raise sampler.draws",)
     if stationary and _is_lost_to_rounding(run):
         stationary = range(0)
         reasons = ("the posterior is narrower than the rounding error of theta; lower n, or shift the truth",)
@@ -192,11 +200,15 @@ def compare(run: Run, settings: BoundsSettings) -> Analysis:
         estimates = list(pool.moments(ORDERS, omitted))
         *found, effective = pool.quantile(delta)
         limits = [math.sqrt(r * r + omitted) if math.isfinite(r) else None for r in found]
-        if limits[2] is None:
-            limits[0] = limits[0] if effective * delta >= 1 else None
+        tail = min(delta, 1 - delta)
+        limits[0] = limits[0] if effective * tail >= 1 else None
+        if None in limits:
+            nearest = float(f"{_MARGIN * -math.expm1(math.log(ERROR) / effective):.2g}")
             notes.append(
-                f"the draws count as {effective} independent ones, and an interval for delta = {delta:g} "
-                f"needs {fewest_values(1 - delta):.3g}; use more chains or draws, or a larger delta"
+                f"the draws count as {effective} independent ones, and an interval for delta = {delta:.12g} "
+                f"needs {fewest_values(1 - tail):.3g}; use more chains or draws"
+                + f", or a delta between {nearest:g} and {1 - nearest:.12g}"
+                * (nearest < 0.5)
             )
 
     valid = None if isinstance(drift, str) else drift

@@ -8,25 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from spdebayes.analysis.bands import Band, bands
+from spdebayes.analysis.bands import Band
+from spdebayes.analysis.credible import Credible, Estimate
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import PRIVATE, Result
-from spdebayes.engine.loop import THETA, draw_more
 from spdebayes.io.cells import iso_dates
 from spdebayes.io.tables import read_table
 from spdebayes.models.problem import Problem
 
-_SHOWN_ROWS = 11
-
-
-@dataclass(frozen=True, repr=False)
-class Estimate(Result):
-    name: str
-    median: float
-    lower: float
-    upper: float
+_SHOWN_ROWS, _MOST_ROWS = 11, 40
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,30 +31,9 @@ class Value(Result):
     upper: float
 
 
-def estimates(run: Run, level: float = 0.95) -> tuple[Estimate, ...]:
-    """The hyperparameters that were integrated over, with central credible intervals."""
-    levels = [0.5, (1 - level) / 2, (1 + level) / 2]
-    names = [name for name in run.posterior if name not in ("theta", "distance", "time")]
-    return tuple(Estimate(name, *np.quantile(run.subsample(name, 20_000), levels)) for name in names)
-
-
-def full_draws(run: Run) -> Array:
-    """(draws, mode) with every mode: the stored draws or, if they leave modes out, fresh ones."""
-    if not run.draws:
-        raise InputError("the run has no draws yet; `resume` it")
-    if run.stored_modes == run.modes:
-        return run.subsample(most=4000 if run.modes <= 2048 else 2000)
-    sampler = run.sampler()
-    count = -(-2000 // sampler.chains)
-    return draw_more(sampler, count, run.thin * max(1, run.draws // count))[THETA].reshape(-1, run.modes)
-
-
 def run_bands(run: Run, x: Array | None = None, level: float = 0.95) -> list[Band]:
     """The bands of a run's curves, at x or on the model's own grid. This asks for no verdict."""
-    problem: Any = run.problem()
-    return bands(
-        problem, full_draws(run), problem.grid() if x is None and hasattr(problem, "grid") else x, level
-    )
+    return Credible(run, level).bands(x)
 
 
 def require_sound(run: Run) -> None:
@@ -71,9 +42,14 @@ def require_sound(run: Run) -> None:
         raise UnreliableError(f"the data contradict the model: {'. '.join(run.findings)}")
 
 
+def _is_list(at: str | os.PathLike[str]) -> bool:
+    """Whether text lists points, and names no table. Unlike `Path.exists`, this takes text of any length."""
+    return not os.path.exists(at) and not Path(at).suffix[1:].isalpha()  # noqa: PTH110
+
+
 def read_points(at: Any, settings: Any, dimension: int) -> Array:
     """(points, dimension) from numbers or dates, or from a table with the columns that were fitted."""
-    if isinstance(at, str | os.PathLike) and not Path(at).exists() and not Path(at).suffix[1:].isalpha():
+    if isinstance(at, str | os.PathLike) and _is_list(at):
         at = str(at).split(",")
     is_table = isinstance(at, str | os.PathLike) or hasattr(at, "columns") or isinstance(at, dict)
     if not is_table:
@@ -165,6 +141,13 @@ class Fitted(Result):
         return self.converged and not self.findings
 
 
+def first_rows(name: str, curve: tuple[Result, ...]) -> dict[str, Any]:
+    """A curve under its heading, cut to what suits a terminal."""
+    if len(curve) > _MOST_ROWS:
+        name = f"{name} (the first {_MOST_ROWS} of {len(curve)} points; --table writes all)"
+    return {name: curve[:_MOST_ROWS]}
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Fitted):
     """A fitted function. Its bands raise UnreliableError unless it is `reliable`."""
@@ -175,13 +158,17 @@ class Fit(Fitted):
     """At the points asked for, or at a few across the data. Empty if it is not reliable."""
     run: Run = field(metadata=PRIVATE)
     at: Array | None = field(metadata=PRIVATE)
+    credible: Credible = field(metadata=PRIVATE)
+    band_at: Band | None = field(metadata=PRIVATE)
+    """The band behind `curve`, if that is at the points asked for."""
 
     @classmethod
     def of(cls, run: Run, at: Array | None = None, level: float = 0.95, unchecked: bool = False) -> "Fit":
         problem, values = run.problem(), tuple[Value, ...]()
+        credible, band = Credible(run, level), None
         if run.summary.reliable or unchecked:
             x = default_points(problem, _SHOWN_ROWS) if at is None else at
-            band = run_bands(run, x, level)[0]
+            band = credible.bands(x)[0]
             values = tuple(map(Value, _labels(problem, x), band.mean, band.lower, band.upper))
         return cls(
             path=run.path,
@@ -194,18 +181,18 @@ class Fit(Fitted):
             findings=run.findings,
             notes=run.notes,
             level=level,
-            hyperparameters=estimates(run, level) if values else (),
+            hyperparameters=credible.hyperparameters() if values else (),
             curve=values,
             run=run,
             at=at,
+            credible=credible,
+            band_at=None if at is None else band,
         )
 
     def shown(self) -> dict[str, Any]:
         shown = super().shown()
-        curve, name = shown.pop("curve"), getattr(self.run.problem(), "CURVE", "curve")
-        if len(curve) > 40:
-            name, curve = f"{name} (the first 40 of {len(curve)} points; --table writes all)", curve[:40]
-        return shown | {name: curve}
+        curve = first_rows(getattr(self.run.problem(), "CURVE", "curve"), shown.pop("curve"))
+        return shown | curve
 
     @cached_property
     def band(self) -> Band:
@@ -215,14 +202,13 @@ class Fit(Fitted):
 
     def unchecked_band(self) -> Band:
         """The same, whatever the verdict."""
-        return run_bands(
-            self.run, default_points(self.run.problem()) if self.at is None else self.at, self.level
-        )[0]
+        x = default_points(self.run.problem()) if self.at is None else self.at
+        return self.band_at or self.credible.bands(x)[0]
 
     def predict(self, at: Any) -> Band:
         """The band at new points: numbers, dates, or a table with the columns that were fitted."""
         require_sound(self.run)
-        return run_bands(self.run, new_points(self.run, at), self.level)[0]
+        return self.credible.bands(new_points(self.run, at))[0]
 
 
 def new_points(run: Run, at: Any) -> Array:

@@ -10,12 +10,12 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import UnreliableError
 from spdebayes.core.results import PRIVATE, Result
-from spdebayes.engine.loop import THETA
+from spdebayes.engine.loop import MORE_TIME, THETA
 from spdebayes.engine.sampler import Sampler, Summary
 from spdebayes.engine.threads import thread_count
 from spdebayes.io.record import Record
 from spdebayes.io.spec import Spec
-from spdebayes.models import from_spec
+from spdebayes.models import family, from_spec
 from spdebayes.models.problem import Problem
 
 
@@ -23,6 +23,14 @@ def _is_cut_short(record: Record) -> bool:
     """Whether the run holds fewer draws than its spec fixes."""
     settings, layout = record.header.spec.sampler, record.layout
     return not layout.draws or layout.draws < (settings.draws or 0) * (settings.thin or 1) // layout.thin
+
+
+def _with_resume(record: Record, text: str) -> str:
+    """A message about the time limit offers `resume` too, if this run can be resumed."""
+    if record.path is None or not text.endswith(MORE_TIME):
+        return text
+    options = family(record.header.spec.model["kind"]).resume_options_for(record.header.observed)
+    return text if options is None else f"{text}, or go on with `resume{options}`"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,7 +60,11 @@ class Run(Result):
         spec, layout, summary = record.header.spec, record.layout, record.summary
         notes = record.header.notes
         if record.finished and _is_cut_short(record):
-            notes += ("the time limit ended the run before all its draws were made; `resume` makes the rest",)
+            notes += (
+                _with_resume(
+                    record, f"the time limit ended the run before all its draws were made; {MORE_TIME}"
+                ),
+            )
         return cls(
             path=record.path,
             model=spec.model["kind"],
@@ -63,7 +75,7 @@ class Run(Result):
             modes=len(summary.mean),
             stored_modes=layout.modes,
             converged=summary.converged,
-            reasons=summary.reasons,
+            reasons=tuple(_with_resume(record, reason) for reason in summary.reasons),
             findings=summary.findings,
             notes=notes,
             diagnostics=summary,

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from spdebayes.analysis.bands import Band
-from spdebayes.analysis.fitted import Estimate, Fitted, full_draws, require_sound, run_bands
+from spdebayes.analysis.credible import Credible, Estimate
+from spdebayes.analysis.fitted import Fitted, first_rows, require_sound
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
+from spdebayes.core.digits import apart
 from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.engine.threads import single_blas
 from spdebayes.io.cells import iso_dates
@@ -59,18 +61,12 @@ def _problem(run: Run) -> Diffusion:
 
 
 @single_blas()
-def relaxation_estimates(run: Run, level: float = 0.95) -> tuple[Estimate, ...]:
+def relaxation_estimates(credible: Credible) -> tuple[Estimate, ...]:
     """The three slowest relaxation times, in the data's unit of time. This asks for no verdict."""
-    problem, theta = _problem(run), full_draws(run)
-    theta = theta[:: -(-len(theta) // _RELAXATION_DRAWS)]
-    times = problem.posterior.relaxation_times(theta, len(_ORDINALS))
-    return tuple(
-        map(
-            Estimate,
-            _ORDINALS,
-            *np.quantile(times, [0.5, (1 - level) / 2, (1 + level) / 2], 0, method="nearest"),
-        )
-    )
+    theta = credible.theta
+    stride = max(1, min(-(-len(theta) // _RELAXATION_DRAWS), len(theta) // credible.needed))
+    times = _problem(credible.run).posterior.relaxation_times(theta[::stride], len(_ORDINALS))
+    return tuple(credible.estimate(*pair, method="nearest") for pair in zip(_ORDINALS, times.T, strict=True))
 
 
 @single_blas()
@@ -91,17 +87,18 @@ def _jumps(problem: Diffusion) -> tuple[Jump, ...]:
     return tuple(map(Jump, (iso_dates(times) if problem.dates else times).tolist(), jumps.start, jumps.end))
 
 
-def _undetermined(run: Run, level: float) -> tuple[str, ...]:
+def _named_bands(credible: Credible, x: Array | None) -> dict[str, Band]:
+    return {band.name: band for band in credible.bands(x)}
+
+
+def _undetermined(credible: Credible) -> tuple[str, ...]:
     """Where the path relaxes within one step, or seldom goes, the data only bound sigma from below."""
-    sigma = next(
-        band
-        for band in run_bands(run, np.linspace(*_problem(run).domain.shown, 41), level)
-        if band.name == "sigma"
-    )
+    x = np.linspace(*_problem(credible.run).domain.shown, 41)
+    sigma = _named_bands(credible, x)["sigma"]
     known = sigma.upper < 4 * sigma.lower
     if known.all():
         return ()
-    where = f"outside [{sigma.x[known][0]:.4g}, {sigma.x[known][-1]:.4g}]" if known.any() else "everywhere"
+    where = f"outside [{', '.join(apart(*x[known][[0, -1]], digits=4))}]" if known.any() else "everywhere"
     if np.sum(np.diff(known.astype(int), prepend=0) > 0) > 1:
         where = f"on {1 - known.mean():.0%} of the range"
     return (f"sigma is uncertain by more than a factor of 2 {where}, and so is the drift",)
@@ -136,15 +133,19 @@ class DiffusionFit(Fitted):
     outliers: tuple[Jump, ...] = field(metadata=HIDDEN)
     run: Run = field(metadata=PRIVATE)
     at: Array | None = field(metadata=PRIVATE)
+    credible: Credible = field(metadata=PRIVATE)
+    bands_at: dict[str, Band] | None = field(metadata=PRIVATE)
+    """The bands behind `curve`, if that is at the points asked for."""
 
     @classmethod
     def of(
         cls, run: Run, at: Array | None = None, level: float = 0.95, unchecked: bool = False
     ) -> "DiffusionFit":
         problem, curve = _problem(run), tuple[Point, ...]()
+        credible, bands = Credible(run, level), None
         if run.summary.reliable or (unchecked and run.draws):
             x = np.linspace(*problem.domain.shown, _SHOWN_ROWS) if at is None else at
-            table = columns({band.name: band for band in run_bands(run, x, level)})
+            table = columns(bands := _named_bands(credible, x))
             curve = tuple(map(Point, *(table[name] for name in Point.__annotations__)))
         return cls(
             path=run.path,
@@ -160,16 +161,24 @@ class DiffusionFit(Fitted):
             findings=run.findings
             if run.converged
             else problem.findings(problem.posterior.rough_draws(32).T, {}),
-            notes=run.notes + (_undetermined(run, level) if curve else ()),
+            notes=run.notes + (_undetermined(credible) if curve else ()),
             level=level,
             curve=curve,
-            relaxation_times=relaxation_estimates(run, level) if curve else (),
+            relaxation_times=relaxation_estimates(credible) if curve else (),
             lags=by_lag(run, level, 2),
             residuals=problem.posterior.residuals,
             outliers=_jumps(problem),
             run=run,
             at=at,
+            credible=credible,
+            bands_at=None if at is None else bands,
         )
+
+    def shown(self) -> dict[str, Any]:
+        shown: dict[str, Any] = {}
+        for name, value in super().shown().items():
+            shown |= first_rows(name, value) if name == "curve" else {name: value}
+        return shown
 
     @cached_property
     def bands(self) -> dict[str, Band]:
@@ -179,9 +188,9 @@ class DiffusionFit(Fitted):
 
     def unchecked_bands(self) -> dict[str, Band]:
         """The same, whatever the verdict."""
-        return {band.name: band for band in run_bands(self.run, self.at, self.level)}
+        return self.bands_at or _named_bands(self.credible, self.at)
 
     def predict(self, at: Any) -> dict[str, Band]:
         """The bands at other points."""
         require_sound(self.run)
-        return {band.name: band for band in run_bands(self.run, np.ravel(at), self.level)}
+        return _named_bands(self.credible, np.ravel(at))

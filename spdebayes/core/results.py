@@ -6,10 +6,15 @@ from dataclasses import dataclass, fields
 from types import MappingProxyType
 from typing import Any
 
+from spdebayes.core.digits import told_apart
+
 HIDDEN = MappingProxyType({"show": False})
 """Field metadata: in the JSON, but too long for the printed table."""
 PRIVATE = MappingProxyType({"show": False, "json": False})
 """Field metadata: for Python only."""
+_DIGITS = 6
+_EXACT = 1e-2
+"""Floats that lie closer together than this are seldom whole numbers by chance."""
 
 
 def _builtin(value: Any) -> Any:
@@ -36,7 +41,10 @@ def cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.6g}"
+        text = f"{value:.{_DIGITS}g}"
+        # A long whole number, such as a time in milliseconds, is a label: all its digits count.
+        is_label = value.is_integer() and math.ulp(value) < _EXACT and float(text) != value
+        return f"{value:.0f}" if is_label or 1e5 <= abs(value) < 1e7 else text
     return "-" if value is None else str(value)
 
 
@@ -88,8 +96,10 @@ def _rows(value: Any) -> Sequence[Result]:
 
 
 def _table(rows: Sequence[Result]) -> Iterator[str]:
-    cells = [list(rows[0].shown()), *([cell(value) for value in row.shown().values()] for row in rows)]
-    columns = [column for column in zip(*cells, strict=True) if set(column[1:]) - {"-", ""}]
+    shown = [row.shown() for row in rows]
+    values = dict(zip(shown[0], zip(*(row.values() for row in shown), strict=True), strict=True))
+    texts = told_apart(values, _DIGITS, cell)
+    columns = [[name, *column] for name, column in texts.items() if set(column) - {"-", ""}]
     widths = [max(map(len, column)) for column in columns]
     for row in zip(*columns, strict=True):
         yield "  " + "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()

@@ -25,7 +25,9 @@ def minimum(function: Callable[[Array], Array], low: float, high: float) -> tupl
     """The place and the value of the least value in [low, high]."""
     x = np.linspace(low, high, 1025)
     for _ in range(6):
-        best = int(np.nanargmin(function(x)))
+        if np.isnan(values := function(x)).all():
+            raise FloatingPointError("the function is nowhere a number")
+        best = int(np.nanargmin(values))
         low, high = x[max(best - 1, 0)], x[min(best + 1, len(x) - 1)]
         x = low + (high - low) * _GRID
     return float(x[16]), float(function(x[16:17])[0])

@@ -44,7 +44,9 @@ def schedule(given: SamplerSettings, relaxation: Relaxation) -> SamplerSettings:
     if not relaxation.stable(step):
         raise InputError(
             f"sampler.step = {step:g} is unstable for the {relaxation.scheme} scheme on this model; "
-            f"it must be at most {relaxation.largest_step(relaxation.stable, step):g}, or leave it out"
+            f"it must be at most {relaxation.largest_step(relaxation.stable, step):g}"
+            + ", or leave it out"
+            * (given.step is not None)
         )
     steps = min(max(relaxation.settling_time(step) / step - warmup, 0) + duration / step, 1e300)
     thin = given.thin or (1 if given.step and given.draws else max(1, round(steps / draws)))
@@ -223,6 +225,11 @@ class Langevin(Sampler):
             excess = np.maximum(excess, np.abs(mean) - 5 * unit / math.sqrt(self.chains))
         return int(excess.argmax()) + 1 if excess.max() > 0 else 0
 
+    def _raise(self, *keys: str) -> str:
+        """The remedy for a run that is too short. The keys that were left out are chosen to be enough."""
+        given = " and ".join(f"sampler.{key}" for key in keys if getattr(self.job.settings, key) is not None)
+        return f"raise {given}, or leave that out" if given else "run longer"
+
     def _reasons(self, draws: int) -> Iterator[str]:
         now, settling = (
             (self.warmup + self.iterations) * self.step,
@@ -233,7 +240,7 @@ class Langevin(Sampler):
             yield (
                 f"the chains are not yet stationary: the slowest mode relaxes at the rate "
                 f"{self.relaxation.rate.min():.3g} and needs a time of {settling:.3g}, "
-                f"but the run ends at {now:.3g}; raise sampler.step, thin or draws, or leave them out"
+                f"but the run ends at {now:.3g}; " + self._raise("step", "thin", "draws")
             )
         elif not np.isfinite(self.sums).all():
             yield "some chains blew up; use a smaller sampler.step, or sampler.kind = 'auto'"
@@ -271,7 +278,7 @@ class Langevin(Sampler):
         if ess < (self.settings.ess or 0):
             reasons += (
                 f"the effective sample size is {ess:.0f}, below the {self.settings.ess:.0f} asked for; "
-                "raise sampler.draws or thin, or leave them out",
+                + self._raise("draws", "thin"),
             )
         return Summary(not reasons, reasons, *self._moments(draws), ess, stationary_from=self._stationary)
 

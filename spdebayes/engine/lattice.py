@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.hyper import (
     REACH,
@@ -92,7 +93,7 @@ def _flood(log_evidence: Callable[[Array], float], peaks: Sequence[Peak], cell: 
         front = sorted(set(map(tuple, (high[:, None] + steps).reshape(-1, count).tolist())) - set(heights))
     indices, top = np.array(list(heights)), max(heights.values())
     if not math.isfinite(top):
-        raise InputError("the evidence is not finite at any hyperparameters tried; check the data and priors")
+        raise RangeError("the evidence is not finite at any hyperparameters tried; check the data and priors")
     weights = np.exp(np.array(list(heights.values())) - top)
     total = weights.sum()
     gaussian = (2 * math.exp(-((math.pi / SPACING) ** 2) / 2)) ** count
@@ -204,7 +205,7 @@ class Lattice(Sampler):
     def summary(self) -> Summary:
         draws = self.iterations * self.chains
         if draws < 2:
-            return Summary.failed(self.dimension, "there are no draws yet; `resume` the run")
+            return Summary.failed(self.dimension, "there are too few draws to judge; run longer")
         shift, square = self._sums / draws
         names = ", ".join(h.name for h in self.free)
         reasons = [] if self.nodes.is_sound else [f"the lattice does not resolve {names}; fix one of them"]

@@ -25,6 +25,8 @@ SAMPLERS: dict[str, Callable[[Job], Sampler]] = {
 THETA = "posterior/theta"
 DEFAULT_MAX_TIME = 600.0
 DEFAULT_BYTES = 1e9
+MORE_TIME = "raise sampler.max_time"
+"""The remedy for a time limit. Only the caller knows whether the run can also be resumed."""
 _FEWEST_DRAWS = 20
 _LAST_RESTART, _LAST_WARMUP = 1 / 3, 2 / 3
 """A new warm-up discards the draws, so it has to begin and end within these shares of the time limit."""
@@ -141,7 +143,7 @@ def drive(
         stopped = watch is not None and watch(sampler, warming)
         return stopped or clock.now() - began > budget
 
-    late = f"the time limit of {budget:g} s was reached; `resume` the run, or raise sampler.max_time"
+    late = f"the time limit of {budget:g} s was reached; {MORE_TIME}"
     while True:
         for _ in sampler.warm_up():
             sink.warming(sampler, urgent=(halt := due(True)))

@@ -105,8 +105,12 @@ class Metropolis(Sampler):
         group = np.arange(ensemble.tiles * ensemble.lanes) % groups
         if job.start is not None or self.settings.start == "map":
             x = np.repeat((find_map(target) if job.start is None else job.start)[:, None], groups, 1)
-            if not np.isfinite(fingerprint(target, x[:, :1])).all():
+            with np.errstate(over="ignore"):
+                is_finite = np.isfinite(fingerprint(target, x[:, :1])).all()
+            if not is_finite:
                 raise InputError("the log-likelihood is not finite at sampler.start; choose another start")
+            if self.exact:  # independent draws keep nothing of a start but its rounding error
+                x[:] = target.mean[:, None]
         elif self.settings.start == "prior" or not ensemble.potential.has_gradient:
             x = prior_starts(target, groups, rng)
         else:
@@ -197,7 +201,7 @@ class Metropolis(Sampler):
 
     def _judge(self) -> Verdict:
         if self.iterations * self.sums.groups < 2:
-            reason = "there are too few draws to judge; `resume` the run, with more --draws if they are fixed"
+            reason = "there are too few draws to judge; run longer"
             return Verdict(Summary.failed(self.dimension, reason), False, 2.0)
         if self._verdict is None:
             standard = Standard(

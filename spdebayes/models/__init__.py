@@ -8,6 +8,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Arrays
 from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.extremes import blaming, require_finite, suspect
 from spdebayes.core.settings import convert
 from spdebayes.io.spec import Spec
 from spdebayes.models.problem import Problem, Source
@@ -40,7 +41,20 @@ def family(kind: Any) -> type[Problem]:
 def build(table: Mapping[str, Any], source: Source) -> Problem:
     """The problem that a spec's [model] table describes."""
     cls = family(table.get("kind"))
-    return cls.build(convert(table, cls.SETTINGS, "model"), source)
+    settings = convert(table, cls.SETTINGS, "model")
+    with blaming(lambda: cls.magnitudes(settings, source)):
+        problem = cls.build(settings, source)
+    if source.stored is None and suspect(problem.own_magnitudes()):
+        with problem.blaming():
+            _rehearse(problem)
+    return problem
+
+
+def _rehearse(problem: Problem) -> None:
+    """Compute with a posterior that has an extreme input, so that it fails now or not at all."""
+    target = problem.target()
+    theta = target.theta(target.mean + np.sqrt(target.variance))
+    require_finite(target.log_scale, 1 / target.variance, theta @ theta)
 
 
 def from_spec(spec: Spec, stored: Arrays | None = None, model: Any = None, processes: int = 1) -> Problem:

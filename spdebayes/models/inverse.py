@@ -1,7 +1,7 @@
 """A linear inverse problem: y = G theta + noise * Gamma**(1/2) N(0, I) / sqrt(n), for a user's G."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,6 +11,7 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import Magnitude, of_keys
 from spdebayes.core.settings import Modes, Positive, Settings
 from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
@@ -79,6 +80,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
             np.zeros(modes) if settings.prior_mean is None else self.inputs.vector("prior_mean", modes)
         )
         y = None if self.simulated and not source.stored else self.inputs.observations(rows)
+        self._is_restored = bool(source.stored)
         if settings.noise is None:
             settings = structs.replace(settings, noise=self._default_noise(settings, y))
         self.settings = structs.replace(settings, modes=modes, **self.inputs.recorded())
@@ -88,7 +90,8 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
             raise InputError(f"a {settings.law} prior is independent; give model.prior, not a matrix")
         if not self.is_dense and (self.free or self.root.ndim == 2):
             raise InputError(
-                f"with an operator of {modes} columns, give model.prior, and fix noise and amplitude"
+                f"with an operator of {modes} columns, give model.prior and not a matrix, "
+                "and a number for model.noise and for any model.amplitude"
             )
         if self.is_dense:
             whitened = self.whiten(self.forward)
@@ -108,9 +111,9 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
     def _default_noise(self, settings: InverseSettings, y: Array | None) -> Scale:
         if settings.noise_covariance is not None:
             return 1.0
-        if y is None:
-            raise InputError("model.noise is missing; give the standard deviation of the noise to simulate")
-        size = float(np.sqrt(self.n * np.mean((y - self.forward @ self.prior_mean) ** 2)))
+        # A simulation's noise must not grow with n, or a study would see no contraction.
+        signal, n = (self.forward @ self.truth, 1.0) if y is None else (y, self.n)
+        size = float(np.sqrt(n * np.mean((signal - self.forward @ self.prior_mean) ** 2)))
         return LogNormal(median=0.1 * (size or 1.0), spread=2.0)
 
     def _simulate(self, rng: np.random.Generator) -> Array:
@@ -131,9 +134,13 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         root, score = self.root * values.get("amplitude", 1.0), precision * self._adjoint(residual)
         return Conjugate(root, precision * self.gram, score, constant, self.prior_mean)
 
+    def target_at(self, values: Mapping[str, float]) -> Target:
+        """The posterior, and the evidence, at these values of the free hyperparameters."""
+        return self.conjugate(values).target(self.n, self.settings.law)
+
     def target(self) -> Target:
         if self.is_dense:
-            return self.conjugate({}).target(self.n, self.settings.law)
+            return self.target_at({})
         precision, variance = self.n / self.medians["noise"] ** 2, self.prior_variance
 
         def log_likelihood(theta: Array) -> tuple[Array, Array]:
@@ -159,6 +166,23 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
     def observed(self) -> Arrays:
         return {**self.inputs.arrays, "y": self.y}
 
+    @classmethod
+    def magnitudes(cls, settings: InverseSettings, source: Source) -> Iterator[Magnitude]:
+        arrays = {"data" if key == "y" else key: values for key, values in (source.stored or {}).items()}
+        if settings.data is None:
+            arrays.pop("data", None)
+        data = arrays.get("data", settings.data)
+        size = float(np.abs(data).max()) if isinstance(data, np.ndarray) else 1.0
+        return of_keys(structs.asdict(settings) | arrays, "model", {"noise": size or 1.0})
+
+    @classmethod
+    def resume_options_for(cls, observed: Arrays) -> str | None:
+        return "" if "forward" in observed else None
+
+    @property
+    def can_sample(self) -> bool:
+        return self.is_dense or not self._is_restored
+
     def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
         """If the model holds, the posterior mean's residuals are at most as large as the noise."""
         if self.simulated:
@@ -169,9 +193,14 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         # The cube root of a chi-square is nearly normal.
         if ratio < VARIANCE_RATIO or np.cbrt(ratio) < 1 - variance + BEYOND_CHANCE * np.sqrt(variance):
             return ()
+        is_free = any(free.name == "noise" for free in self.free)
+        remedy = "raise the median of model.noise" if is_free else "raise model.noise"
+        can_be_free = self.is_dense and self.settings.law == "gaussian"
+        if not is_free and can_be_free and self.settings.noise_covariance is None:
+            remedy = "leave model.noise out to estimate it"
         return (
-            f"the residuals are {ratio**0.5:.3g} times as large as the noise allows; leave model.noise out "
-            "to estimate it, or widen the prior, or check forward and n",
+            f"the residuals are {ratio**0.5:.3g} times as large as the noise allows; {remedy}, "
+            "or widen the prior, or check forward and n",
         )
 
     def redraw(self, rng: np.random.Generator) -> Self:

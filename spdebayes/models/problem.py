@@ -1,7 +1,10 @@
 """What a family of models provides: one posterior, given its settings and its data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,6 +12,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import Magnitude, blaming, of_keys
 from spdebayes.core.formula import sequence
 from spdebayes.core.settings import Settings
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
@@ -79,6 +83,37 @@ class Problem(ABC):
     @abstractmethod
     def observed(self) -> Arrays:
         """The numeric data that a run file keeps."""
+
+    @classmethod
+    def magnitudes(cls, settings: Any, source: Source) -> Iterator[Magnitude]:
+        """The sizes of the inputs, for `core.extremes`. A family whose data have units compares with them."""
+        return of_keys(settings, "model")
+
+    def own_magnitudes(self) -> Iterator[Magnitude]:
+        return self.magnitudes(self.settings, Source(np.random.default_rng(0), stored=self.observed()))
+
+    def blaming(self, **tables: Settings) -> AbstractContextManager[None]:
+        """Within it, a failure of floating point names the most extreme input, here or in other tables."""
+        others = (of_keys(table, name) for name, table in tables.items())
+        return blaming(lambda: chain(self.own_magnitudes(), *others))
+
+    @classmethod
+    def resume_options_for(cls, observed: Arrays) -> str | None:
+        """`resume_options`, from what a run file keeps, without building the problem."""
+        return ""
+
+    @property
+    def resume_options(self) -> str | None:
+        """What has to follow `spdebayes resume FILE`, with its leading space: usually nothing.
+
+        None if a run file does not keep enough of this problem to be resumed.
+        """
+        return self.resume_options_for(self.observed())
+
+    @property
+    def can_sample(self) -> bool:
+        """False if it was built from a run file that lacks a part of the likelihood."""
+        return True
 
     def sampler(
         self,

@@ -14,6 +14,7 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.core.formula import Values, evaluate, sequence
 from spdebayes.core.limits import MAX_MODES
 from spdebayes.core.settings import Modes, Positive, Settings
@@ -121,7 +122,7 @@ class SequenceProblem(Problem):
             finite = np.isfinite(self.n * self.information(terms))
         if not finite.all():
             k = int(terms["k"][~finite][0])
-            raise InputError(f"the data's precision overflows at k = {k}; rescale the model or lower modes")
+            raise RangeError(f"the data's precision overflows at k = {k}; rescale the model or lower modes")
 
     def _truncate(self, xbar: Array | None) -> int:
         """The number of modes. Decides too whether more lie beyond them."""

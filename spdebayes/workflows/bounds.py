@@ -20,4 +20,6 @@ def bounds(
     settings = bounds_settings(loaded.bounds, delta)
     if printed and settings.c is None:
         settings = replace(settings, c=1.0)
-    return theory(from_spec(loaded), settings)
+    problem = from_spec(loaded)
+    with problem.blaming(bounds=settings):
+        return theory(problem, settings)

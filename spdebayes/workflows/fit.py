@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from spdebayes.analysis.bands import check_level
+from spdebayes.analysis.credible import long_enough
 from spdebayes.analysis.fitted import Fit, read_points
 from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.extremes import blaming, suspect
 from spdebayes.core.settings import convert
 from spdebayes.engine.sampler import SamplerSettings
 from spdebayes.io.files import PathLike, check_output
@@ -19,6 +21,7 @@ from spdebayes.io.tables import Missing, read_table
 from spdebayes.models import family
 from spdebayes.models.functions.choice import MEMORY, choose
 from spdebayes.models.functions.data import read_data
+from spdebayes.models.functions.magnitudes import magnitudes
 from spdebayes.models.functions.plan import first_plan
 from spdebayes.workflows.execute import execute
 from spdebayes.workflows.predict import check_distinct, write_table
@@ -107,18 +110,23 @@ def fit_function(
                 f"a fit needs at least {_FEWEST_ROWS} rows, and an x that varies"
             )
     points = None if at is None else read_points(at, settings, observed.x.shape[1])
-    plan = first_plan(settings, observed, None if points is None else points.reshape(len(points), -1))
-    with progress_bar(progress and len(observed.x) > 5000) as update:
-        problem, chosen = choose(plan, correlated is False, lambda: update("choosing the model", 0, None))
-    if problem.basis.modes > _MANY_MODES and kind != "regression" and spec.sampler == SamplerSettings():
-        # The verdict is on the worst of all these modes; a value of the function mixes much faster.
-        spec = replace(spec, sampler=SamplerSettings(chains=32, ess=400))
-    run = execute(
-        spec, problem, output, force=force, threads=threads, progress=progress, notes=notes + chosen
-    )
-    result = Fit.of(run, points, level)
+    with blaming(lambda: magnitudes(settings, observed)):
+        plan = first_plan(settings, observed, None if points is None else points.reshape(len(points), -1))
+        with progress_bar(progress and len(observed.x) > 5000) as update:
+            problem, chosen = choose(plan, correlated is False, lambda: update("choosing the model", 0, None))
+        if problem.basis.modes > _MANY_MODES and kind != "regression" and spec.sampler == SamplerSettings():
+            # The verdict is on the worst of all these modes; a value of the function mixes much faster.
+            spec = replace(spec, sampler=SamplerSettings(chains=32, ess=400))
+        spec = replace(spec, sampler=long_enough(spec.sampler, level, problem.basis.modes))
+        run = execute(
+            spec, problem, output, force=force, threads=threads, progress=progress, notes=notes + chosen
+        )
+        result = Fit.of(run, points, level)
+    if not result.reliable and (extreme := suspect(magnitudes(settings, observed))):
+        result = replace(result, notes=(extreme.doubt, *result.notes))
     if table is not None and not result.reliable:
-        note = f"{table} was not written; `predict --unchecked` gives the band in spite of the verdict"
+        keep = "keep the run with -o, and " * (output is None)
+        note = f"{table} was not written; {keep}`predict --unchecked` gives the band in spite of the verdict"
         return replace(result, notes=(*result.notes, note))
     if table is not None:
         write_table(result, table, simultaneous, force)

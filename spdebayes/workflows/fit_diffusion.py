@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spdebayes.analysis.bands import check_level
+from spdebayes.analysis.credible import long_enough
 from spdebayes.analysis.fitted import read_points
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.time_series import DiffusionFit, columns
@@ -74,14 +75,18 @@ def fit_diffusion(
     spec = load_spec({"seed": seed, "model": {k: v for k, v in model.items() if v is not None}}, overrides)
     points, problem = _points(at, spec.model.get("x")), from_spec(spec)
     assert isinstance(problem, Diffusion)
-    if points is not None:
-        problem.curves(np.zeros((1, len(problem.prior_variance))), points)  # refuses points outside the fit
-    if problem.posterior.residuals.is_far_off and spec.sampler.draws is None:
-        # The answer will be a finding, which needs no long run.
-        brief = {"sampler.ess": spec.sampler.ess or 400, "sampler.max_time": spec.sampler.max_time or 60}
-        spec = load_spec(spec, brief)
-    run = execute(spec, problem, output, force=force, threads=threads, progress=progress)
-    return predict_diffusion(run, points, table, level, simultaneous, unchecked, force)
+    with problem.blaming():
+        if points is not None:
+            problem.curves(
+                np.zeros((1, len(problem.prior_variance))), points
+            )  # refuses points outside the fit
+        if problem.posterior.residuals.is_far_off and spec.sampler.draws is None:
+            # The answer will be a finding, which needs no long run.
+            brief = {"sampler.ess": spec.sampler.ess or 400, "sampler.max_time": spec.sampler.max_time or 60}
+            spec = load_spec(spec, brief)
+        spec = replace(spec, sampler=long_enough(spec.sampler, level, len(problem.prior_variance)))
+        run = execute(spec, problem, output, force=force, threads=threads, progress=progress)
+        return predict_diffusion(run, points, table, level, simultaneous, unchecked, force)
 
 
 def predict_diffusion(

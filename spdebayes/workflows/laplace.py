@@ -38,16 +38,20 @@ def laplace(
     problem, bounds = run.problem(model, processes), bounds_settings(run.spec.bounds)
     check_hessian(problem, hessian)
     run, seed = replace(run, live=problem), run.spec.sampler_seed
-    if names := [free.name for free in getattr(problem, "free", ())]:
-        if hessian == "fisher":
-            raise InputError(f"the Fisher Gaussian needs a fixed prior; set model.{names[0]} to a number")
-        run.require_converged()
-        medians = {name: float(np.median(run.subsample(name))) for name in names}
-        return with_hyperparameters(problem, run.sampler(threads=threads), medians, draws, seed, threads)
-    sampler = None
-    if problem.target().potential is not None:
-        if run.kind != "spde":
+    with problem.blaming(bounds=bounds):
+        if names := [free.name for free in getattr(problem, "free", ())]:
+            if hessian == "fisher":
+                keys = " and ".join(f"model.{name}" for name in names)
+                raise InputError(f"the Fisher Gaussian needs fixed hyperparameters; give {keys} a number")
             run.require_converged()
-        # The SPDE's chains are not used, but restoring them checks that this is the model which made them.
-        sampler = run.sampler(threads=threads)
-    return laplace_error(problem, sampler, hessian, draws=draws, bounds=bounds, seed=seed, threads=threads)
+            medians = {name: float(np.median(run.subsample(name))) for name in names}
+            return with_hyperparameters(problem, run.sampler(threads=threads), medians, draws, seed, threads)
+        sampler = None
+        if problem.target().potential is not None:
+            if run.kind != "spde":
+                run.require_converged()
+            # The SPDE's chains are not used, but restoring them checks that this is the model which made them.
+            sampler = run.sampler(threads=threads)
+        return laplace_error(
+            problem, sampler, hessian, draws=draws, bounds=bounds, seed=seed, threads=threads
+        )

@@ -31,7 +31,7 @@ def hyperparameter_names(run: Run) -> list[str]:
 
 def require_draws(run: Run) -> None:
     if not run.draws:
-        raise InputError("this run holds no draw yet, so there is nothing to plot; `resume` it")
+        raise InputError(f"this run holds no draw, so there is nothing to plot: {'. '.join(run.reasons)}")
 
 
 def _traced(run: Run, stride: int) -> dict[str, Array]:

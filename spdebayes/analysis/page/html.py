@@ -11,7 +11,10 @@ from jinja2 import Environment, StrictUndefined
 
 from spdebayes import __version__
 from spdebayes.analysis.page.content import Page
+from spdebayes.core.digits import told_apart
 from spdebayes.core.results import cell
+
+_DIGITS = 4
 
 
 def _text(value: Any) -> str:
@@ -21,7 +24,15 @@ def _text(value: Any) -> str:
     if not isinstance(value, float):
         return cell(value)
     is_whole = abs(value) < 1e10 and (value.is_integer() or abs(value) >= 1000)
-    return (f"{value:,.0f}" if is_whole else f"{value:#.4g}").replace("inf", "∞").replace("-", "−")
+    return (f"{value:,.0f}" if is_whole else f"{value:#.{_DIGITS}g}").replace("inf", "∞").replace("-", "−")
+
+
+def _rows(columns: Mapping[str, Sequence[Any]]) -> list[tuple[str, ...]]:
+    """A table as text, with more digits where four would not tell its numbers apart."""
+    texts = told_apart(columns, _DIGITS, _text)
+    for name in filter(lambda name: _is_numeric(columns[name]), columns):
+        texts[name] = [text.replace("-", "−") for text in texts[name]]
+    return list(zip(*texts.values(), strict=True))
 
 
 def _is_numeric(column: Sequence[Any]) -> bool:
@@ -40,11 +51,7 @@ def render(page: Page, images: Mapping[str, bytes]) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {
-        "text": _text,
-        "sentence": _sentence,
-        "transposed": lambda c: zip(*c, strict=True),
-    }
+    environment.filters |= {"text": _text, "sentence": _sentence, "rows": _rows}
     environment.tests["numeric"] = _is_numeric
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.figures import diffusion
 from spdebayes.analysis.figures.names import in_time_units
 from spdebayes.analysis.figures.style import percent
@@ -29,9 +30,10 @@ def _residual_table(run: Run) -> Table:
     return Table("residuals", f"{found.count:,} residuals", columns)
 
 
-def times(run: Run, level: float) -> Table:
+def times(credible: Credible) -> Table:
+    run, level = credible.run, credible.level
     title = f"{in_time_units(run, 'Relaxation times')}: medians and {percent(level)} intervals"
-    return table_of("relaxation-times", title, relaxation_estimates(run, level))
+    return table_of("relaxation-times", title, relaxation_estimates(credible))
 
 
 def checks(run: Run) -> Iterator[Item]:

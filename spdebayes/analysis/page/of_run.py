@@ -10,10 +10,10 @@ import numpy as np
 from spdebayes.analysis.assumptions import assumptions
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.comparison import Analysis, compare
+from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.figures import chains, curves, distance
 from spdebayes.analysis.figures.style import percent
 from spdebayes.analysis.fitted import columns as band_columns
-from spdebayes.analysis.fitted import estimates, run_bands
 from spdebayes.analysis.page.content import (
     Item,
     Page,
@@ -74,11 +74,13 @@ def _band_table(run: Run, band: Band) -> Table:
     return Table(f"curve-{band.name}", band.name, table, on_page=False)
 
 
-def _functions(run: Run, level: float) -> Iterator[Item]:
+def _functions(credible: Credible) -> Iterator[Item]:
+    run, level = credible.run, credible.level
     if not curves.has_curves(run):
         return
+    credible.require_resolved()
     try:
-        bands = run_bands(run, level=level)
+        bands = credible.bands()
     except InputError as error:
         yield f"the function cannot be drawn: {error}"
         return
@@ -96,7 +98,7 @@ def _functions(run: Run, level: float) -> Iterator[Item]:
     if run.model == "diffusion":
         from spdebayes.analysis.page.of_diffusion import times
 
-        yield times(run, level)
+        yield times(credible)
 
 
 def _diffusion(run: Run) -> Iterator[Item]:
@@ -106,13 +108,16 @@ def _diffusion(run: Run) -> Iterator[Item]:
         yield from checks(run)
 
 
-def _hyperparameters(run: Run, level: float) -> Iterator[Item]:
+def _hyperparameters(credible: Credible) -> Iterator[Item]:
+    run, level = credible.run, credible.level
     if chains.hyperparameter_names(run):
         caption = (
             "These are integrated over, so the bands allow for their uncertainty. The axes are logarithmic."
         )
         yield Plot("hyperparameters", caption, partial(chains.hyperparameters, run))
-        yield table_of("hyperparameters", f"Medians and {percent(level)} intervals", estimates(run, level))
+        yield table_of(
+            "hyperparameters", f"Medians and {percent(level)} intervals", credible.hyperparameters()
+        )
 
 
 def _chains(run: Run) -> Iterator[Item]:
@@ -179,11 +184,11 @@ def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, An
     analysis = compare(run, settings) if run.draws else None
     sections = []
     if analysis is not None:
-        settled = analysis.converged
+        settled, credible = analysis.converged, Credible(run, level)
         parts = {
-            "Fitted function" + "s" * (run.model == "diffusion"): _functions(run, level) if settled else (),
+            "Fitted function" + "s" * (run.model == "diffusion"): _functions(credible) if settled else (),
             "Is it a diffusion?": _diffusion(run),
-            "Hyperparameters": _hyperparameters(run, level) if settled else (),
+            "Hyperparameters": _hyperparameters(credible) if settled else (),
             "Traces": _chains(run),
             "Moments over time": _over_time(analysis),
             f"Distance from the {analysis.centre}": _distance(run, analysis),

@@ -9,12 +9,15 @@ from spdebayes.models.diffusion.piecewise import Interval, Piecewise, quadrature
 from spdebayes.models.diffusion.process import Process
 
 _CELLS = 256
+_STEP = 1e-6
+"""Of the differences that give the drift, as a share of the interval. It never falls between two floats."""
 
 
 def curves_of(process: Process, domain: Domain, x: Array) -> dict[str, Array]:
     """Each curve at x, from a process in y whose fields give (..., points). Free energy is in units of kT."""
     (lower, upper), y, log_slope = process.interval, domain.inner(x), domain.log_slope(x)
-    left, right = np.maximum(y - 1e-6 * (upper - lower), lower), np.minimum(y + 1e-6 * (upper - lower), upper)
+    step = np.maximum(_STEP * (upper - lower), np.spacing(np.abs(y)))
+    left, right = np.maximum(y - step, lower), np.minimum(y + step, upper)
     before, after = (process.log_density(t) - process.log_precision(t) for t in (left, right))
     nodes, weights = quadrature(128, 6, process.interval)
     heights = process.log_density(nodes)
@@ -44,6 +47,8 @@ def relaxation_times(fields: Fields, mesh: Piecewise, part: Interval, theta: Arr
     stretch = np.log(cells / (part[1] - part[0]) * mesh.derivative()(x))
     height = fields.log_density(theta, x) - stretch
     flux = height - fields.log_precision(theta, x) + 2 * stretch - np.log(2)
+    log_unit = float(np.median(flux[0] - height[0]))  # rates are in this unit, whatever the data's
+    flux -= log_unit
     # A circle's cells are numbered from both sides of one point, which keeps its matrix banded.
     cell = np.arange(cells)
     place = np.minimum(2 * cell, 2 * (cells - cell) - 1) if fields.periodic else cell
@@ -64,4 +69,4 @@ def relaxation_times(fields: Fields, mesh: Piecewise, part: Interval, theta: Arr
     )
     # A rate below the rounding error of the matrix is not known to differ from zero.
     known = rates > 1e-14 * bands[:, 0].max(1, keepdims=True)
-    return np.divide(1, rates, out=np.full_like(rates, np.inf), where=known)
+    return np.divide(np.exp(-log_unit), rates, out=np.full_like(rates, np.inf), where=known)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion import screening
 from spdebayes.models.diffusion.pairs import Pairs
@@ -15,13 +16,15 @@ from spdebayes.models.diffusion.settings import DiffusionSettings
 
 _EMPTY_ARC = 0.25  # a circle with this share never visited is cut open there
 _TOUCHES = 20  # values this many, within a fifth of a step of the extreme, show a wall
+_RESOLVED = 16  # units in the last place that must lie between the data and the origin of a log scale
 _LOG_RATIO = 5.0  # the least growth of the steps across the range that calls for a log scale
 
 
 @dataclass(frozen=True)
 class Domain:
     """A series whose steps grow in proportion to its distance from some origin is fitted on a log scale,
-    y = side ln|x - origin|, where it is a diffusion too. Otherwise y = x."""
+    y = side ln|x - origin|, where it is a diffusion too. Otherwise y = x - origin, which keeps
+    the digits of a series that lies far from zero."""
 
     interval: Interval
     """Of y."""
@@ -40,12 +43,13 @@ class Domain:
     def limits(self) -> Interval:
         """The interval in x."""
         lower, upper = (
-            self.origin + self.side * math.exp(self.side * y) if self.side else y for y in self.interval
+            self.origin + self.side * math.exp(self.side * y) if self.side else self.origin + y
+            for y in self.interval
         )
         return min(lower, self.shown[0]), max(upper, self.shown[1])
 
     def inner(self, x: Array) -> Array:
-        return self.side * np.log(self.side * (x - self.origin)) if self.side else x
+        return self.side * np.log(self.side * (x - self.origin)) if self.side else x - self.origin
 
     def log_slope(self, x: Array) -> Array:
         """ln dy/dx."""
@@ -93,7 +97,7 @@ def _best_scale(pairs: Pairs, plain: Domain) -> Domain:
     scales = [
         (ratio, replace(plain, origin=end - side * (upper - lower) / (ratio - 1), side=side))
         for side, end in ((1.0, lower), (-1.0, upper))
-        for ratio in ratios[(upper - lower) / ratios > 1e-12 * abs(end)]
+        for ratio in ratios[(upper - lower) / ratios > _RESOLVED * math.ulp(end)]
     ]
     ratio, best = max(scales, key=lambda scale: fit(scale[1]), default=(1.0, plain))
     return best if ratio >= _LOG_RATIO and fit(best) > fit(plain) + 20 else plain
@@ -116,21 +120,23 @@ def _on_circle(series: Series, period: float, lower: float | None) -> tuple[Seri
 
 
 def _on_line(pairs: Pairs, shown: Interval, settings: DiffusionSettings, notes: list[str]) -> Domain:
-    domain = Domain(shown, False, shown)
+    domain = Domain(shown, False, shown, origin=float(np.clip(0.0, *shown)))
     if (
         settings.prior == "cosine"
         and settings.known_sigma is settings.sigma_prior is settings.density_prior is None
     ):
         domain = _best_scale(pairs, domain)
     if domain.side:
-        notes.append(f"the prior is on a log scale, as steps grow with the distance from {domain.origin:.4g}")
+        origin = apart(domain.origin, shown[domain.side > 0], digits=4)[0]
+        notes.append(f"the prior is on a log scale, as steps grow with the distance from {origin}")
     lower, upper = ends = domain.inner(np.array(shown)).tolist()
     pairs = replace(pairs, start=domain.inner(pairs.start), end=domain.inner(pairs.end))
     for index, side in enumerate(() if settings.walls else (1, -1)):
         margin, is_wall = _margin(pairs, side, upper - lower)
         ends[index] -= side * margin
         if is_wall:
-            notes.append(f"the values crowd against {shown[index]:.4g}, which is taken as a reflecting wall")
+            wall = apart(*shown, digits=4)[index]
+            notes.append(f"the values crowd against {wall}, which is taken as a reflecting wall")
     return replace(domain, interval=(ends[0], ends[1]))
 
 
@@ -138,8 +144,8 @@ def _require_within(reading: Reading, lower: float, upper: float) -> None:
     x = reading.series.x
     if len(beyond := np.flatnonzero((x < lower) | (x > upper))):
         raise InputError(
-            f"{reading.place(beyond[0])}: {reading.x.name!r} is {x[beyond[0]]:g}, outside the walls, as are "
-            f"{len(beyond) - 1} more values; widen --walls, or name a marker with --missing"
+            f"{reading.place(beyond[0])}: {reading.x.name!r} is {x[beyond[0]]:.15g}, outside the walls, "
+            f"as are {len(beyond) - 1} more values; widen --walls, or name a marker with --missing"
         )
 
 
@@ -165,7 +171,7 @@ def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Series, Domai
     if not any(0.9 * turn < np.nanmax(series.x) - np.nanmin(series.x) <= turn for turn in (360, 2 * np.pi)):
         values, (series, wild) = series.x, screening.without_wild(series)
         if len(wild):
-            listed = [f"{values[row]:g} at {reading.place(row)}" for row in wild[:5]] + ["..."] * (
+            listed = [f"{values[row]:.15g} at {reading.place(row)}" for row in wild[:5]] + ["..."] * (
                 len(wild) > 5
             )
             notes.append(f"{len(wild)} outlying value(s) were taken as missing: {'; '.join(listed)}")

@@ -59,7 +59,7 @@ class Likelihood:
     @cached_property
     def _jacobian(self) -> float:
         start, end = _at_both_ends(self.pilot.mesh.derivative(), self.pairs)
-        return float(np.log(start * end).sum() / 2)
+        return float((np.log(start) + np.log(end)).sum() / 2)
 
     def without(self, outliers: Array) -> "Likelihood":
         if not len(outliers):

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
-from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.engine.centring import Centre
 from spdebayes.engine.hyper import Peak
 from spdebayes.engine.target import Potential, Target
@@ -39,6 +39,7 @@ _FINER = 1.4
 _SHORT_STEPS = 100  # the expansion for short lags is tried from this R on
 _SUSPECTS = 4000
 _ROUNDS = 16
+_RESTRAINTS = ("known_sigma", "splines", "walls", "period")
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,10 +128,16 @@ class Posterior:
             start = theta - excess * prior.has_level * (np.arange(len(theta)) == 0)
             if np.isfinite(self.potential(start, VALUE)[0]):
                 return start
-        raise InputError(
-            "the steps of the series are far from the size that the model allows; "
-            "check model.known_sigma and model.splines, or use the cosine prior"
+        raise RangeError(
+            "the steps of the series are far from the size that the model allows; " + self._restraints()
         )
+
+    def _restraints(self) -> str:
+        """The remedy for steps that the model cannot make, from among the keys that were given."""
+        keys = [f"model.{key}" for key in _RESTRAINTS if getattr(self.settings, key) is not None]
+        remedies = [f"check {' and '.join(keys)}"] * bool(keys)
+        remedies += ["use the cosine prior"] * (self.settings.prior != "cosine")
+        return ", or ".join([*remedies, "remove any trend that swamps the noise"])
 
     def _finer(self) -> Iterator[tuple[str, Resolution, Resolution]]:
         """For each source of error, a resolution that has it and one that has much less of it."""
@@ -232,10 +239,7 @@ class Posterior:
         # A jump that is left out moves the fit, so letting jumps back in for ever could cycle.
         outliers = outliers if pardoning else np.union1d(self.outliers, outliers)
         if len(outliers) > len(self.whole.pairs) / 2:
-            raise InputError(
-                "most steps of the series are impossible under the fit: its trend swamps its noise, or "
-                "model.known_sigma is far off; remove the trend, or check the model"
-            )
+            raise RangeError(f"most steps of the series are impossible under the fit; {self._restraints()}")
         if now == self.resolution and np.array_equal(outliers, self.outliers):
             return None
         return replace(here, resolution=now, outliers=outliers)

@@ -102,7 +102,8 @@ def make_prior(settings: DiffusionSettings, domain: Domain, modes: int, level: f
     """`level` is the prior mean of the average of g."""
     known, cosine = settings.known_sigma, settings.prior == "cosine"
 
-    def known_part(x: Array) -> Array:
+    def known_part(y: Array) -> Array:
+        x = y + domain.origin  # with a known sigma there is no log scale
         sigma = evaluate("model.known_sigma", 1.0 if known is None else known, x=x)
         if not np.all(sigma > 0):
             raise InputError(

@@ -1,7 +1,7 @@
 """The `diffusion` model: drift and sigma from a time series, read from tables or simulated."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,9 @@ import msgspec
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import Magnitude, of_keys, of_unit, spread
 from spdebayes.core.formula import evaluate
 from spdebayes.engine.target import Target
 from spdebayes.models.diffusion import checks
@@ -21,7 +23,7 @@ from spdebayes.models.diffusion.posterior import Posterior, calibrate, restore
 from spdebayes.models.diffusion.prior import given_modes, make_prior
 from spdebayes.models.diffusion.process import Process
 from spdebayes.models.diffusion.screening import require_enough
-from spdebayes.models.diffusion.series import Series, read_series, sources
+from spdebayes.models.diffusion.series import Series, read_series, sources, typical
 from spdebayes.models.diffusion.settings import TEMPLATE, DiffusionSettings, check
 from spdebayes.models.diffusion.simulate import Simulator
 from spdebayes.models.functions.data import IN_MEMORY, recorded
@@ -30,6 +32,10 @@ from spdebayes.models.problem import Curve, Problem, Source
 
 _POINTS = 201
 _LISTED = 5
+
+
+def _stored_series(stored: Arrays) -> Series:
+    return Series(stored["x"], stored["time"], stored["trajectory"])
 
 
 class Diffusion(Problem):
@@ -53,7 +59,7 @@ class Diffusion(Problem):
             self.domain = Domain((lower, upper), settings.period is not None, (lower, upper))
             self.true_process = self._true_process(source)
         if stored:
-            self.series = Series(stored["x"], stored["time"], stored["trajectory"])
+            self.series = _stored_series(stored)
             self.domain, self.dates = Domain.from_array(stored["domain"]), bool(stored["dates"][0])
         elif self.simulated:
             self.series = self._simulate(source.rng)
@@ -70,6 +76,23 @@ class Diffusion(Problem):
     @classmethod
     def build(cls, settings: DiffusionSettings, source: Source) -> Self:
         return cls(settings, source)
+
+    @classmethod
+    def magnitudes(cls, settings: DiffusionSettings, source: Source) -> Iterator[Magnitude]:
+        if settings.data is None:
+            yield from of_keys(settings, "model")
+            return
+        series = (
+            _stored_series(source.stored) if source.stored else read_series(settings, source.folder).series
+        )
+        pairs = series.transitions()[0]
+        if not len(pairs):
+            return
+        step, lag, reach = spread(pairs.jumps(None)), typical(pairs.lag), float(np.abs(pairs.start).max())
+        yield of_unit("the usual step of the series", step)
+        yield of_unit("the time between observations", lag)
+        usual = {"dt": lag, "known_sigma": step / lag**0.5, "walls": reach, "period": reach}
+        yield from of_keys(msgspec.structs.replace(settings, data=None), "model", usual)
 
     def _true_process(self, source: Source) -> Process:
         settings, domain = self.settings, self.domain
@@ -133,7 +156,8 @@ class Diffusion(Problem):
             return ()
         jumps, rows = self.outliers()
         listed = [
-            f"{jumps.start[i]:g} to {jumps.end[i]:g} at {place(rows[i])}" for i in range(min(count, _LISTED))
+            f"{' to '.join(apart(jumps.start[i], jumps.end[i]))} at {place(rows[i])}"
+            for i in range(min(count, _LISTED))
         ]
         return (f"{count} outlying jump(s) were left out: {'; '.join(listed + ['...'] * (count > _LISTED))}",)
 

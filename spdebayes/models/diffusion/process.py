@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.piecewise import Function, Interval, Piecewise, quadrature
 from spdebayes.models.diffusion.splines import Splines
@@ -71,7 +72,8 @@ class Process:
         slack = 1e-9 * (upper - lower)
         outside = ~((lower - slack <= x) & (x <= upper + slack))
         if outside.any() and not (self.periodic and np.isfinite(x).all()):
-            raise InputError(f"x = {x[outside].flat[0]:g} is outside [{lower:g}, {upper:g}]; stay within it")
+            point, first, last = apart(x[outside].flat[0], lower, upper)
+            raise InputError(f"x = {point} is outside [{first}, {last}]; stay within it")
         return np.where(outside, lower + (x - lower) % (upper - lower), x) if outside.any() else x
 
     def sigma(self, x: ArrayLike) -> Array:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.series import Series
 from spdebayes.models.diffusion.settings import FEWEST_TRANSITIONS
@@ -25,7 +27,7 @@ def require_enough(pairs: Pairs, name: str) -> None:
             "give a longer series or a shorter --lag"
         )
     if distinct_values(pairs) < _FEWEST_VALUES or np.all(pairs.start == pairs.end):
-        raise InputError(
+        raise RangeError(
             f"{name} takes {distinct_values(pairs)} value(s) or never moves, and a diffusion varies "
             "continuously; choose another column"
         )
@@ -91,7 +93,7 @@ def uncrossed(series: Series) -> list[str]:
     order = moving[np.argsort(lows[moving])]
     reached, following = np.maximum.accumulate(highs[order])[:-1], lows[order][1:]
     return [
-        f"no trajectory crosses from {reached[i]:g} to {following[i]:g}, so the weights of the two sides "
-        "and the slowest relaxation time come from the prior"
+        f"no trajectory crosses from {' to '.join(apart(reached[i], following[i]))}, so the weights of the "
+        "two sides and the slowest relaxation time come from the prior"
         for i in np.flatnonzero(following > reached)[:1]
     ]

@@ -82,7 +82,7 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
         if marker := _sentinel(values, is_design=data.y is not None and index < data.x.shape[1]):
             found.append(
                 f"column {name!r} has {marker[0]:.7g} in {marker[1]} row(s), unlike its other values; "
-                f"if that marks a missing value, add --missing={marker[0]:.7g}"
+                f"if that marks a missing value, add --missing={marker[0]:.15g}"
             )
         elif (data.y is None or (index == data.x.shape[1] and settings.kind == "regression")) and (
             far := _outlier(values)
@@ -94,7 +94,7 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
         elif data.y is None and (marker := _atom(values)):
             found.append(
                 f"column {name!r} is exactly {marker[0]:.7g} in {marker[1]} rows, which no smooth "
-                f"{problem.CURVE} gives; fit the other rows with --missing={marker[0]:.7g}"
+                f"{problem.CURVE} gives; fit the other rows with --missing={marker[0]:.15g}"
             )
     if data.y is None or settings.kind != "regression" or len(data.y) < 20:
         return tuple(found)
@@ -127,12 +127,19 @@ def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
     if is_count and _is_large(excess, VARIANCE_RATIO):
         yield (
             f"the counts are overdispersed: they vary {excess.size:.2g} times as much as the model allows; "
-            "`fit` weights the rows for that, or give model.weights"
+            + (
+                "`fit` weights the rows for that, or give model.weights"
+                if problem.data.weights is None
+                else "divide the weights by that, or pool the rows that belong together"
+            )
         )
     if kind != "regression":
         return
     if _is_large(excess, VARIANCE_RATIO):
-        yield f"the residuals are {excess.size**0.5:.2g} times as large as the noise allows; leave noise free"
+        remedy = "leave noise free" if problem.settings.law == "gaussian" else "raise model.noise"
+        if any(free.name == "noise" for free in problem.free):
+            remedy = "raise the median of model.noise, or widen the prior"
+        yield f"the residuals are {excess.size**0.5:.2g} times as large as the noise allows; {remedy}"
     sizes = np.abs(residuals.deviation)
     for axis in residuals.unit.T if len(sizes) >= 30 else ():
         groups = np.array_split(sizes[np.argsort(axis, kind="stable")], min(len(sizes) // 15, 8))

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.engine.hyper import Peak
 from spdebayes.engine.threads import single_blas
 from spdebayes.models.functions.checks import repeated_values, row_correlation
@@ -39,6 +40,8 @@ _PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
 _SUSPECT = 4.0
 """Standard errors of structure in the residuals that make another form of model worth a try."""
 _NARROWEST = 1 / 200
+_UNEVEN = 10
+"""A noise this many times above the floor of a typical row is real: only heavy rows have raised the floor."""
 MEMORY = LogNormal(median=3.0, spread=1.25)
 
 
@@ -57,9 +60,12 @@ class Trial:
         pilot = Pilot.of(plan.problem(), plan.start, plan.near)
         if any(h.name == "noise" for h in pilot.problem.free):
             # Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
-            rows, spread = len(plan.data.x), np.sqrt(plan.data.weigh().mean()) * pilot.problem.y.std()
+            rows, weights = len(plan.data.x), plan.data.weigh()
+            spread = np.sqrt(weights.mean()) * pilot.problem.y.std()
             least = float(max(3e-7 * math.sqrt(rows), 2e-5) * spread)
-            if pilot.values()["noise"] < least:
+            if (noise := pilot.values()["noise"]) < least:
+                if noise > _UNEVEN * least * math.sqrt(np.median(weights) / weights.mean()):
+                    raise RangeError("a few weights are so large that the other rows are lost; lower them")
                 note = f"the data are almost exact; their noise is taken to be {10 * least:.2g}"
                 settings = structs.replace(plan.settings, noise=10 * least)
                 return cls.of(replace(plan, settings=settings, notes=(*plan.notes, note)))

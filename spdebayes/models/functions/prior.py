@@ -8,6 +8,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.extremes import RangeError
 from spdebayes.core.formula import sequence
 from spdebayes.io.tables import read_matrix
 from spdebayes.models.bases import WAVELETS, Basis, Eigenbasis, Series, make_basis
@@ -19,6 +20,8 @@ from spdebayes.models.problem import Source
 from spdebayes.models.spectra import SPECTRA, stationary_variances
 
 _DEFAULT_LIMIT = 1024
+_LARGEST = 1e300
+"""Of a variance and of its inverse, with room left for sums."""
 _LEFT_OUT = {1: 0.01, 2: 0.05}
 """By dimension: by default the modes left out hold at most this share of the posterior variance."""
 
@@ -54,10 +57,12 @@ def checked_variances(settings: Any, basis: Basis) -> Array:
     """The variances at the hyperparameters' medians."""
     with np.errstate(over="ignore"):
         terms = variances(settings, basis, hyperparameters(settings)[0])
-    if (bad := ~((terms > 1e-300) & (terms < 1e300))).any():
+    if (bad := ~((terms > 1 / _LARGEST) & (terms < _LARGEST))).any():
         k = int(bad.argmax()) + 1
         remedy = f", or set modes below {k}" if k > 1 and terms[k - 1] >= 0 else ""
-        raise InputError(f"model.prior is {terms[k - 1]:g} at k = {k}; it must be positive{remedy}")
+        wanted = "positive" if terms[k - 1] <= 0 else f"between {1 / _LARGEST:g} and {_LARGEST:g}"
+        error = InputError if terms[k - 1] < 0 else RangeError
+        raise error(f"model.prior is {terms[k - 1]:g} at k = {k}; it must be {wanted}{remedy}")
     return terms
 
 
@@ -72,7 +77,7 @@ def _enough_modes(settings: Any, domain: Array, information: float) -> tuple[int
         raise InputError("model.prior is not summable; let it decay faster, or set model.modes")
     needed = int(np.argmax(kept >= (1 - _LEFT_OUT[len(domain)]) * kept[-1])) + 1
     if needed <= _DEFAULT_LIMIT:
-        return min(max(16, -(-needed // 8) * 8), max(1, int(np.sum(prior > 1e-300)))), ()
+        return min(max(16, -(-needed // 8) * 8), max(1, int(np.sum(prior > 1 / _LARGEST)))), ()
     share = 1 - kept[_DEFAULT_LIMIT - 1] / kept[-1]
     held = f"if length is {values['length']:.2g}" if "length" in values else "of f"
     note = (

@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import Magnitude, of_keys
 from spdebayes.core.formula import evaluate
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.hyper import Hyperparameter
@@ -18,6 +19,7 @@ from spdebayes.engine.target import Target
 from spdebayes.models.bases import Basis, Eigenbasis
 from spdebayes.models.functions import prior
 from spdebayes.models.functions.data import Data, read_data, recorded, require
+from spdebayes.models.functions.magnitudes import magnitudes
 from spdebayes.models.functions.rules import product
 from spdebayes.models.functions.settings import (
     PADDING,
@@ -127,6 +129,15 @@ class FunctionProblem(Problem):
     @classmethod
     def build(cls, settings: Any, source: Source) -> Self:
         return cls(settings, source)
+
+    @classmethod
+    def magnitudes(cls, settings: Any, source: Source) -> Iterator[Magnitude]:
+        if settings.data is None:
+            return of_keys(settings, "model")
+        if source.stored:
+            return magnitudes(settings, Data.from_arrays(source.stored))
+        data, settings, _ = read_data(settings, source.folder)
+        return magnitudes(settings, data)
 
     def pinned(self, terms: Array) -> Array:
         """Variances or coefficients, with those of modes that the family cannot identify made negligible."""
@@ -241,7 +252,7 @@ def _check_simulation(settings: Any) -> None:
 def _require_inside(x: Array, ends: Array, key: str) -> None:
     slack = widened(ends, 1e-9)
     if (outside := ~((x >= slack[:, 0]) & (x <= slack[:, 1])).all(1)).any():
-        first = ", ".join(f"{value:g}" for value in x[outside][0])
+        first = ", ".join(f"{value:.15g}" for value in x[outside][0])
         raise InputError(
             f"{outside.sum()} point(s), such as {first}, lie outside model.{key} = {listed(ends)}; widen it"
         )

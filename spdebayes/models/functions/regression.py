@@ -8,6 +8,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.hyper import Peak, climb, scores_of, values_at
 from spdebayes.engine.lattice import Lattice
@@ -49,21 +50,23 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def typical(self, data: Data | None) -> Typical:
         noise = getattr(self.settings.noise, "median", self.settings.noise)
         if data is None or data.y is None:
-            return Typical(0.0, 1.0, self.n / (noise or 1.0) ** 2)
+            return Typical(0.0, 1.0, self.n / (noise or 1.0) ** 2, noise or 1.0)
         spread = float(data.y.std() or np.abs(data.y[0]) or 1.0)
-        return Typical(float(data.y.mean()), spread, data.weigh().sum() / (noise or spread / 3) ** 2)
+        # `noise` is that of a row of weight 1, so it grows with the unit of the weights.
+        noise = noise or spread / 3 * math.sqrt(np.median(data.weigh()))
+        return Typical(float(data.y.mean()), spread, data.weigh().sum() / noise**2, noise)
 
     def check(self, data: Data) -> None:
         assert data.y is not None
         if not np.abs(data.y).max() < 1e100:
-            raise InputError(f"the column {self.settings.y!r} exceeds 1e100; rescale it")
+            raise RangeError(f"the column {self.settings.y!r} exceeds 1e100; rescale it")
         if np.ptp(data.y) == 0 and not isinstance(self.settings.noise, float):
             raise InputError(
                 f"the column {self.settings.y!r} is constant, so it has no noise; give model.noise"
             )
 
     def defaults(self, typical: Typical) -> dict[str, Any]:
-        return {"noise": LogNormal(median=float(np.sqrt(self.n / typical.information)), spread=1.5)}
+        return {"noise": LogNormal(median=typical.noise, spread=1.5)}
 
     def correlation(self, values: Mapping[str, float]) -> float:
         """Of the noise of neighbouring rows."""
@@ -78,7 +81,10 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
 
             noise[1:] *= math.sqrt(1 - rho**2)
             x, noise = x[np.argsort(x[:, 0])], lfilter([1], [1, -rho], noise)
-        return Data(x, self.settings.mean + function(x) + self.medians["noise"] * noise)
+        signal = self.settings.mean + function(x)
+        if self.medians["noise"] < np.spacing(np.abs(signal).max()):
+            raise RangeError("model.noise is below the rounding error of the simulated y; raise it")
+        return Data(x, signal + self.medians["noise"] * noise)
 
     def take(self, data: Data) -> None:
         super().take(data)

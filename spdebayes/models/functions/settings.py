@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.core.formula import Values
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.core.settings import Positive, Settings
@@ -79,6 +80,8 @@ class Typical:
     spread: float
     information: float
     """The data's total precision on a constant f."""
+    noise: float = 1.0
+    """Of a regression's row of weight 1."""
 
 
 def box(key: str, given: Box, dimension: int | None = None) -> Array:
@@ -88,7 +91,7 @@ def box(key: str, given: Box, dimension: int | None = None) -> Array:
         raise InputError(f"model.{key} must be [a, b], or [[a, b], [c, d]] for a rectangle")
     ends = np.array(rows, dtype=float)
     if not np.all((ends[:, 0] < ends[:, 1]) & (np.abs(ends).max(1) < 1e150)):
-        raise InputError(f"model.{key} is {given}; each lower end must come first, and be below 1e150")
+        raise RangeError(f"model.{key} is {given}; each lower end must come first, and be below 1e150")
     if dimension not in (None, len(ends)):
         raise InputError(f"model.{key} has {len(ends)} dimension(s) and x has {dimension}; make them agree")
     return ends

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import Magnitude, of_keys
 from spdebayes.core.formula import Values, sequence
 from spdebayes.core.settings import Modes, Positive, Settings
 from spdebayes.engine.target import LANES, Target
@@ -166,6 +168,19 @@ params.modes = 16    # further keywords of the factory
         arrays |= {"factory_seed": self.seed, "prior_law": np.array([_LAWS.index(self.model.prior_law)])}
         arrays["n"] = None if self.n is None else np.array([float(self.n)])
         return {key: values for key, values in arrays.items() if values is not None}
+
+    @classmethod
+    def magnitudes(cls, settings: UserSettings, source: Source) -> Iterator[Magnitude]:
+        """What the factory makes of n and of its keywords is the user's own affair."""
+        return of_keys({"prior": settings.prior, "truth": settings.truth}, "model")
+
+    @classmethod
+    def resume_options_for(cls, observed: Arrays) -> str | None:
+        return " --model FILE.py:MAKE"
+
+    @property
+    def can_sample(self) -> bool:
+        return self.model.log_likelihood is not _absent
 
     def redraw(self, rng: np.random.Generator) -> Self:
         if not isinstance(self.origin, Factory):

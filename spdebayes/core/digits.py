@@ -1,0 +1,75 @@
+"""How many digits the numbers of a table need, to tell its rows and the ends of its intervals apart."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+_ROUNDING = 4
+"""Numbers within this many units in the last place are the same number."""
+_LONGEST = 16
+"""A number with more digits than this before the point keeps its exponent."""
+_SMALLEST = -4
+"""So does one below this power of ten."""
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float) and math.isfinite(value)
+
+
+def _gap(lower: float, upper: float) -> float:
+    return upper - lower if upper - lower > _ROUNDING * math.ulp(upper) else math.inf
+
+
+def _gaps(column: Sequence[Any]) -> list[float]:
+    """From each number to the nearest other one."""
+    nearest: dict[float, float] = {}
+    for lower, upper in pairwise(sorted(set(filter(_is_number, column)))):
+        nearest[upper] = _gap(lower, upper)
+        nearest[lower] = min(nearest[upper], nearest.get(lower, math.inf))
+    return [nearest.get(value, math.inf) if _is_number(value) else math.inf for value in column]
+
+
+def _intervals(columns: Mapping[str, Sequence[Any]]) -> Iterable[tuple[int, float, float]]:
+    """(row, lower, upper) for each pair of columns that is named NAME lower and NAME upper."""
+    for name, lowers in columns.items():
+        uppers = columns.get(name.removesuffix("lower") + "upper", ()) if name.endswith("lower") else ()
+        for row, ends in enumerate(zip(lowers, uppers, strict=False)):
+            if all(map(_is_number, ends)):
+                yield row, *ends
+
+
+def _longer(value: Any, gap: float, digits: int) -> str | None:
+    """The number down to the gap's third digit, unless its usual digits reach the second."""
+    if not (_is_number(value) and value and math.isfinite(gap)):
+        return None
+    first, place = math.floor(math.log10(abs(value))), math.floor(math.log10(gap))
+    if first - place + 2 <= digits:
+        return None
+    if _SMALLEST <= first < _LONGEST:
+        text = f"{value:.{max(0, 2 - place)}f}"
+    else:
+        text = f"{value:.{first - place + 2}e}"
+    return min(text, repr(float(value)), key=len) if float(text) == value else text
+
+
+def told_apart(
+    columns: Mapping[str, Sequence[Any]], digits: int, usual: Callable[[Any], str]
+) -> dict[str, list[str]]:
+    """The columns as text: by `usual`, which gives so many significant digits, wherever those suffice."""
+    gaps = {name: _gaps(column) for name, column in columns.items()}
+    for row, lower, upper in _intervals(columns):
+        for name, column in columns.items():
+            if _is_number(value := column[row]) and 2 * lower - upper <= value <= 2 * upper - lower:
+                gaps[name][row] = min(gaps[name][row], _gap(lower, upper))
+    return {
+        name: [
+            _longer(value, gap, digits) or usual(value) for value, gap in zip(column, gaps[name], strict=True)
+        ]
+        for name, column in columns.items()
+    }
+
+
+def apart(*values: float, digits: int = 6) -> list[str]:
+    """Numbers for one message, each with the digits that tell it from the others."""
+    return told_apart({"": [float(value) for value in values]}, digits, f"{{:.{digits}g}}".format)[""]
