@@ -7,10 +7,13 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.engine.threads import each, thread_count
 from spdebayes.models.problem import Curve, Problem
 
 _BLOCK, _PIECE = 1 << 21, 1 << 17
 """Values of a curve that are computed at once, and that are summarised at once, within the cache."""
+_MOST_THREADS = 4
+"""Each holds a block of every curve."""
 _TINY = np.finfo(float).tiny
 
 _Link = tuple[Callable[[Array], Array], Callable[[Array], Array]]
@@ -52,11 +55,15 @@ def band(curve: Curve, level: float = 0.95) -> Band:
 
 def bands(problem: Problem, theta: Array, x: Array | None = None, level: float = 0.95) -> list[Band]:
     """A band for each of a problem's curves, from draws (draws, mode), at x or on the problem's own grid."""
-    x = problem.curves(theta[:1])[0].x if x is None else x
-    parts = [
-        [_pointwise(curve, level) for curve in problem.curves(theta, x[block])]
-        for block in _stretches(len(x), _BLOCK // len(theta))
-    ]
+    if x is None:
+        return [band(curve, level) for curve in problem.curves(theta)]
+    blocks = list(_stretches(len(x), _BLOCK // len(theta)))
+    parts: list[list[_Piece]] = [[] for _ in blocks]
+
+    def summarise(index: int) -> None:
+        parts[index] = [_pointwise(curve, level) for curve in problem.curves(theta, x[blocks[index]])]
+
+    each(summarise, len(blocks), min(thread_count(None), _MOST_THREADS))
     return [_join(list(pieces), level) for pieces in zip(*parts, strict=True)]
 
 

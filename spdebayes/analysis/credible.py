@@ -21,8 +21,9 @@ TAIL_DRAWS = 10
 and more extreme limits better."""
 _ORDINARY_DRAWS = 2000
 """What a level of 0.99 needs. Every run can give this many."""
-_GROWTH = 10
-"""Further draws are made for a level while they take at most this many times as long as the run did."""
+_GROWTH, _LEAST_ESS = 50, 400
+"""Further draws may take this many times as long as the run did, which brings the least ESS of any default
+run to a level of 0.999."""
 _USUAL_DRAWS, _USUAL_SCALARS = 4000, 20_000
 _MANY_MODES = 2048
 """Beyond these, half the usual draws are read."""
@@ -66,7 +67,7 @@ def long_enough(settings: SamplerSettings, level: float, modes: int) -> SamplerS
     """The settings of a run that is made for this level. A level that no run resolves is refused."""
     if (needed := draws_needed(level)) > (most := _capacity(modes)):
         raise _too_extreme(level, most, f"which for {modes} modes exceed {DEFAULT_BYTES / 1e9:g} GB")
-    if needed <= _ORDINARY_DRAWS or settings.draws is not None:
+    if needed <= _GROWTH * (settings.ess or _LEAST_ESS) or settings.draws is not None:
         return settings
     return replace(settings, ess=max(needed / _GROWTH, settings.ess or _ORDINARY_DRAWS))
 

@@ -57,11 +57,19 @@ def told_apart(
     columns: Mapping[str, Sequence[Any]], digits: int, usual: Callable[[Any], str]
 ) -> dict[str, list[str]]:
     """The columns as text: by `usual`, which gives so many significant digits, wherever those suffice."""
-    gaps = {name: _gaps(column) for name, column in columns.items()}
+    widths = {name: [math.inf] * len(column) for name, column in columns.items()}
     for row, lower, upper in _intervals(columns):
         for name, column in columns.items():
             if _is_number(value := column[row]) and 2 * lower - upper <= value <= 2 * upper - lower:
-                gaps[name][row] = min(gaps[name][row], _gap(lower, upper))
+                widths[name][row] = min(widths[name][row], _gap(lower, upper))
+    # The first column names the rows. Elsewhere, digits far below an interval's width would be noise.
+    gaps = {
+        name: [
+            min(width, gap) if index == 0 or math.isinf(width) else width
+            for width, gap in zip(widths[name], _gaps(column), strict=True)
+        ]
+        for index, (name, column) in enumerate(columns.items())
+    }
     return {
         name: [
             _longer(value, gap, digits) or usual(value) for value, gap in zip(column, gaps[name], strict=True)

@@ -4,6 +4,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.engine.gaussian import Gaussian
 from spdebayes.engine.objective import Objective, Spectrum
 from spdebayes.engine.target import COSTLY_LANES, Target
@@ -89,7 +90,7 @@ def _first_point(objective: Objective, guess: Array | None) -> Array:
     w = np.random.default_rng(0).standard_normal((len(w), 256)) * np.geomspace(0.01, 2, 256)
     values = objective(w)[0]
     if not np.isfinite(values).any():
-        raise InputError(
+        raise RangeError(
             "the log-likelihood or its gradient is not finite at the prior mean or at any of 256 draws "
             "from the prior; check the model, or give sampler.start a point where it is"
         )

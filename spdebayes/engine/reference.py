@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.engine.ensemble import Ensemble
 from spdebayes.engine.gaussian import Gaussian, fingerprint
 from spdebayes.engine.laplace import fit_laplace
@@ -116,7 +116,7 @@ def prior_starts(target: Target, count: int, rng: np.random.Generator) -> Array:
     if not found.size and target.guess is not None:
         found = target.guess[:, None]
     if not found.size:
-        raise InputError(
+        raise RangeError(
             f"the log-likelihood is not finite at any of {20 * count} draws from the prior; "
             "check the model, or give sampler.start a point where it is"
         )

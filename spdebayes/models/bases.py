@@ -50,6 +50,14 @@ def unit_values(name: str, u: Array, modes: int) -> Array:
     return values
 
 
+def combined(theta: Array, values: Array) -> Array:
+    """(..., points) from coefficients (..., modes) and values (points, modes).
+
+    The draws of each point lie together in memory, which is how bands read them.
+    """
+    return (values @ theta.T).T if theta.ndim == 2 else theta @ values.T
+
+
 class Basis(ABC):
     """Functions of x, which is (points, dimension) or, on an interval, (points,)."""
 
@@ -77,7 +85,8 @@ class Basis(ABC):
 
     def synthesise(self, theta: Array, x: Array) -> Array:
         """(..., points): the functions with coefficients theta (..., modes)."""
-        return np.concatenate([theta @ self.values(x[part]).T for part in self.blocks(len(x))], axis=-1)
+        parts = [combined(theta, self.values(x[part])) for part in self.blocks(len(x))]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def project(self, x: Array, weights: Array) -> Array:
         """(modes,): the weighted sum of each function over the points."""

@@ -42,7 +42,7 @@ def laplace(
         if names := [free.name for free in getattr(problem, "free", ())]:
             if hessian == "fisher":
                 keys = " and ".join(f"model.{name}" for name in names)
-                raise InputError(f"the Fisher Gaussian needs fixed hyperparameters; give {keys} a number")
+                raise InputError(f"the Fisher Gaussian needs fixed values; give {keys} a number")
             run.require_converged()
             medians = {name: float(np.median(run.subsample(name))) for name in names}
             return with_hyperparameters(problem, run.sampler(threads=threads), medians, draws, seed, threads)

@@ -20,6 +20,8 @@ from spdebayes.analysis.studies.results import Moment, Row
 from spdebayes.analysis.studies.slopes import RESAMPLES, plausible_quantiles
 from spdebayes.core.arrays import Array
 
+_ORDINARY_DELTA = 0.01
+"""From here up a small study keeps its estimates, which are a little low, for the sake of its slope."""
 _MOST_OMITTED = 0.3
 """Omitted modes count by their mean alone. Past this share of the squared distance, the data inform them."""
 _FIGURES = ("moments", "map_error", "mean_error", "rival_error", "mass", "omitted_share")
@@ -104,11 +106,15 @@ def _outcome(point: Point, pilot: Pilot, index: int, table: dict[str, Array]) ->
         "truncated": share > _MOST_OMITTED and not pilot.enough_modes,
         "incomplete": len(good) < point.replicates,
     }
+    # Beyond the ordinary deltas, the largest of too few values says nothing of the quantile.
+    has_draws = pilot.closed[index] or np.isfinite(uppers[good]).all()
+    is_resolved = delta >= _ORDINARY_DELTA or (len(estimates) * delta >= 1 and has_draws)
+    rank = point_rank(len(estimates), 1 - delta)
     row = Row(
         norm=point.norms[index],
         sweep=point.sweep,
         n=point.n,
-        estimate=at_rank(estimates, point_rank(len(estimates), 1 - delta)) if good.any() else None,
+        estimate=at_rank(estimates, rank) if good.any() and is_resolved else None,
         lower=limits.lower,
         upper=limits.upper,
         exact=pilot.theory[index].exact,
@@ -129,7 +135,7 @@ def _outcome(point: Point, pilot: Pilot, index: int, table: dict[str, Array]) ->
         fault=next((fault for fault, found in faults.items() if found), None),
     )
     rng = np.random.default_rng(point.seed(_RESAMPLING))
-    sound = row.fault is None and estimates.min() > 0
+    sound = row.fault is None and is_resolved and estimates.min() > 0
     plausible, plausible_kl = plausible_quantiles(estimates, delta, rng) if sound else None, None
     if sound and kl_mean and kl_se is not None:
         plausible_kl = math.log(kl_mean) + kl_se / kl_mean * rng.standard_t(len(kl) - 1, RESAMPLES)

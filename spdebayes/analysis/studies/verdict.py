@@ -116,7 +116,8 @@ def _notes(finding: Finding) -> Iterator[str]:
         needed = fewest_values(1 - point.delta * (1 if all(pilot.closed) else 0.75))
         yield (
             f"a finite upper limit at delta = {point.delta:g} needs study.replicates of at least {needed}"
-            + "; with so few, the estimate is too small" * (point.replicates * point.delta < 1)
+            + "; with so few, the estimate is too small"
+            * (point.replicates * point.delta < 1 and rows[0].estimate is not None)
             if point.replicates < needed
             else f"a finite upper limit at delta = {point.delta:g} needs more draws; raise sampler.ess"
         )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.extremes import RangeError
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Fields
 from spdebayes.models.diffusion.piecewise import Interval, Piecewise, quadrature
@@ -26,8 +27,10 @@ def curves_of(process: Process, domain: Domain, x: Array) -> dict[str, Array]:
         top + np.log(np.exp(heights - top) @ weights)[..., None] - process.log_density(y) - log_slope
     )
     variance = np.exp(-process.log_precision(y) - 2 * log_slope)
+    if not variance.max() > np.finfo(float).tiny:
+        raise RangeError("sigma squared is too small to compute with; give the series in a smaller unit")
     return {
-        "drift": variance / 2 * np.exp(log_slope) * ((after - before) / (right - left) + domain.side),
+        "drift": variance * (np.exp(log_slope) / 2) * ((after - before) / (right - left) + domain.side),
         "sigma": np.sqrt(variance),
         "diffusivity": variance / 2,
         "density": np.exp(-free_energy),

@@ -13,7 +13,7 @@ from numpy.polynomial import legendre
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.models.bases import unit_values
+from spdebayes.models.bases import combined, unit_values
 from spdebayes.models.diffusion.piecewise import Function, Interval, quadrature
 from spdebayes.models.diffusion.process import Process
 from spdebayes.models.wavelets import wavelet
@@ -125,10 +125,10 @@ class Fields:
 
     def log_precision(self, theta: Array, x: Array) -> Array:
         """(..., points) for theta (..., dimension)."""
-        return self.known(x) + theta[..., : self.split] @ self.precision.values(self.unit(x)).T
+        return self.known(x) + combined(theta[..., : self.split], self.precision.values(self.unit(x)))
 
     def log_density(self, theta: Array, x: Array) -> Array:
-        return theta[..., self.split :] @ self.density.values(self.unit(x)).T
+        return combined(theta[..., self.split :], self.density.values(self.unit(x)))
 
     def process(self, theta: Array) -> Process:
         """For draws (draws, dimension), its two fields give a row for each draw."""

@@ -28,6 +28,7 @@ from spdebayes.models.functions.pilot import (
 )
 from spdebayes.models.functions.plan import Plan
 from spdebayes.models.functions.problem import FunctionProblem
+from spdebayes.models.functions.regression import UNEVEN_WEIGHTS, usual_weights
 from spdebayes.models.functions.residuals import neighbour_order
 from spdebayes.models.functions.scatter import Scatter, dispersion, first_dispersion, noise_profile
 from spdebayes.models.functions.settings import LogNormal, is_stationary
@@ -64,8 +65,8 @@ class Trial:
             spread = np.sqrt(weights.mean()) * pilot.problem.y.std()
             least = float(max(3e-7 * math.sqrt(rows), 2e-5) * spread)
             if (noise := pilot.values()["noise"]) < least:
-                if noise > _UNEVEN * least * math.sqrt(np.median(weights) / weights.mean()):
-                    raise RangeError("a few weights are so large that the other rows are lost; lower them")
+                if noise > _UNEVEN * least * math.sqrt(usual_weights(plan.data).mean() / weights.mean()):
+                    raise RangeError(UNEVEN_WEIGHTS)
                 note = f"the data are almost exact; their noise is taken to be {10 * least:.2g}"
                 settings = structs.replace(plan.settings, noise=10 * least)
                 return cls.of(replace(plan, settings=settings, notes=(*plan.notes, note)))

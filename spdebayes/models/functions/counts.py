@@ -3,7 +3,7 @@
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.models.functions.data import Data, require
 from spdebayes.models.functions.exponential import ExponentialProblem, log_factorials
 from spdebayes.models.functions.settings import Column, ResponseSettings, Typical
@@ -48,7 +48,7 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         x = self.uniform(rng)
         f = self.settings.mean + function(x)
         if f.max() > 30:
-            raise InputError(
+            raise RangeError(
                 f"model.truth reaches {f.max():.3g}; it is the logarithm of the rate, so lower it"
             )
         return Data(x, rng.poisson(np.exp(f)).astype(float))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.exponential import ExponentialProblem
@@ -34,7 +34,7 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def simulate(self, function: Truth, rng: np.random.Generator) -> Data:
         log_count = self.settings.mean + function.log_mean_exp + np.log(np.diff(self.window).prod())
         if log_count > np.log(MAX_ROWS):
-            raise InputError(f"model.truth and n give more than the limit of {MAX_ROWS} points; lower them")
+            raise RangeError(f"model.truth and n give more than the limit of {MAX_ROWS} points; lower them")
         return Data(function.scatter(rng, rng.poisson(np.exp(log_count))))
 
     def base_measure(self) -> float:

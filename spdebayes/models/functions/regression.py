@@ -22,6 +22,19 @@ from spdebayes.models.functions.sums import Sums
 from spdebayes.models.functions.truth import Truth
 from spdebayes.models.problem import GaussianLaw
 
+UNEVEN_WEIGHTS = "a few weights are so large that the other rows are lost to rounding; lower them"
+_FEW_ROWS = 10
+"""A curve can pass through so many rows, whatever their weight."""
+_ROUNDING_SHARE = 0.01
+"""Of the information in the other rows, that the rounding error of the heaviest may reach."""
+
+
+def usual_weights(data: Data) -> Array:
+    """The weights, with those of the few heaviest rows cut down to the next."""
+    weights = data.weigh()
+    rank = len(weights) - 1 - min(_FEW_ROWS, len(weights) // _FEW_ROWS)
+    return np.minimum(weights, np.partition(weights, rank)[rank])
+
 
 class RegressionSettings(ResponseSettings, frozen=True, kw_only=True):
     noise: Scale = None
@@ -53,7 +66,9 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
             return Typical(0.0, 1.0, self.n / (noise or 1.0) ** 2, noise or 1.0)
         spread = float(data.y.std() or np.abs(data.y[0]) or 1.0)
         # `noise` is that of a row of weight 1, so it grows with the unit of the weights.
-        noise = noise or spread / 3 * math.sqrt(np.median(data.weigh()))
+        weights = usual_weights(data)
+        away = data.y - np.average(data.y, weights=weights)
+        noise = noise or (math.sqrt(np.mean(weights * away**2)) or spread) / 3
         return Typical(float(data.y.mean()), spread, data.weigh().sum() / noise**2, noise)
 
     def check(self, data: Data) -> None:
@@ -89,6 +104,9 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def take(self, data: Data) -> None:
         super().take(data)
         require_memory(64.0 * self.basis.modes**2, "the posterior covariance", "use fewer modes")
+        rounding = np.finfo(float).eps * self.basis.modes * data.weigh().max()
+        if rounding > _ROUNDING_SHARE * usual_weights(data).sum():
+            raise RangeError(UNEVEN_WEIGHTS)
         self.sums, self.peaks = Sums(self.basis, data.x, self.y - self.settings.mean, data.weigh()), ()
 
     def conjugate(self, values: Mapping[str, float]) -> Conjugate:
