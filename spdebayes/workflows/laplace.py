@@ -50,7 +50,7 @@ def laplace(
         if problem.target().potential is not None:
             if run.kind != "spde":
                 run.require_converged()
-            # The SPDE's chains are not used, but restoring them checks that this is the model which made them.
+            # The SPDE's chains are not used, but restoring them checks that this model made them.
             sampler = run.sampler(threads=threads)
         return laplace_error(
             problem, sampler, hessian, draws=draws, bounds=bounds, seed=seed, threads=threads

@@ -17,7 +17,7 @@ from spdebayes.models.functions.pilot import (
 from spdebayes.models.functions.problem import FunctionProblem
 from spdebayes.models.functions.residuals import rounding
 from spdebayes.models.functions.scatter import Scatter
-from spdebayes.models.functions.settings import LogNormal, box, listed
+from spdebayes.models.functions.settings import DATA_RANGE, LogNormal, box, listed
 from spdebayes.models.problem import Source
 
 _FURTHEST = 10
@@ -88,7 +88,10 @@ def _is_coarse(steps: Array, rows: int) -> bool:
 def first_plan(settings: Any, data: Data, at: Array | None = None) -> Plan:
     dimension, is_pattern = data.x.shape[1], data.y is None
     given = settings.window or settings.domain
-    window = box("window", listed(_window(settings.kind, data.x)) if given is None else given, dimension)
+    if given is None:
+        window = box(DATA_RANGE, listed(_window(settings.kind, data.x)))
+    else:
+        window = box("window", given, dimension)
     reach = window
     if at is not None:
         reach = np.column_stack([np.minimum(reach[:, 0], at.min(0)), np.maximum(reach[:, 1], at.max(0))])

@@ -22,6 +22,7 @@ from spdebayes.models.functions.data import Data, read_data, recorded, require
 from spdebayes.models.functions.magnitudes import magnitudes
 from spdebayes.models.functions.rules import product
 from spdebayes.models.functions.settings import (
+    DATA_RANGE,
     PADDING,
     Typical,
     box,
@@ -271,7 +272,7 @@ def _region(settings: Any, data: Data | None, margin: float) -> tuple[Array, Arr
     elif (np.diff(data.extent) == 0).any():
         raise InputError("x takes only one value, so there is no function to fit; choose another column")
     else:
-        window = box("data's range", listed(widened(data.extent, margin)))
+        window = box(DATA_RANGE, listed(widened(data.extent, margin)))
     if domain is None:
         domain = widened(window, PADDING * is_stationary(settings))
     _require_inside(window.T, domain, "domain")

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.core.extremes import RangeError
 from spdebayes.core.formula import Values
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.core.settings import Positive, Settings
@@ -20,6 +19,10 @@ from spdebayes.models.spectra import SPECTRA
 MAX_FUNCTION_MODES = 1 << 14
 PADDING = 0.25
 """A stationary prior's default domain reaches this share of the data's range beyond each end."""
+DATA_RANGE = "data's range"
+"""Stands for the key of a box that the data set."""
+_LARGEST_X = 1e150
+"""So that an area is still a float."""
 
 Column: TypeAlias = str | int
 Box: TypeAlias = list[float | list[float]]
@@ -90,8 +93,11 @@ def box(key: str, given: Box, dimension: int | None = None) -> Array:
     if len(rows) not in (1, 2) or any(len(row) != 2 or list in map(type, row) for row in rows):
         raise InputError(f"model.{key} must be [a, b], or [[a, b], [c, d]] for a rectangle")
     ends = np.array(rows, dtype=float)
-    if not np.all((ends[:, 0] < ends[:, 1]) & (np.abs(ends).max(1) < 1e150)):
-        raise RangeError(f"model.{key} is {given}; each lower end must come first, and be below 1e150")
+    if not (reach := np.abs(ends).max()) < _LARGEST_X:
+        name = "x" if key == DATA_RANGE else f"model.{key}"
+        raise InputError(f"{name} reaches {reach:.3g} and must be below 1e150; correct it, or rescale x")
+    if not np.all(ends[:, 0] < ends[:, 1]):
+        raise InputError(f"model.{key} is {given}; each lower end must come first")
     if dimension not in (None, len(ends)):
         raise InputError(f"model.{key} has {len(ends)} dimension(s) and x has {dimension}; make them agree")
     return ends
