@@ -54,7 +54,8 @@ def _rehearse(problem: Problem) -> None:
     """Compute with a posterior that has an extreme input, so that it fails now or not at all."""
     target = problem.target()
     theta = target.theta(target.mean + np.sqrt(target.variance))
-    require_finite(target.log_scale, 1 / target.variance, theta @ theta)
+    away = theta if problem.truth is None else theta - problem.truth
+    require_finite(target.log_scale, 1 / target.variance, theta @ theta, away @ away)
 
 
 def from_spec(spec: Spec, stored: Arrays | None = None, model: Any = None, processes: int = 1) -> Problem:
