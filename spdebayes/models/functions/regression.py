@@ -8,6 +8,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.hyper import Peak, climb, scores_of, values_at
 from spdebayes.engine.lattice import Lattice
@@ -20,6 +21,19 @@ from spdebayes.models.functions.settings import LogNormal, ResponseSettings, Sca
 from spdebayes.models.functions.sums import Sums
 from spdebayes.models.functions.truth import Truth
 from spdebayes.models.problem import GaussianLaw
+
+UNEVEN_WEIGHTS = "a few weights are so large that the other rows are lost to rounding; lower them"
+_FEW_ROWS = 10
+"""A curve can pass through so many rows, whatever their weight."""
+_ROUNDING_SHARE = 0.01
+"""Of the information in the other rows, that the rounding error of the heaviest may reach."""
+
+
+def usual_weights(data: Data) -> Array:
+    """The weights, with those of the few heaviest rows cut down to the next."""
+    weights = data.weigh()
+    rank = len(weights) - 1 - min(_FEW_ROWS, len(weights) // _FEW_ROWS)
+    return np.minimum(weights, np.partition(weights, rank)[rank])
 
 
 class RegressionSettings(ResponseSettings, frozen=True, kw_only=True):
@@ -49,21 +63,25 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def typical(self, data: Data | None) -> Typical:
         noise = getattr(self.settings.noise, "median", self.settings.noise)
         if data is None or data.y is None:
-            return Typical(0.0, 1.0, self.n / (noise or 1.0) ** 2)
+            return Typical(0.0, 1.0, self.n / (noise or 1.0) ** 2, noise or 1.0)
         spread = float(data.y.std() or np.abs(data.y[0]) or 1.0)
-        return Typical(float(data.y.mean()), spread, data.weigh().sum() / (noise or spread / 3) ** 2)
+        # `noise` is that of a row of weight 1, so it grows with the unit of the weights.
+        weights = usual_weights(data)
+        away = data.y - np.average(data.y, weights=weights)
+        noise = noise or (math.sqrt(np.mean(weights * away**2)) or spread) / 3
+        return Typical(float(data.y.mean()), spread, data.weigh().sum() / noise**2, noise)
 
     def check(self, data: Data) -> None:
         assert data.y is not None
         if not np.abs(data.y).max() < 1e100:
-            raise InputError(f"the column {self.settings.y!r} exceeds 1e100; rescale it")
+            raise RangeError(f"the column {self.settings.y!r} exceeds 1e100; rescale it")
         if np.ptp(data.y) == 0 and not isinstance(self.settings.noise, float):
             raise InputError(
                 f"the column {self.settings.y!r} is constant, so it has no noise; give model.noise"
             )
 
     def defaults(self, typical: Typical) -> dict[str, Any]:
-        return {"noise": LogNormal(median=float(np.sqrt(self.n / typical.information)), spread=1.5)}
+        return {"noise": LogNormal(median=typical.noise, spread=1.5)}
 
     def correlation(self, values: Mapping[str, float]) -> float:
         """Of the noise of neighbouring rows."""
@@ -78,11 +96,17 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
 
             noise[1:] *= math.sqrt(1 - rho**2)
             x, noise = x[np.argsort(x[:, 0])], lfilter([1], [1, -rho], noise)
-        return Data(x, self.settings.mean + function(x) + self.medians["noise"] * noise)
+        signal = self.settings.mean + function(x)
+        if self.medians["noise"] < np.spacing(np.abs(signal).max()):
+            raise RangeError("model.noise is below the rounding error of the simulated y; raise it")
+        return Data(x, signal + self.medians["noise"] * noise)
 
     def take(self, data: Data) -> None:
         super().take(data)
         require_memory(64.0 * self.basis.modes**2, "the posterior covariance", "use fewer modes")
+        rounding = np.finfo(float).eps * self.basis.modes * data.weigh().max()
+        if rounding > _ROUNDING_SHARE * usual_weights(data).sum():
+            raise RangeError(UNEVEN_WEIGHTS)
         self.sums, self.peaks = Sums(self.basis, data.x, self.y - self.settings.mean, data.weigh()), ()
 
     def conjugate(self, values: Mapping[str, float]) -> Conjugate:
