@@ -13,7 +13,7 @@ from spdebayes.core.results import PRIVATE, Result
 from spdebayes.engine.loop import MORE_TIME, THETA
 from spdebayes.engine.sampler import Sampler, Summary
 from spdebayes.engine.threads import thread_count
-from spdebayes.io.record import Record
+from spdebayes.io.record import UNFINISHED, Record
 from spdebayes.io.spec import Spec
 from spdebayes.models import family, from_spec
 from spdebayes.models.problem import Problem
@@ -26,8 +26,8 @@ def _is_cut_short(record: Record) -> bool:
 
 
 def _with_resume(record: Record, text: str) -> str:
-    """A message about the time limit offers `resume` too, if this run can be resumed."""
-    if record.path is None or not text.endswith(MORE_TIME):
+    """A message about a run that stopped early offers `resume` too, if this run can be resumed."""
+    if record.path is None or not text.endswith((MORE_TIME, UNFINISHED)):
         return text
     options = family(record.header.spec.model["kind"]).resume_options_for(record.header.observed)
     return text if options is None else f"{text}, or go on with `resume{options}`"

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from itertools import count
 from typing import Any
@@ -66,7 +67,10 @@ def each(task: Callable[[int], object], tasks: int, threads: int) -> None:
         except BaseException as failure:
             failures.append(failure)
 
-    others = [threading.Thread(target=work) for _ in range(min(threads, tasks) - 1)]
+    # With the caller's context, which holds NumPy's handling of errors.
+    others = [
+        threading.Thread(target=copy_context().run, args=[work]) for _ in range(min(threads, tasks) - 1)
+    ]
     for thread in others:
         thread.start()
     work()

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from spdebayes.io.files import PathLike, writing
 
 
@@ -17,10 +19,16 @@ def _field(value: Any) -> Any:
     return value
 
 
+def _fields(column: Iterable[Any]) -> Iterable[Any]:
+    if not isinstance(column, np.ndarray):
+        return map(_field, column)
+    is_plain = column.dtype.kind == "f" and not np.isnan(column).any()
+    return column.tolist() if is_plain else map(_field, column.tolist())
+
+
 def write_csv(path: PathLike, columns: Mapping[str, Iterable[Any]], force: bool = False) -> None:
     """Write columns of one length. Numbers keep every digit; None and NaN are empty cells."""
-    rows = zip(*(getattr(column, "tolist", lambda c=column: c)() for column in columns.values()), strict=True)
     with writing(path, force) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_field, columns))
-        writer.writerows(map(_field, row) for row in rows)
+        writer.writerows(zip(*map(_fields, columns.values()), strict=True))

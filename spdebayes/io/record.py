@@ -20,6 +20,7 @@ from spdebayes.io.checksums import altered_part
 from spdebayes.io.spec import Spec, load_spec
 
 FORMAT_VERSION = 1
+UNFINISHED = "the run is unfinished; wait if it is still running, or else run it again"
 T = TypeVar("T")
 
 
@@ -123,9 +124,7 @@ def _require_ours(file: h5py.File, path: Path) -> None:
 def _summary(file: h5py.File, finished: bool) -> Summary:
     group = file["summary"]
     if not finished:
-        return Summary.failed(
-            len(group["mean"]), "the run is unfinished; `resume` it, unless it is still running"
-        )
+        return Summary.failed(len(group["mean"]), UNFINISHED)
     verdict = json.loads(group["verdict"][()].tobytes())
     verdict |= {name: tuple(verdict[name]) for name in ("reasons", "findings")}
     return Summary(mean=group["mean"][()], sd=group["sd"][()], **verdict)

@@ -1,6 +1,7 @@
 """From a problem to a run, in memory or in a file. Every verb that samples goes through here."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -87,11 +88,14 @@ def _in_memory(
     return Record(header, layout, arrays, lambda: times, summary, True, lambda: tuning, lambda: state)
 
 
-def _what_is_left(sink: FileSink, final: Path) -> str:
+def _what_is_left(problem: Problem, sink: FileSink, final: Path) -> str:
     """What to tell the user of a run that did not get to its end."""
-    left = (
-        f"`spdebayes resume {sink.path}` goes on from here" if sink.path.exists() else "nothing was saved yet"
-    )
+    if not sink.path.exists():
+        left = "nothing was saved yet"
+    elif (options := problem.resume_options) is None:
+        left = f"{sink.path} holds the draws so far, but too little of the model to go on from them"
+    else:
+        left = f"`spdebayes resume {shlex.quote(str(sink.path))}{options}` goes on from here"
     return left if final == sink.path else f"{final} is as it was, and {left}"
 
 
@@ -111,7 +115,7 @@ def stream(
         path, final, lambda sampler, layout: _header(spec, problem, sampler, layout, notes), resumed
     )
     try:
-        with stop_requests() as request, sink:
+        with problem.blaming(sampler=spec.sampler), stop_requests() as request, sink:
             try:
                 summary = _drive(spec, sampler, sink, progress, request.heed)
             except Exception:
@@ -125,10 +129,10 @@ def stream(
                 summary = _with_findings(problem, sampler, summary)
             path = sink.finish(summary)
     except KeyboardInterrupt as stop:
-        raise KeyboardInterrupt(f"{str(stop) or 'stopped'}; {_what_is_left(sink, final)}") from None
+        raise KeyboardInterrupt(f"{str(stop) or 'stopped'}; {_what_is_left(problem, sink, final)}") from None
     except (InputError, WorkerError, OSError, MemoryError) as error:
         if path.exists() and resumed is None:
-            error.add_note(_what_is_left(sink, final))
+            error.add_note(_what_is_left(problem, sink, final))
         raise
     record = read_record(path, verify=False)
     if path != final:
@@ -157,9 +161,10 @@ def execute(
 
     The caller has passed `output` to `check_output`, before building the problem.
     """
-    sampler = problem.sampler(spec.sampler, spec.sampler_seed, thread_count(threads))
-    if output is None:
-        return Run.of(_in_memory(spec, problem, sampler, progress, notes), problem)
+    with problem.blaming(sampler=spec.sampler):
+        sampler = problem.sampler(spec.sampler, spec.sampler_seed, thread_count(threads))
+        if output is None:
+            return Run.of(_in_memory(spec, problem, sampler, progress, notes), problem)
     path = Path(output)
     if spec.sampler.draws is not None:  # then the least size is known before a long warm-up
         modes = min(spec.output.modes or 0, sampler.dimension)

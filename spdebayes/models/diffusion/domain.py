@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion import screening
@@ -55,12 +55,16 @@ class Domain:
         """ln dy/dx."""
         return -self.side * self.inner(x)
 
-    def to_array(self) -> Array:
-        return np.array([*self.interval, self.periodic, *self.shown, self.origin, self.side])
+    def to_arrays(self) -> dict[str, Array]:
+        """Without a log scale "domain" holds the interval in x, and "interval" keeps all its digits."""
+        ends = self.interval if self.side else np.add(self.origin, self.interval)
+        stored = np.array([*ends, self.periodic, *self.shown, self.origin, self.side])
+        return {"domain": stored, "interval": np.array(self.interval)}
 
     @classmethod
-    def from_array(cls, array: Array) -> "Domain":
-        lower, upper, periodic, first, last, origin, side = array.tolist()
+    def from_arrays(cls, arrays: Arrays) -> "Domain":
+        *ends, periodic, first, last, origin, side = arrays["domain"].tolist()
+        lower, upper = arrays["interval"].tolist() if "interval" in arrays else ends
         return cls((lower, upper), bool(periodic), (first, last), origin, side)
 
 

@@ -60,7 +60,7 @@ class Diffusion(Problem):
             self.true_process = self._true_process(source)
         if stored:
             self.series = _stored_series(stored)
-            self.domain, self.dates = Domain.from_array(stored["domain"]), bool(stored["dates"][0])
+            self.domain, self.dates = Domain.from_arrays(stored), bool(stored["dates"][0])
         elif self.simulated:
             self.series = self._simulate(source.rng)
         else:
@@ -183,7 +183,7 @@ class Diffusion(Problem):
         return with_law(target, "uniform" if self.posterior.prior.uniform else "gaussian")
 
     def observed(self) -> Arrays:
-        arrays = vars(self.series) | {"domain": self.domain.to_array(), "dates": np.array([self.dates])}
+        arrays = vars(self.series) | {**self.domain.to_arrays(), "dates": np.array([self.dates])}
         truth = {} if self._coefficients is None else {"truth": self._coefficients}
         return arrays | truth | self.posterior.to_arrays()
 
