@@ -14,7 +14,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import PRIVATE, Result
 from spdebayes.engine.loop import THETA, draw_more
-from spdebayes.io.cells import iso_dates
+from spdebayes.io.export import iso_dates
 from spdebayes.io.tables import read_table
 from spdebayes.models.problem import Problem
 

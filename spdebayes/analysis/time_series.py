@@ -14,7 +14,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.engine.threads import single_blas
-from spdebayes.io.cells import iso_dates
+from spdebayes.io.export import iso_dates
 from spdebayes.models.diffusion.problem import Diffusion
 from spdebayes.models.diffusion.residuals import Residuals
 

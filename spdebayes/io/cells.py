@@ -1,172 +1,128 @@
-"""The cells of one column as numbers: decimal commas, dates, yes/no labels and missing markers."""
+"""The cells of one column as numbers: decimal commas, currencies, yes/no labels and missing markers."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime
-from functools import partial
-from typing import Literal, TypeAlias
+from itertools import compress
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
-
-Kind: TypeAlias = Literal["number", "date"]
+from spdebayes.io import dates
+from spdebayes.io.dates import CellError
 
 MISSING = frozenset(
-    {"", ".", "..", "-", "--", "–", "—", "?", "*", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}
+    {"", ".", "..", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}
     | {"null", "none", "missing", "#n/a", "#na", "\\n"}
+    | {"*" * width for width in range(1, 33)}  # Fortran fills a field that is too narrow with stars
 )
-_LABELS = dict.fromkeys(("yes", "y", "true", "t", "1"), 1.0) | dict.fromkeys(
-    ("no", "n", "false", "f", "0"), 0.0
-)
-_SPELLING = str.maketrans({"−": "-", "d": "e", "D": "e", "\xa0": " ", "\u202f": " ", "’": "'", "．": "."})
-_NUMBER = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d*)(?:{mark}\d*)?(?:[eE][-+]?\d+)?"
+_YES, _NO = {"yes", "y", "true", "t", "1"}, {"no", "n", "false", "f", "0"}
+_SPELLING = str.maketrans("−–dD\xa0\u202f’．", "--ee  '.")
+_SIGN = r"[%‰]|[A-Z]{0,2}[$¢£¥฿₠-⃀]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
+_AFFIX = re.compile(rf"(?<![\w.,])(?:{_SIGN})[^\S\0]*|[^\S\0]*(?:{_SIGN})(?![\w.,])")
+_NEGATIVE = re.compile(r"\(([\d.,][^()\0]*)\)(?![^\0])|(?<![^\0])([\d.,][^-\0]*)-(?![^\0])")
+_NUMBER = r"[-+]?(?={mark}?\d)(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d*)(?:{mark}\d*)?(?:[eE][-+]?\d+)?"
 _STYLES = {
     ".": (re.compile(_NUMBER.format(group=",", mark=r"\.")), str.maketrans("", "", ", '")),
     ",": (re.compile(_NUMBER.format(group=".", mark=",")), str.maketrans(",", ".", ". '")),
 }
-_DAYS = (
-    *(order.replace(" ", mark) for mark in "/-." for order in ("%Y %m %d", "%d %m %Y", "%m %d %Y")),
-    *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%Y-%m", "%Y/%m", "%m/%Y"),
-    *(order.replace("M", month) for month in ("%b", "%B") for order in ("%d M %Y", "M %d, %Y", "M %Y")),
-)
-_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-_STAMP = re.compile(r"(.*?)(?:[ T](\d{1,2}:\d\d.*))?", re.DOTALL)
-_DAY = 86400.0
-
-
-class CellError(Exception):
-    """A cell that cannot be read. The table adds the file, the column and the line."""
-
-    def __init__(self, row: int, cause: str) -> None:
-        self.row, self.cause = row, cause
+_VALUE = re.compile(r"[-+−–<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*\)?|[-+]?inf|#[A-Z/0]+[!?]")
+_FEW_MARKERS = 3  # more kinds of text than this in a column of numbers are not markers of gaps
 
 
 def is_value(cell: str) -> bool:
-    """Whether a cell looks like a number or a date, and so not like a column's name."""
-    if re.fullmatch(
-        r"[-+−<>(]?[$€£]?[.,]?\d[-+\d.,:/'\seEdDTZ]*[%)€]?|[-+]?inf|#[A-Z/0]+[!?]", cell.replace("．", ".")
-    ):
-        return True
-    return bool(re.search(r"\d\d", cell) and _formats([_split(cell)[0]], _DAYS))
+    """Whether a cell looks like a number, a date or a time, and so not like a column's name."""
+    return any(shape.fullmatch(_AFFIX.sub("", cell)) for shape in (_VALUE, dates.DATE, dates.CLOCK))
 
 
-def days(stamps: Array) -> Array:
-    """Days since 1970-01-01 of datetime64 values, or the length in days of timedelta64 values."""
-    if stamps.dtype.kind == "M":
-        stamps = stamps.astype("M8[us]") - np.datetime64(0, "us")
-    return stamps / np.timedelta64(1, "D")
+def as_text(raw: Array) -> list[str]:
+    if isinstance(raw[0], bytes):
+        raw = np.strings.decode(raw.astype(bytes), errors="replace")
+    return list(map(str.strip, map(str, raw.tolist())))
 
 
-def iso_dates(values: Array) -> Array:
-    """Days since 1970-01-01 as ISO text, with the time of day only if some value has one."""
-    stamps = np.round(values * _DAY * 1e3).astype("M8[ms]")
-    unit = next(unit for unit in ("D", "s", "ms") if np.all(stamps.astype(f"M8[{unit}]") == stamps))
-    return stamps.astype(f"M8[{unit}]").astype(str)
+def are_present(cells: list[str], missing: Collection[str]) -> Array:
+    markers = MISSING | {marker.strip().lower() for marker in missing}
+    return ~np.fromiter(map(markers.__contains__, map(str.lower, cells)), bool, len(cells))
 
 
-def parse(cells: Sequence[str], markers: Collection[str], mark: str | None) -> tuple[Array, Kind]:
-    """Values with NaN where missing. `mark` is the decimal mark that the rest of the file suggests."""
-    stripped = [cell.strip() for cell in cells]
-    rows = [row for row, cell in enumerate(stripped) if cell.lower() not in markers]
-    present = [stripped[row] for row in rows]
-    values = np.full(len(cells), np.nan)
-    if not present:
-        return values, "number"
-    try:
-        values[rows], kind = _convert(present, mark)
-    except CellError as error:
-        raise CellError(rows[error.row], error.cause) from None
-    return values, kind
-
-
-def _convert(cells: list[str], mark: str | None) -> tuple[Array, Kind]:
-    if cells[0].lower() in _LABELS and all(cell.lower() in _LABELS for cell in set(cells)):
-        return np.array([_LABELS[cell.lower()] for cell in cells]), "number"
-    if any(_formats([_split(cell)[0]], _DAYS) for cell in (cells[0], cells[len(cells) // 2])):
-        return _dates(cells), "date"
-    return _numbers(cells, mark), "number"
-
-
-def _first_failure(cells: Sequence[str], test: Callable[[str], object]) -> int | None:
-    for row, cell in enumerate(cells):
+def convert(raw: Array, missing: Collection[str], mark: str | None) -> tuple[Array, bool, str]:
+    """Floats with NaN where missing, whether they are dates, and any reading that the user should hear of."""
+    is_date, reading = raw.dtype.kind == "M", ""
+    if raw.dtype.kind in "biuf":
+        values = raw.astype(float)
+    elif raw.dtype.kind in "mM":
+        values = (raw.astype("M8[us]") - np.datetime64(0, "us") if is_date else raw) / np.timedelta64(1, "D")
+    else:
+        cells, values = as_text(raw), np.full(len(raw), np.nan)
+        present = are_present(cells, missing)
         try:
-            if test(cell) is None:
-                return row
-        except ValueError:
-            return row
-    return None
+            values[present], is_date, reading = _parse(list(compress(cells, present.tolist())), mark)
+        except CellError as error:
+            error.row = int(np.flatnonzero(present)[error.row])
+            raise
+    for marker in () if is_date else missing:
+        with suppress(ValueError, OverflowError):
+            number = float(marker.replace(",", "."))
+            values[values == (raw.dtype.type(number) if raw.dtype.kind == "f" else number)] = np.nan
+    if np.isinf(values).any():
+        raise CellError(int(np.isinf(values).argmax()), "is infinite; correct it", is_stray=True)
+    return values, is_date, reading
 
 
-def _numbers(cells: list[str], mark: str | None) -> Array:
+def _parse(cells: list[str], mark: str | None) -> tuple[Array, bool, str]:
+    if all(cell.lower() in _YES or cell.lower() in _NO for cell in cells):
+        return np.array([cell.lower() in _YES for cell in cells], float), False, ""
+    typical = (cells[0], cells[len(cells) // 2])
+    if any(map(dates.DATE.fullmatch, typical)):
+        values, reading = dates.days(cells)
+        return values, True, reading
+    if any(re.match(r"\d+:\d\d", cell) for cell in typical):
+        return dates.hours(cells), False, "hours, from times written HH:MM or HH:MM:SS"
+    # The cells are rewritten as one text, which is many times faster than one by one.
     text = "\0".join(cells)
     if "_" not in text and not (mark == "," and "." in text):
         with suppress(ValueError):
-            plain = text.replace(",", ".") if mark == "," else text
-            return np.array(plain.split("\0"), dtype=float)
-    cells = text.translate(_SPELLING).split("\0")
-    readings, failures = [], []
-    for pattern, rewrite in _STYLES.values():
-        rewritten = "\0".join(cells).translate(rewrite).split("\0")
-        row = _first_failure(cells, pattern.fullmatch)
-        row = _first_failure(rewritten, float) if row is None else row
+            return np.array((text.replace(",", ".") if mark == "," else text).split("\0"), float), False, ""
+    sign = _sign(cells) if re.search(r"[^-+\d.,\0 eE]", text) else ""
+    text = (_AFFIX.sub("", text) if sign else text).translate(_SPELLING)
+    text, negatives = _NEGATIVE.subn(r"-\1\2", text) if re.search(r"[-)](\0|$)", text) else (text, 0)
+    readings = [f"printed, without its {sign} sign"] * bool(sign)
+    readings += ["negative where it has brackets or a last minus"] * bool(negatives)
+    return _numbers(text, mark or ("." if sign in ("$", "£", "¥") else None)), False, ", and ".join(readings)
+
+
+def _sign(cells: list[str]) -> str:
+    """The column's one currency or percent sign. A sheet may print a currency in only some rows."""
+    signs = [match[0].strip() if (match := _AFFIX.search(cell)) else "" for cell in cells]
+    sign = next(filter(None, signs), "")
+    for row, other in enumerate(signs):
+        if other != sign and (other or sign in "%‰") and is_value(cells[row]):
+            raise CellError(row, f"lacks the {sign} of other rows; write the whole column in one unit")
+    return sign
+
+
+def _numbers(text: str, mark: str | None) -> Array:
+    """Read with a decimal point and with a decimal comma. Where both succeed they must agree."""
+    cells, readings, failures = text.split("\0"), {}, []
+    for style, (pattern, rewrite) in _STYLES.items():
+        row = next((row for row, cell in enumerate(cells) if not pattern.fullmatch(cell)), None)
         if row is None:
-            readings.append(np.array(rewritten, dtype=float))
+            readings[style] = np.array(text.translate(rewrite).split("\0"), float)
         else:
             failures.append(row)
     if not readings:
-        row = max(failures)
-        if any(pattern.fullmatch(cells[row]) for pattern, _ in _STYLES.values()):
+        words = {c for c in set(cells) if not any(pattern.fullmatch(c) for pattern, _ in _STYLES.values())}
+        if cells[row := max(failures)] not in words:
             raise CellError(row, "has another decimal mark than the rows above it; use one throughout")
-        raise CellError(row, "is not a number; correct it, or name it with --missing")
-    if len(readings) == 2 and (differ := np.flatnonzero(readings[0] != readings[1])).size:
-        row = int(differ[0])
-        if mark == "," and "," in text:
-            return readings[1]
-        raise CellError(
-            row,
-            f"could be {readings[0][row]:.12g} or {readings[1][row]:.12g}; "
-            "save the column with decimal points and no thousands separators",
-        )
-    return readings[0]
-
-
-def _split(cell: str) -> tuple[str, str]:
-    match = _STAMP.fullmatch(cell)
-    assert match
-    return match[1], match[2] or "00:00"
-
-
-def _seconds(text: str, form: str) -> float:
-    return datetime.strptime(text, form).replace(tzinfo=UTC).timestamp()
-
-
-def _formats(texts: Collection[str], forms: Sequence[str]) -> list[dict[str, float]]:
-    """The texts in seconds, under each format that reads them all."""
-    readings = []
-    for form in forms:
-        with suppress(ValueError):
-            readings.append({text: _seconds(text, form) for text in texts})
-    return readings
-
-
-def _dates(cells: list[str]) -> Array:
-    with suppress(ValueError):
-        stamps = map(datetime.fromisoformat, cells)
-        return np.array([(s if s.tzinfo else s.replace(tzinfo=UTC)).timestamp() for s in stamps]) / _DAY
-    # Days and times of day are read apart, because each has few distinct values.
-    dates, clocks = zip(*map(_split, cells), strict=True)
-    readings = _formats(set(dates), _DAYS)
-    if not readings:
-        row = max(_first_failure(dates, partial(_seconds, form=form)) or 0 for form in _DAYS)
-        raise CellError(row, "is not a date like those above it; correct it, or name it with --missing")
-    for row, date in enumerate(dates if len(readings) > 1 else ()):
-        if any(other[date] != readings[0][date] for other in readings):
-            raise CellError(row, "could be day first or month first; save the dates as YYYY-MM-DD")
-    times = {}
-    for clock in set(clocks):
-        if not (found := next(filter(None, (_formats([clock], [form]) for form in _CLOCKS)), None)):
-            raise CellError(clocks.index(clock), "has no readable time of day; save it as HH:MM:SS")
-        times[clock] = found[0][clock] % _DAY
-    return np.array([readings[0][d] + times[c] for d, c in zip(dates, clocks, strict=True)]) / _DAY
+        if len(words) <= _FEW_MARKERS and len(words) < len(set(cells)):
+            raise CellError(row, "is not a number; correct it", is_stray=True)
+        raise CellError(row, "is not a number, nor are other cells; save the column as plain numbers")
+    if len(readings) == 2 and (differ := np.flatnonzero(readings["."] != readings[","])).size:
+        if mark and "," in text:
+            return readings[mark]
+        if mark != ".":
+            either = " or ".join(f"{values[differ[0]]:.12g}" for values in readings.values())
+            remedy = "save the column with decimal points and no thousands separators"
+            raise CellError(int(differ[0]), f"could be {either}; {remedy}")
+    return next(iter(readings.values()))

@@ -5,7 +5,17 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
+from spdebayes.core.arrays import Array
 from spdebayes.io.files import PathLike, check_output, replacing
+
+
+def iso_dates(values: Array) -> Array:
+    """Days since 1970-01-01 as ISO text, with the time of day only if some value has one."""
+    stamps = np.round(values * 86400 * 1e3).astype("M8[ms]")
+    unit = next(unit for unit in ("D", "s", "ms") if np.all(stamps.astype(f"M8[{unit}]") == stamps))
+    return stamps.astype(f"M8[{unit}]").astype(str)
 
 
 def _field(value: Any) -> Any:

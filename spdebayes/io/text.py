@@ -1,11 +1,5 @@
-"""Text tables: which lines are data, and what their columns are called.
+"""The table in a text: its header, its rows and its footer. `numpy.loadtxt` reads the rows."""
 
-`csv.Sniffer` names the separator and `numpy.loadtxt` reads the rows.
-"""
-
-import csv
-import json
-import math
 import re
 from collections import Counter
 from contextlib import suppress
@@ -17,111 +11,204 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.io.cells import MISSING, is_value
+from spdebayes.io.columns import Table
+from spdebayes.io.lines import HEAD, are_rows, close_quotes, find_separator, split
+from spdebayes.io.simulations import gromacs, plumed
 
-_SEPARATORS = "\t;,|"
 _SAMPLE = 50
-_MAX_TITLE = 200
-_COMMENT = re.compile(r"\s*(#(?!N/?A\b|[A-Z/0]+[!?])|@|%|```|&\s*$)")
-# Lines that start like a number are data, which spares most of them a closer look.
-_DIGITS = frozenset("0123456789-")
-
-
-def _separator(sample: list[str]) -> str | None:
-    """None stands for blanks."""
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    for lines in (sample, sample[:1]):
-        with suppress(csv.Error):
-            found = sniffer.sniff("\n".join(line[:2000] for line in lines), _SEPARATORS).delimiter
-            # Numbers side by side in one cell: the tab was padding, or the comma a decimal mark.
-            crowded = re.compile(r"\s*[-+.\deE]*\d(\s+[-+]?[.\d][-+.\deE]*)+\s*")
-            if found in "\t," and any(crowded.fullmatch(c) for line in lines for c in line.split(found)):
-                return None
-            if found in _SEPARATORS:
-                return found
-    return None
-
-
-def _angle(text: str) -> float:
-    factor = text.removesuffix("pi").removesuffix("*")
-    return float(text) if factor == text else math.pi * float(factor + "1" if factor in "+-" else factor)
+_CELLS_AT_ONCE = 4_000_000  # a larger table's text is loaded one column at a time
+_TOTAL = re.compile(r"((grand )?totals?|summe?|gesamt|mean|average):?", re.IGNORECASE)
 
 
 class TextTable:
-    """The data rows of a text file. `names` is empty if nothing in the file names the columns."""
+    """`numbers` are those of the lines that are rows, counted from 0. `table` gives the result."""
 
-    def __init__(self, content: bytes, name: str) -> None:
-        self.name = name
-        text = content.decode(json.detect_encoding(content), "backslashreplace")
-        if "\0" in text:
-            raise InputError(f"{name} is not a text table; save it as CSV, .npy, .npz or HDF5")
-        self._lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a").split("\n")
-        self._skipped = [
-            number
-            for number, line in enumerate(self._lines)
-            if line[:1] not in _DIGITS and (not line.strip(" \t,;\xa0") or _COMMENT.match(line))
-        ]
-        self._numbers = np.delete(np.arange(len(self._lines)), self._skipped)
-        if not self._numbers.size:
+    def __init__(self, text: str, name: str, separator: str | None = None) -> None:
+        self.name, self.is_cut_off = name, not text.endswith("\n")
+        text = text.rstrip("\n")
+        self.lines = np.fromiter(text.split("\n"), object)
+        rows = are_rows(text, self.lines)
+        if not rows.any():
             raise InputError(f"{name} has no rows of data")
-        sample = [self._lines[number] for number in self._numbers[self._numbers.size // 2 :][:_SAMPLE]]
-        self.separator = _separator(sample)
-        cells = [self._split(line) for line in sample]
-        self.width = Counter(map(len, cells)).most_common(1)[0][0]
-        self._sample = [row for row in cells if len(row) == self.width]
-        self.names: list[str] = []
-        self.aliases: list[list[str]] = []
-        self.notes: list[str] = []
-        self.periods: dict[str, tuple[float, float]] = {}
-        self._read_header()
-        self._read_comments([self._lines[n].strip() for n in self._skipped if self._lines[n].strip()])
-        last = self._numbers[-1]
-        if last == len(self._lines) - 1 and not self.separator and len(self._cells(last)) < self.width:
-            self.notes.append(f"{name}: line {last + 1}, the last, is cut short and was left out")
-            self._numbers = self._numbers[:-1]
-        self._rows = [self._lines[number] for number in self._numbers.tolist()]
+        self.separator = separator or find_separator(self.lines[np.flatnonzero(rows)[:HEAD]])
+        self.unused = np.ones(len(rows), bool)
+        if '"' in text:
+            joined = close_quotes(self.lines, rows, self.separator, name)
+            rows[joined] = self.unused[joined] = False
+        self.comments = {n: self.lines[n].strip() for n in np.flatnonzero(self.unused & ~rows).tolist()}
+        self.numbers = np.flatnonzero(rows)
+        middle = self.numbers[max(0, len(self.numbers) - _SAMPLE) // 2 :][:_SAMPLE]
+        sample = [self._cells(number) for number in middle]
+        sample = [row for row in sample if any(map(is_value, row))] or sample
+        self.width = Counter(map(len, sample[len(sample) // 2 :])).most_common(1)[0][0]
+        self.sample = [row for row in sample[len(sample) // 2 :] if len(row) == self.width]
+        self.numeric = [
+            index
+            for index, column in enumerate(zip(*self.sample, strict=True))
+            if index < _SAMPLE
+            and 2 * sum(map(is_value, column)) >= max(1, sum(c.lower() not in MISSING for c in column))
+        ]
 
-    def __len__(self) -> int:
-        return len(self._rows)
+    def table(self) -> Table:
+        above = self._take_top()
+        names = self._names(above)
+        notes = self._take_footer()
+        if not self.numbers.size:
+            raise InputError(f"{self.name} has no rows of numbers; check that it is the table you meant")
+        self.unused[self.numbers] = False
+        aliases = [row for row in above.values() if len(row) == self.width]
+        table = Table(
+            self.name,
+            names or [""] * self.width,
+            len(self.numbers),
+            self._column,
+            lambda row: f"line {self.numbers[row] + 1}",
+            mark=self._mark,
+            aliases=aliases,
+            notes=notes,
+            doubt=self._doubt(names) if self.width == 1 else None,
+        )
+        for read_header in (plumed, gromacs):
+            table, used = read_header(table, self.comments, self.numbers)
+            self.unused[used] = False
+        if (left := np.flatnonzero(self.unused)).size:
+            listed = ", ".join(map(str, left[:5] + 1)) + ", ..." * (left.size > 5)
+            counted = "1 line was" if left.size == 1 else f"{left.size} lines were"
+            notes.append(f"{self.name}: {counted} left out as blank, comment, title or footer: {listed}")
+        among = (n for n, line in self.comments.items() if n > min(above, default=self.numbers[0]) and line)
+        if alike := [n for n in among if self.unused[n] and self._is_row(self._cells(n)[1:], skip=1)]:
+            notes.append(
+                f"{self.name}: {len(alike)} of the comments could be rows, such as line {alike[0] + 1}; "
+                "to have one read, remove its first character or put its first cell in quotes"
+            )
+        return table
 
-    def place(self, row: int) -> str:
-        return f"line {self._numbers[min(row, len(self) - 1)] + 1}"
+    def _cells(self, number: int) -> list[str]:
+        return split(self.lines[number], self.separator)
 
-    def doubt(self) -> str | None:
-        """Why a single column's values may have shifted, which matters in a vector."""
-        if self.width > 1:
-            return None
-        if not self.names and self._rows[0] == "0" and any("." in row for row in self._rows):
-            return f"{self.place(0)}: 0 could be a value or pandas's header; write 0.0, or name the column"
-        steps = np.diff(self._numbers)
-        for row in np.flatnonzero(steps > steps.min(initial=2)):
-            if not self._lines[self._numbers[row] + 1].strip():
-                return (
-                    f"line {self._numbers[row] + 2} is blank, as a missing value is; fill it in or remove it"
-                )
+    def _is_row(self, cells: list[str], skip: int = 0) -> bool:
+        """Whether the cells, which lack the first `skip`, have values where the table has them."""
+        if len(cells) + skip != self.width:
+            return False
+        held = [cells[i - skip] for i in self.numeric if i >= skip and cells[i - skip].lower() not in MISSING]
+        return bool(held) and all(map(is_value, held))
+
+    def _take_top(self) -> dict[int, list[str]]:
+        """Take the lines above the first row away from the rows, and return their cells by line."""
+        top: list[list[str]] = []
+        pandas_header = ["", *map(str, range(self.width - 1))] if self.width > 1 else None
+        for cells in map(self._cells, self.numbers[:HEAD]):
+            if self._is_row(cells) and (top or cells != pandas_header):
+                break
+            top.append(cells)
+            if not self.numeric and self._is_header(cells):
+                break
+        # A first row that is damaged or empty is still a row.
+        after_header = max((i + 1 for i, cells in enumerate(top) if self._is_header(cells)), default=0)
+        for index, cells in enumerate(top[after_header:], after_header):
+            has_no_word = all(is_value(cell) or cell.lower() in MISSING for cell in cells)
+            if (has_no_word and cells != pandas_header) or (after_header and any(map(is_value, cells))):
+                del top[index:]
+                break
+        above = dict(zip(self.numbers[: len(top)].tolist(), top, strict=True))
+        self.numbers = self.numbers[len(top) :]
+        return above
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Words over every column of values, but perhaps for row labels."""
+        if len(cells) != self.width or all(cell.lower() in MISSING for cell in cells):
+            return False
+        held = [cells[index] for index in self.numeric or range(self.width) if index or cells[0]]
+        return all(held) and not any(map(is_value, held))
+
+    def _names(self, above: dict[int, list[str]]) -> list[str]:
+        """From the last full line above the rows that is not one of units, or else from a last comment."""
+        full = [n for n, cells in above.items() if len(cells) == self.width]
+        named = [n for n in full if not all(re.fullmatch(r"|[\[(].*[\])]|:?-+:?", c) for c in above[n])]
+        number = max(named or full or above or [self.numbers[0] - 1])
+        cells = above.get(number, [])
+        if not above and number in self.comments:
+            options = [split(self.lines[number].lstrip(marks), self.separator) for marks in ("#% ", "")]
+            cells = next((o for o in options if len(o) == self.width and not any(map(is_value, o))), [])
+        elif self.separator == "\t" and not full and len(" ".join(cells).split()) == self.width:
+            cells = " ".join(cells).split()
+        elif self.separator == "," and len(cells) > self.width:
+            raise InputError(
+                f"{self.name}, line {number + 1} has {len(cells)} names for {self.width} columns; "
+                "correct the line, or start it with # to leave it out"
+            )
+        elif cells and len(cells) == self.width - 1:
+            cells = self._pad(cells)
+        if len(cells) != self.width:
+            return []
+        self.unused[number] = False
+        return cells
+
+    def _pad(self, names: list[str]) -> list[str]:
+        """A header that is one name short."""
+        if self.separator == "," and all(re.fullmatch(r"-?\d+\|\d+", "|".join(row)) for row in self.sample):
+            raise InputError(
+                f"{self.name} could be one column {names[0][:40]!r} with decimal commas, or two columns "
+                "under a title; save it with decimal points, or name both columns"
+            )
+        if not any(row[-1] for row in self.sample):
+            return [*names, ""]
+        return ["", *names] if len(names) > 1 else []  # R's write.table leaves the row labels unnamed
+
+    def _take_footer(self) -> list[str]:
+        """Take totals, remarks and an unfinished line from the end of the rows, and return notes on them."""
+        notes = []
+        while len(self.numbers) > 1:
+            last = self.numbers[-1]
+            cells = self._cells(last)
+            start, first = next(((i, cell) for i, cell in enumerate(cells) if cell), (0, ""))
+            is_word = len(cells) * self.width > 1 and not is_value(first) and first.lower() not in MISSING
+            is_remark = is_word and 2 * sum(map(is_value, cells)) < len(cells)
+            is_end = self.is_cut_off and last == len(self.lines) - 1
+            if is_end and not self.separator and len(cells) < self.width and not is_word:
+                notes.append(f"{self.name}: line {last + 1}, the last, is cut short and was left out")
+                self.unused[last] = False
+            elif _TOTAL.fullmatch(first) and sum(first in row for row in self.sample) <= 1:
+                notes.append(f"{self.name}: line {last + 1}, {first!r}, was taken for a summary of the rows")
+            elif not (is_remark and (len(cells) != self.width or start in self.numeric)):
+                break
+            self.numbers = self.numbers[:-1]
+        return notes
+
+    def _doubt(self, names: list[str]) -> str | None:
+        first, others = self.lines[self.numbers[0]], self.lines[self.numbers]
+        if not names and first == "0" and any("." in row for row in others):
+            remedy = "write 0.0, or name the column"
+            return f"line {self.numbers[0] + 1}: 0 could be a value or pandas's header; {remedy}"
+        steps = np.diff(self.numbers)
+        for number in self.numbers[:-1][steps > steps.min(initial=2)] + 1:
+            if not self.lines[number].strip():
+                return f"line {number + 1} is blank, as a missing value is; fill it in or remove it"
         return None
 
     @cached_property
-    def mark(self) -> str | None:
-        """The decimal mark, if some number shows it to be a comma."""
-        pattern = r"[-+−]?[\d.]*,\d+([eE].*)?" if self.separator == ";" else r"-?(0,\d+|\d+,(\d\d?|\d{4,}))"
-        return "," if any(re.fullmatch(pattern, cell) for row in self._sample for cell in row) else None
+    def _mark(self) -> str | None:
+        """The decimal mark, if some number shows it. Three digits after a mark could be thousands."""
+        cells = "\n".join(cell for row in self.sample for cell in row[:_SAMPLE])
+        clear = r"^[-−]?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}})) ?[%€]?$"
+        comma = r"^[-+−]?[\d.]*,\d+([eE].*| ?[%€])?$" if self.separator == ";" else clear.format(",")
+        if re.search(comma, cells, re.MULTILINE):
+            return ","
+        return "." if re.search(clear.format(r"\."), cells, re.MULTILINE) else None
 
-    def column(self, index: int) -> Array:
+    def _column(self, index: int) -> Array:
         """Floats if the file's numbers are all plain, and otherwise text."""
         if self._plain is not None and self._plain.dtype[index].kind == "f":
             return self._plain[f"f{index}"]
-        if len(self) * self.width <= 4_000_000:
+        if len(self.numbers) * self.width <= _CELLS_AT_ONCE:
             return self._text[f"f{index}"]
         return self._load([object if other == index else "U1" for other in range(self.width)])[f"f{index}"]
 
     @cached_property
     def _plain(self) -> Array | None:
-        if self.mark:
-            return None
-        numeric = (re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?|nan|", cell) for cell in self._sample[0])
+        numeric = (re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?|nan", cell) for cell in self.sample[0])
         with suppress(InputError):
-            return self._load([float if found else "U1" for found in numeric])
+            return None if self._mark == "," else self._load([float if n else "U1" for n in numeric])
         return None
 
     @cached_property
@@ -129,101 +216,21 @@ class TextTable:
         return self._load([object] * self.width)
 
     def _load(self, types: list[Any]) -> Array:
-        dtype = [(f"f{index}", kind) for index, kind in enumerate(types)]
-        try:
-            return np.loadtxt(self._rows, dtype, None, self.separator, quotechar='"', ndmin=1)
-        except ValueError as error:
-            cause = str(error)
-        for row, line in enumerate(self._rows if object in types else ()):
-            if (found := len(self._split(line))) != self.width:
-                raise InputError(
-                    f"{self.name}, {self.place(row)} has {found} fields where other rows have {self.width}: "
-                    f"{line[:60]!r}; correct the line, or start it with # to leave it out"
+        dtype, rows = [(f"f{i}", kind) for i, kind in enumerate(types)], self.lines[self.numbers]
+        with suppress(ValueError):
+            loaded = np.loadtxt(rows, dtype, None, self.separator, quotechar='"', ndmin=1)
+            if len(loaded) == len(rows):
+                return loaded
+        for number, line in zip(self.numbers, rows if object in types else (), strict=False):
+            # A further cell is lost in a quote that is still open.
+            found = len(split(f"{line}{self.separator or ' '}0", self.separator)) - 1
+            if found != self.width:
+                is_open = found < len(self._cells(number))
+                fault = (
+                    "an unclosed quote" if is_open else f"{found} fields where other rows have {self.width}"
                 )
-        raise InputError(f"cannot read {self.name}: {cause}")
-
-    def _split(self, line: str) -> list[str]:
-        if not line.strip():
-            return []
-        cells = np.loadtxt([line], object, None, self.separator, quotechar='"', ndmin=1)
-        return [cell.strip().strip('"') for cell in cells]
-
-    def _cells(self, number: int) -> list[str]:
-        return self._split(self._lines[number])
-
-    def _read_header(self) -> None:
-        """Drop what stands above the first row of values. Its last full line names the columns."""
-        numeric = [
-            index
-            for index, column in enumerate(zip(*self._sample[-9:], strict=True))
-            if index < _SAMPLE and 2 * sum(map(is_value, column)) >= max(1, sum(map(bool, column)))
-        ]
-        above: list[list[str]] = []
-        for number in self._numbers[:_MAX_TITLE]:
-            cells = self._cells(number)
-            if len(cells) == self.width:
-                held = [cells[index] for index in numeric if cells[index].lower() not in MISSING]
-                values = sum(map(is_value, held))
-                named = any(len(row) == self.width and all(row[1:]) for row in above)
-                counting = not above and cells == ["", *map(str, range(self.width - 1))]
-                if (values or (named and not held)) and (named or values == len(held)) and not counting:
-                    break
-                if above and not numeric:
-                    break
-            elif all(map(is_value, cells)):
-                break  # Numbers alone are no title: `_load` will name the row.
-            elif above and len(above[-1]) == self.width and 2 * sum(map(is_value, cells)) >= len(cells):
-                break  # A damaged first row, which `_load` will name.
-            above.append(cells)
-        else:
-            raise InputError(f"{self.name} has no rows of numbers; check that it is the table you meant")
-        self._numbers = self._numbers[len(above) :]
-        full = [row for row in above if len(row) == self.width]
-        if full:
-            units = all(re.fullmatch(r"|[\[(].*[\])]", cell) for cell in full[-1])
-            self.names, self.aliases = full[-2 if units and len(full) > 1 else -1], full
-        elif above and self.separator == "\t" and len(words := " ".join(above[-1]).split()) == self.width:
-            self.names = words
-        elif above and len(above[-1]) == self.width - 1:
-            self._read_short_header(above[-1])
-        elif above and self.separator == "," and len(above[-1]) > self.width:
-            raise InputError(f"{self.name}: the header has {len(above[-1])} names for {self.width} columns")
-
-    def _read_short_header(self, names: list[str]) -> None:
-        if self.separator == "," and all(re.fullmatch(r"-?\d+\|\d+", "|".join(row)) for row in self._sample):
-            raise InputError(
-                f"{self.name} could be one column {names[0][:40]!r} with decimal commas, or two columns "
-                "under a title; save it with decimal points, or name both columns"
-            )
-        if not any(row[-1] for row in self._sample):
-            self.names = [*names, ""]
-        elif len(names) > 1:
-            self.names = ["", *names]  # R's write.table leaves the row labels unnamed.
-
-    def _read_comments(self, comments: list[str]) -> None:
-        """Names and ranges from PLUMED's and GROMACS's headers, or from numpy.savetxt's."""
-        text = "\n".join(comments)
-        if fields := {tuple(line.split()) for line in re.findall(r"^#! *FIELDS (.*)", text, re.MULTILINE)}:
-            if len(fields) > 1 or len(next(iter(fields))) != self.width:
                 raise InputError(
-                    f"{self.name}: its '#! FIELDS' lines do not all name its {self.width} columns; "
-                    "split the file where they change"
+                    f"{self.name}, line {number + 1} has {fault}: {line[:60]!r}; "
+                    "correct the line, or start it with # to leave it out"
                 )
-            self.names = list(fields.pop())
-            ends = dict(re.findall(r"^#! *SET +(\S+) +(\S+)", text, re.MULTILINE))
-            for name in self.names:
-                with suppress(KeyError, ValueError):
-                    self.periods[name] = (_angle(ends[f"min_{name}"]), _angle(ends[f"max_{name}"]))
-        elif self.names:
-            return
-        elif labels := dict(re.findall(r'^@ *(\w+) +(?:label|legend) +"(.*)"', text, re.MULTILINE)):
-            only = labels.get("yaxis", "") if self.width == 2 else ""
-            self.names = [
-                labels.get("xaxis", ""),
-                *(labels.get(f"s{i}", only) for i in range(self.width - 1)),
-            ]
-        elif self._numbers[0] > 0:
-            line = self._lines[self._numbers[0] - 1]
-            for cells in (self._split(line.lstrip("#% ")), self._split(line)):
-                if len(cells) == self.width and not self.names and not any(map(is_value, cells)):
-                    self.names = cells
+        raise InputError(f"cannot read the rows of {self.name}; save it as CSV")

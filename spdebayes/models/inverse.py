@@ -79,6 +79,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
             np.zeros(modes) if settings.prior_mean is None else self.inputs.vector("prior_mean", modes)
         )
         y = None if self.simulated and not source.stored else self.inputs.observations(rows)
+        self.notes = tuple(self.inputs.notes)
         if settings.noise is None:
             settings = structs.replace(settings, noise=self._default_noise(settings, y))
         self.settings = structs.replace(settings, modes=modes, **self.inputs.recorded())

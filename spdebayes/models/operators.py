@@ -12,7 +12,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import sequence
 from spdebayes.core.limits import require_memory
-from spdebayes.io.tables import read_matrix, read_vector
+from spdebayes.io.tables import read_matrix, read_table, read_vector
 from spdebayes.models.bases import spectrum
 from spdebayes.models.functions.data import IN_MEMORY, located, recorded
 from spdebayes.models.problem import Source
@@ -46,6 +46,7 @@ class Inputs:
     def __init__(self, settings: Any, source: Source) -> None:
         self.settings, self.folder = settings, source.folder
         self.arrays: dict[str, Array] = dict(source.stored or {})
+        self.notes: list[str] = []
 
     def recorded(self) -> dict[str, Any]:
         given = {key: getattr(self.settings, key) for key in _BULK}
@@ -55,9 +56,11 @@ class Inputs:
         if key not in self.arrays:
             given = located(getattr(self.settings, key), self.folder)
             try:
-                self.arrays[key] = reader(given.toarray() if hasattr(given, "toarray") else given)
+                table = read_table(given.toarray() if hasattr(given, "toarray") else given)
+                self.arrays[key] = reader(table)
             except InputError as error:
                 raise InputError(f"model.{key}: {error}") from None
+            self.notes += table.notes
         return self.arrays[key]
 
     def matrix(self, key: str) -> Array:
@@ -107,7 +110,10 @@ class Inputs:
         require_memory(24.0 * rows * columns, "the matrix of model.forward", "use fewer rows")
         # Column by column, because a matvec written for vectors may mistreat a block.
         table = np.array([operator.matvec(column) for column in np.eye(columns)]).T
-        return self._read("forward", lambda _given: read_matrix(table))
+        try:
+            return self.arrays.setdefault("forward", read_matrix(table))
+        except InputError as error:
+            raise InputError(f"model.forward: {error}") from None
 
 
 def _check_adjoint(operator: Any) -> None:

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spdebayes.core.errors import InputError
-from spdebayes.io.cells import iso_dates
+from spdebayes.io.export import iso_dates
 from spdebayes.io.tables import complete, read_matrix, read_table, read_vector
 
 NAN = np.nan

@@ -141,12 +141,12 @@ def read_series(settings: DiffusionSettings, folder: Path) -> Reading:
         if x.is_date:
             raise InputError(f"{table.name}: {x.name!r} holds dates; name the column of values with --x")
         columns.append((x, time))
-        notes += table.notes
         for rows in _trajectories(table, time, settings, notes):
             times = np.arange(len(rows)) * (settings.dt or 0) if time is None else time.values[rows]
             parts.append(
                 (x.values[rows], times, np.full(len(rows), len(parts)), np.full(len(rows), number), rows)
             )
+        notes += table.notes
     values, times, trajectory, origin, rows = (np.concatenate(part) for part in zip(*parts, strict=True))
     x, time = columns[0]
     if gaps := int(np.isnan(values).sum()):

@@ -76,19 +76,19 @@ def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     keys = settings.x if isinstance(settings.x, list) else [settings.x]
     if len(keys) not in (1, 2):
         raise InputError(f"model.x names {len(keys)} columns; a function has one or two arguments")
-    axes, notes = [table.column(key) for key in keys], tuple(table.notes)
+    axes, notes = [table.column(key) for key in keys], tuple[str, ...]()
     others = {}
     if has_response:
         settings = replace(settings, y="y" if settings.y is None else settings.y)
-        others["y"], labels = _response(table, settings)
-        notes += labels
+        others["y"], notes = _response(table, settings)
     for key, field in [("exposure", "exposure"), ("trials", "exposure"), ("weights", "weights")]:
         if getattr(settings, key, None) is not None:
             others[field] = table.column(getattr(settings, key))
     columns, dropped = complete([*axes, *others.values()])
     values = [column.values for column in columns]
     data = Data(np.column_stack(values[: len(axes)]), **dict(zip(others, values[len(axes) :], strict=True)))
-    return data, replace(settings, dates=axes[0].is_date or settings.dates), notes + dropped
+    settings = replace(settings, dates=axes[0].is_date or settings.dates)
+    return data, settings, (*table.notes, *notes, *dropped)
 
 
 def require(good: Array, values: Array, key: str, settings: Any, wanted: str) -> None:

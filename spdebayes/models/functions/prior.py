@@ -9,7 +9,7 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.formula import sequence
-from spdebayes.io.tables import read_matrix
+from spdebayes.io.tables import read_matrix, read_table
 from spdebayes.models.bases import WAVELETS, Basis, Eigenbasis, Series, make_basis
 from spdebayes.models.functions.cosines import Cosines
 from spdebayes.models.functions.data import Data, located
@@ -81,13 +81,22 @@ def _enough_modes(settings: Any, domain: Array, information: float) -> tuple[int
     return _DEFAULT_LIMIT, (f"{note}; raise model.modes",)
 
 
-def _sites(settings: Any, source: Source, data: Data | None, domain: Array, count: int) -> Array:
+def _matrix(given: Any, source: Source, notes: list[str]) -> Array:
+    table = read_table(located(given, source.folder))
+    matrix = read_matrix(table)
+    notes += table.notes
+    return matrix
+
+
+def _sites(
+    settings: Any, source: Source, data: Data | None, domain: Array, count: int, notes: list[str]
+) -> Array:
     if isinstance(settings.sites, str) and settings.sites == "data":
         if data is None:
             raise InputError('model.sites is "data" but the data are simulated; list the sites')
         return data.x
     if settings.sites is not None:
-        sites = read_matrix(located(settings.sites, source.folder))
+        sites = _matrix(settings.sites, source, notes)
         if sites.shape[1] != len(domain):
             raise InputError(f"model.sites has {sites.shape[1]} columns and x has {len(domain)}")
         return sites
@@ -102,10 +111,10 @@ def choose_basis(
         if source.stored:
             parts = (np.asarray(source.stored[key]) for key in ("eigenvectors", "eigenvalues", "sites"))
             return Eigenbasis(*parts, domain), ()  # type: ignore[call-arg]
-        matrix = read_matrix(located(settings.covariance, source.folder))
-        return Eigenbasis.of(
-            matrix, _sites(settings, source, data, domain, len(matrix)), domain, settings.modes
-        ), ()
+        heard: list[str] = []
+        matrix = _matrix(settings.covariance, source, heard)
+        sites = _sites(settings, source, data, domain, len(matrix), heard)
+        return Eigenbasis.of(matrix, sites, domain, settings.modes), tuple(heard)
     lengths = [len(given) for given in (settings.prior, settings.truth) if isinstance(given, list)]
     if not all(0 < length <= MAX_FUNCTION_MODES for length in lengths):
         raise InputError(f"a list in [model] must hold between 1 and {MAX_FUNCTION_MODES} values, one a mode")

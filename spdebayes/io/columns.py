@@ -1,0 +1,151 @@
+"""A table that has been read, and its columns as numbers.
+
+Columns are chosen by name or by position, counted from 1. A missing value is NaN, so that a caller can
+either drop its row, with `complete`, or keep the gap.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.limits import MAX_ROWS, require_memory
+from spdebayes.io import cells, dates
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    values: Array
+    """Floats, NaN where missing. Dates are days since 1970-01-01; yes and no are 1 and 0."""
+    is_date: bool = False
+    period: tuple[float, float] | None = None
+    """The range of an angle, if the file states one."""
+    labels: tuple[str, ...] = ()
+    """From `Table.categories`: what the values 0, 1, ... stand for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    """For messages."""
+    names: Sequence[str]
+    """Empty text where a column has no name."""
+    rows: int
+    raw: Callable[[int], Array]
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    """Where a row, counted from 0, stands in the source."""
+    missing: tuple[str, ...] | None = None
+    """The user's own markers, or None where the user has no way to give any."""
+    mark: str | None = None
+    """The decimal mark, if the file shows it."""
+    aliases: Sequence[Sequence[str]] = ()
+    """Further rows of names. One that is longer than `names` adds columns that only their name finds."""
+    periods: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """What the user should hear. Reading a column may add to them, so pass them on last."""
+    doubt: str | None = None
+    """Why the values may have shifted, which matters in a vector."""
+
+    def index(self, key: str | int) -> int:
+        """A name matches exactly or, failing that, without its case or a unit in brackets."""
+        key = str(key).strip()
+        for form in (str, str.casefold, lambda name: re.sub(r"\s*[(\[].*", "", name).casefold()):
+            for names in (self.names, *self.aliases):
+                found = [index for index, name in enumerate(names) if name and form(name) == form(key)]
+                if len(found) > 1:
+                    raise InputError(
+                        f"{self.name} has {len(found)} columns called {key!r}; choose one by its position, "
+                        + " or ".join(str(index + 1) for index in found[:9])
+                    )
+                if found:
+                    return found[0]
+        if key.isdecimal() and 1 <= int(key[:9]) <= len(self.names):
+            return int(key) - 1
+        if key.isdecimal() or not any(self.names):
+            raise InputError(
+                f"{self.name} has no column {key[:80]!r}{'' if any(self.names) else ' and no header'}; "
+                f"give a position from 1 to {len(self.names)}"
+            )
+        raise InputError(f"{self.name}: {unknown('column', key, filter(None, self.names[:60]))}")
+
+    def column(self, key: str | int) -> Column:
+        """Numbers, dates, times of day or yes/no labels. Any other text is refused, with its line."""
+        column = self._column(self.index(key))
+        days = None if column.is_date else dates.compact(column.values)
+        if days is None:
+            return column
+        if (wrong := np.isnan(days) & ~np.isnan(column.values)).any():
+            row = int(wrong.argmax())
+            self._note(column.name, f"numbers, as {column.values[row]:.14g} in {self.place(row)} is no date")
+            return column
+        self._note(column.name, "dates written YYYYMMDD")
+        return replace(column, values=days, is_date=True)
+
+    def categories(self, key: str | int) -> Column:
+        """Any values as the codes 0, 1, ... of their sorted labels."""
+        index = self.index(key)
+        try:
+            values = self._column(index).values
+            present = ~np.isnan(values)
+        except InputError:
+            values = np.array(cells.as_text(self.raw(index)))
+            present = cells.are_present(values.tolist(), self.missing or ())
+        labels, inverse = np.unique(values[present], return_inverse=True)
+        codes = np.full(self.rows, np.nan)
+        codes[present] = inverse
+        return Column(self._title(index), codes, labels=tuple(str(x).removesuffix(".0") for x in labels))
+
+    def matrix(self) -> Array:
+        """Every column, but for unnamed row labels and an empty one after a last separator."""
+        first, *others = self.names
+        chosen = list(range(bool(others and all(others) and not first), len(self.names)))
+        if others and not others[-1] and self.raw(chosen[-1]).dtype == object:
+            chosen = chosen if any(cells.as_text(self.raw(chosen[-1]))) else chosen[:-1]
+        return np.column_stack([self._column(index).values for index in chosen])
+
+    def _title(self, index: int) -> str:
+        names = self.names if index < len(self.names) else self.aliases[0]
+        return names[index] or f"column {index + 1}"
+
+    def _note(self, title: str, reading: str) -> None:
+        if (note := f"{self.name}: {title!r} was read as {reading}") not in self.notes:
+            self.notes.append(note)
+
+    def _column(self, index: int) -> Column:
+        raw, title = self.raw(index), self._title(index)
+        try:
+            values, is_date, reading = cells.convert(raw, self.missing or (), self.mark)
+        except dates.CellError as error:
+            cell = str(raw[error.row]).strip()[:40]
+            option = ", or name it with --missing" if error.is_stray and self.missing is not None else ""
+            where = f"{self.name}, {self.place(error.row)}, {title!r}"
+            raise InputError(f"{where}: {cell!r} {error.cause}{option}") from None
+        if reading:
+            self._note(title, reading)
+        return Column(title, values, is_date, self.periods.get(title))
+
+
+def complete(columns: Sequence[Column]) -> tuple[list[Column], tuple[str, ...]]:
+    """The columns without the rows in which any is missing, and a note that counts those rows."""
+    gaps = np.isnan([column.values for column in columns])
+    keep = ~gaps.any(axis=0)
+    if keep.all():
+        return list(columns), ()
+    causes = ", ".join(f"{c.name!r} in {n}" for c, n in zip(columns, gaps.sum(axis=1), strict=True) if n)
+    if not keep.any():
+        raise InputError(
+            f"none of the {keep.size} rows is complete (missing: {causes}); choose other columns"
+        )
+    note = f"dropped {keep.size - keep.sum()} of {keep.size} rows with a missing value ({causes})"
+    return [replace(column, values=column.values[keep]) for column in columns], (note,)
+
+
+def require_room(name: str, rows: float, size: float) -> None:
+    """Refuse a table that is too long, or needs more than the free memory, before it is loaded."""
+    if rows > MAX_ROWS:
+        raise InputError(f"{name} is longer than the limit of {MAX_ROWS:,} rows; pass fewer rows")
+    require_memory(size, name, "pass fewer rows")

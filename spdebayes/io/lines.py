@@ -1,0 +1,120 @@
+"""A text file as lines: its encoding, its separator, and which lines are rows."""
+
+import gzip
+import re
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.io.cells import MISSING, is_value
+from spdebayes.io.columns import require_room
+
+HEAD = 400
+"""The separator and the header are found in this many lines."""
+_MAX_LINE = 1 << 25  # room for a vector of the most modes in one row
+_BLOCK = 1 << 22
+_FORECAST = 1 << 27  # after this many bytes, the rest of a file is taken to be like its start
+_BLANK_OR_MARKED = re.compile(r"\n[ \t,;\xa0]*+(?=[\n#@%`&])")
+_COMMENT = re.compile(r"\s*(#(?!N/?A\b|[A-Z/0]+[!?])|@|%|```|&\s*$)")
+_CROWDED = re.compile(r"\s*[-+.\deE]*\d(\s+[-+]?[.\d][-+.\deE]*)+\s*")
+
+
+def read_text(path: Path, name: str) -> str:
+    """Read in blocks, so that an oversized file is refused before it fills the memory."""
+    from charset_normalizer import from_bytes
+
+    content, count, size = bytearray(), 0, path.stat().st_size
+    with path.open("rb") as file:
+        stream = gzip.open(file) if path.suffix.lower() == ".gz" else file  # noqa: SIM115
+        while block := stream.read(_BLOCK):
+            content += block
+            count += block.count(b"\n") or block.count(b"\r")
+            if len(content) > _MAX_LINE and not any(content.find(end, -_MAX_LINE) + 1 for end in b"\n\r"):
+                raise InputError(f"{name} has a line of over {_MAX_LINE >> 20} MB; save the numbers as .npy")
+            whole = size / file.tell() if size and len(content) > _FORECAST else 1
+            require_room(name, whole * count - HEAD, whole * (6 * len(content) + 150 * count))
+    # Of our encodings only UTF-16 has zero bytes, and cp1252 would also accept nearly any UTF-8.
+    codes = ["utf_16", "utf_16_le", "utf_16_be"] if 0 in content else ["utf_8", "cp1252"]
+    matches = from_bytes(bytes(content), cp_isolation=codes, threshold=np.inf)
+    text = str(min(matches, key=lambda match: match.encoding not in ("utf_8", "utf_16"), default="\0"))
+    if "\0" in text:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
+    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).rstrip("\x1a")
+
+
+def split(line: str, separator: str | None) -> list[str]:
+    cells = np.loadtxt([line], object, None, separator, quotechar='"', ndmin=1) if line.strip() else []
+    return [cell.strip().strip('"') for cell in cells]
+
+
+def are_rows(text: str, lines: Array) -> Array:
+    """False for blank lines and comments."""
+    # One search of the whole text is several times faster than a look at each line.
+    starts = [match.start() for match in _BLANK_OR_MARKED.finditer(f"\n{text}\n")]
+    found = list(accumulate(text.count("\n", *between) for between in pairwise([0, *starts])))
+    marked = [number for number in found if _COMMENT.match(lines[number])]
+    rows = np.ones(len(lines), bool)
+    rows[marked] = rows[[number for number in found if not lines[number].strip(" \t,;\xa0")]] = False
+    if rows.sum() == 1 and not any(map(is_value, re.split(r"[\s,;|]+", header := lines[rows][0]))):
+        # Under a lone header, lines with its separators are rows whose ids all start like a comment.
+        for number in marked:
+            alike = all(lines[number].count(mark) >= header.count(mark) for mark in "\t;,|")
+            rows[number] = alike and number > rows.argmax()
+    return rows
+
+
+def find_separator(head: Array) -> str | None:
+    """None stands for blanks. CleverCSV, which is slow to import, is asked only if there is a choice."""
+    lines = re.sub(r'"[^"]*"', "q", "\n".join(line[:2000] for line in head)).split("\n")
+    sample = [line for line in lines if re.search(r"\d", line)] or lines
+    sample = sample[len(sample) // 2 :][:50]
+    found = [mark for mark in "\t;,|" if 2 * sum(mark in line for line in sample) >= len(sample)]
+    names = [line for line in lines[: lines.index(sample[0])] if not re.search(r"\d", line)][-1:]
+    if len({len(line.split()) for line in sample}) == 1:
+        # Numbers side by side in one cell: the tab was padding, or the comma a decimal mark.
+        for mark in {"\t", ","}.intersection(found):
+            is_named = mark == "," and any(line.count(",") == sample[0].count(",") for line in names)
+            if not is_named and any(_CROWDED.fullmatch(c) for line in sample for c in line.split(mark)):
+                found.remove(mark)
+    found = [mark for mark in found if any(mark in line for line in names)] or found
+    if len(found) > 1:
+        from clevercsv import Detector
+
+        dialect = Detector().detect("\n".join(sample), found, method="consistency")
+        return dialect.delimiter if dialect and dialect.delimiter else found[0]
+    return found[0] if found else None
+
+
+def close_quotes(lines: Array, rows: Array, separator: str | None, name: str) -> Array:
+    """Make each row one line, in place, and return the numbers of the lines that joined an earlier one.
+
+    A quote that nothing closes is an ordinary character.
+    """
+    edge = re.escape(separator) if separator else r"\s"
+    opening = re.compile(rf'(?:^|(?<={edge}))"(?=(?:[^"]|"")*+$)([^{edge}]*)')
+    closing = re.compile(rf'(?:[^"]|"")*+" *(?:{edge}|$)')
+    odd = np.flatnonzero(np.array([line.count('"') for line in lines]) % 2).tolist()
+    joined: list[int] = []
+    for position, first in enumerate(odd):
+        if (joined and first <= joined[-1]) or not rows[first] or not opening.search(lines[first]):
+            continue
+        last = odd[position + 1] if position + 1 < len(odd) else None
+        if last is None or not closing.match(lines[last]):
+            lines[first] = opening.sub(lambda m: '"' + m[0].replace('"', '""') + '"', lines[first], 1)
+            continue
+        row = " ".join(lines[first : last + 1])
+        cells = split(row, separator)
+        numeric = [index for index, cell in enumerate(cells) if is_value(cell)]
+        parts = (split(line.replace('"', ""), separator) for line in lines[first : last + 1])
+        whole = (part for part in parts if len(part) >= len(cells))
+        if sum(all(is_value(p[i]) or p[i].lower() in MISSING for i in numeric) for p in whole) > 1:
+            raise InputError(
+                f"{name}, line {first + 1}: an unclosed quote would swallow the rows down to line "
+                f"{last + 1}; remove the quote, or close it on its own line"
+            )
+        lines[first] = row
+        joined += range(first + 1, last + 1)
+    return np.array(joined, int)
