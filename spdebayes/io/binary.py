@@ -86,7 +86,7 @@ def _decoded(variable: Any, notes: list[str], name: str) -> Array:
     if " since " not in units:
         return values
     if calendar in _REAL_CALENDARS and not units.lower().startswith(("month", "year", "nano")):
-        zero, one = date2num([datetime(1970, 1, 1), datetime(1970, 1, 2)], units, calendar)
+        zero, one = (date2num(datetime(1970, 1, day), units, calendar) for day in (1, 2))
         days = (np.ma.filled(values.astype(float), np.nan) - zero) / (one - zero)
         return np.round(days * 86400e6).astype("M8[us]")
     notes.append(f"{name}: {variable.name!r} was read as numbers: {units}, in the {calendar} calendar")

@@ -17,7 +17,7 @@ MISSING = frozenset(
     | {"*" * width for width in range(1, 33)}  # Fortran fills a field that is too narrow with stars
 )
 _YES, _NO = {"yes", "y", "true", "t", "1"}, {"no", "n", "false", "f", "0"}
-_SPELLING = str.maketrans("−–dD\xa0\u202f’．", "--ee  '.")
+_SPELLING = str.maketrans("−–－dD\xa0\u202f’．", "---ee  '.")
 _SIGN = r"[%‰]|[A-Z]{0,2}[$¢£¥฿₠-⃀]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
 _AFFIX = re.compile(rf"(?<![\w.,])(?:{_SIGN})[^\S\0]*|[^\S\0]*(?:{_SIGN})(?![\w.,])")
 _NEGATIVE = re.compile(r"\(([\d.,][^()\0]*)\)(?![^\0])|(?<![^\0])([\d.,][^-\0]*)-(?![^\0])")
@@ -26,7 +26,7 @@ _STYLES = {
     ".": (re.compile(_NUMBER.format(group=",", mark=r"\.")), str.maketrans("", "", ", '")),
     ",": (re.compile(_NUMBER.format(group=".", mark=",")), str.maketrans(",", ".", ". '")),
 }
-_VALUE = re.compile(r"[-+−–<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*\)?|[-+]?inf|#[A-Z/0]+[!?]")
+_VALUE = re.compile(r"[-+−–－<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*\)?|[-+]?inf|#[A-Z/0]+[!?]")
 _FEW_MARKERS = 3  # more kinds of text than this in a column of numbers are not markers of gaps
 
 

@@ -16,7 +16,8 @@ _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}[-/](?:1[0-2]|0?[1-9])|(?:1[0-2]|0?[1-9])/\d{4}|\d{8}(?=T\d| \d\d?:)"
     rf"|(?:\d\d?[-/.]\d\d?[-/.]|\d\d?\W*{_MONTH}\W*|{_MONTH}\W*\d\d?\W+)(?:\d\d){{1,2}}|{_MONTH}\W*\d{{4}}"
 )
-DATE = re.compile(rf"({_DAY})(?:(?:,? +|T)(\d\d?:\d\d.*|(?<=T)\d.*))?", re.IGNORECASE)
+_TIME = r"(?:\d\d?:\d\d|(?<=T)\d)[\d:.,]*(?: ?(?:[AP]M|Z|UTC|GMT|[-+]\d\d:?\d\d)|[-+]\d\d)?"
+DATE = re.compile(rf"({_DAY})(?:(?:,? +|T)({_TIME}))?", re.IGNORECASE)
 CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*([AP]M)?", re.IGNORECASE)
 _SHORT_YEAR = re.compile(r"^(\d\d?\D.*\D|[A-Za-z].*\D)(\d\d)$")
 _COMPACT_YEARS = (1700, 2200)  # eight digits that start with another number are an id or an amount

@@ -11,6 +11,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.io.cells import MISSING, is_value
 from spdebayes.io.columns import require_room
+from spdebayes.io.dates import DATE
 
 HEAD = 400
 """The separator and the header are found in this many lines."""
@@ -46,7 +47,9 @@ def read_text(path: Path, name: str) -> str:
 
 
 def split(line: str, separator: str | None) -> list[str]:
-    cells = np.loadtxt([line], object, None, separator, quotechar='"', ndmin=1) if line.strip() else []
+    if not line.strip():
+        return []
+    cells = np.loadtxt([line], object, None, separator, quotechar='"', ndmin=1)
     return [cell.strip().strip('"') for cell in cells]
 
 
@@ -85,6 +88,9 @@ def find_separator(head: Array) -> str | None:
 
         dialect = Detector().detect("\n".join(sample), found, method="consistency")
         return dialect.delimiter if dialect and dialect.delimiter else found[0]
+    is_one_name = not names or len(names[0].split()) != len(sample[0].split())
+    if not found and is_one_name and all(DATE.fullmatch(line.strip()) for line in sample):
+        return "\t"  # a single column, whose blanks are within its dates
     return found[0] if found else None
 
 

@@ -44,7 +44,7 @@ def gromacs(table: Table, comments: dict[int, str], numbers: Array) -> tuple[Tab
     ends = np.searchsorted(numbers, [number for number in used if comments[number] == "&"])
     bounds = np.unique([0, *ends, table.rows])
     sets, each = list(map(slice, bounds[:-1], bounds[1:])), len(table.names) - 1
-    if not each or not (labels or ends.size) or (any(table.names) and len(sets) == 1):
+    if not each or not (labels or len(sets) > 1):
         return table, []
     given, titles = dict(labels), [title for key, title in labels if key == "yaxis"]
     # In a set with error bars, a legend names only the first of its columns.

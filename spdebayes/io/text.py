@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from spdebayes.io.simulations import gromacs, plumed
 
 _SAMPLE = 50
 _CELLS_AT_ONCE = 4_000_000  # a larger table's text is loaded one column at a time
+_UNIT = re.compile(r"|[\[(].*[\])]|:?-+:?")
 _TOTAL = re.compile(r"((grand )?totals?|summe?|gesamt|mean|average):?", re.IGNORECASE)
 
 
@@ -66,37 +68,43 @@ class TextTable:
             mark=self._mark,
             aliases=aliases,
             notes=notes,
-            doubt=self._doubt(names) if self.width == 1 else None,
+            doubt=self._doubt(names),
         )
         for read_header in (plumed, gromacs):
             table, used = read_header(table, self.comments, self.numbers)
             self.unused[used] = False
+        notes += self._account(names)
+        return table
+
+    def _account(self, names: Sequence[str]) -> Iterator[str]:
+        """Notes on the lines that are not rows."""
+        if any(map(is_value, names)):
+            yield f"{self.name}: {', '.join(names)[:60]!r} was taken for the header"
         if (left := np.flatnonzero(self.unused)).size:
             listed = ", ".join(map(str, left[:5] + 1)) + ", ..." * (left.size > 5)
             counted = "1 line was" if left.size == 1 else f"{left.size} lines were"
-            notes.append(f"{self.name}: {counted} left out as blank, comment, title or footer: {listed}")
-        among = (n for n, line in self.comments.items() if n > min(above, default=self.numbers[0]) and line)
-        if alike := [n for n in among if self.unused[n] and self._is_row(self._cells(n)[1:], skip=1)]:
-            notes.append(
-                f"{self.name}: {len(alike)} of the comments could be rows, such as line {alike[0] + 1}; "
-                "to have one read, remove its first character or put its first cell in quotes"
-            )
-        return table
+            yield f"{self.name}: {counted} left out as blank, comment, title or footer: {listed}"
+        comments = (number for number in left[:HEAD].tolist() if number in self.comments)
+        for number in comments:
+            if self._is_row(["", *self._cells(number)[1:]]):
+                remedy = "to have it read, remove the mark or put the first cell in quotes"
+                yield f"{self.name}: a comment such as line {number + 1} could be a row; {remedy}"
+                break
 
     def _cells(self, number: int) -> list[str]:
         return split(self.lines[number], self.separator)
 
-    def _is_row(self, cells: list[str], skip: int = 0) -> bool:
-        """Whether the cells, which lack the first `skip`, have values where the table has them."""
-        if len(cells) + skip != self.width:
+    def _is_row(self, cells: list[str]) -> bool:
+        """Whether the cells have values, or gaps, where the table has values."""
+        if len(cells) != self.width:
             return False
-        held = [cells[i - skip] for i in self.numeric if i >= skip and cells[i - skip].lower() not in MISSING]
+        held = [cells[index] for index in self.numeric if cells[index].lower() not in MISSING]
         return bool(held) and all(map(is_value, held))
 
     def _take_top(self) -> dict[int, list[str]]:
         """Take the lines above the first row away from the rows, and return their cells by line."""
         top: list[list[str]] = []
-        pandas_header = ["", *map(str, range(self.width - 1))] if self.width > 1 else None
+        pandas_header = ["", *map(str, range(self.width - 1))]
         for cells in map(self._cells, self.numbers[:HEAD]):
             if self._is_row(cells) and (top or cells != pandas_header):
                 break
@@ -104,10 +112,16 @@ class TextTable:
             if not self.numeric and self._is_header(cells):
                 break
         # A first row that is damaged or empty is still a row.
-        after_header = max((i + 1 for i, cells in enumerate(top) if self._is_header(cells)), default=0)
+        after_header = 0
+        for index, cells in enumerate(top):
+            if self._is_header(cells) and not (after_header and self._repeats_a_label(cells)):
+                after_header = index + 1
         for index, cells in enumerate(top[after_header:], after_header):
+            if self.width > 1 and (cells == pandas_header or all(map(_UNIT.fullmatch, cells))):
+                continue
             has_no_word = all(is_value(cell) or cell.lower() in MISSING for cell in cells)
-            if (has_no_word and cells != pandas_header) or (after_header and any(map(is_value, cells))):
+            is_full = len(cells) == self.width and 2 * sum(map(bool, cells)) >= self.width
+            if has_no_word or (after_header and (is_full or any(map(is_value, cells)))):
                 del top[index:]
                 break
         above = dict(zip(self.numbers[: len(top)].tolist(), top, strict=True))
@@ -115,16 +129,22 @@ class TextTable:
         return above
 
     def _is_header(self, cells: list[str]) -> bool:
-        """Words over every column of values, but perhaps for row labels."""
-        if len(cells) != self.width or all(cell.lower() in MISSING for cell in cells):
+        """Words over the columns of values, with perhaps none over the row labels."""
+        if len(cells) != self.width:
             return False
-        held = [cells[index] for index in self.numeric or range(self.width) if index or cells[0]]
-        return all(held) and not any(map(is_value, held))
+        held = [cells[index] for index in self.numeric or range(self.width)]
+        has_word = any(cell.lower() not in MISSING for cell in held)
+        return has_word and not any(map(is_value, held)) and 2 * sum(map(bool, cells)) >= self.width
+
+    def _repeats_a_label(self, cells: list[str]) -> bool:
+        pairs = (pair for row in self.sample for pair in zip(cells, row, strict=True))
+        return any(one == other and one.lower() not in MISSING for one, other in pairs)
 
     def _names(self, above: dict[int, list[str]]) -> list[str]:
         """From the last full line above the rows that is not one of units, or else from a last comment."""
         full = [n for n, cells in above.items() if len(cells) == self.width]
-        named = [n for n in full if not all(re.fullmatch(r"|[\[(].*[\])]|:?-+:?", c) for c in above[n])]
+        named = [n for n in full if not all(map(_UNIT.fullmatch, above[n]))]
+        named = [n for n in named if all(above[n][1:-1])] or named
         number = max(named or full or above or [self.numbers[0] - 1])
         cells = above.get(number, [])
         if not above and number in self.comments:
@@ -176,6 +196,10 @@ class TextTable:
         return notes
 
     def _doubt(self, names: list[str]) -> str | None:
+        if names and names[0] and 2 * sum(map(is_value, names)) >= self.width:
+            return f"line {self.numbers[0]} could be a header or a damaged row; correct it, or remove it"
+        if self.width > 1:
+            return None
         first, others = self.lines[self.numbers[0]], self.lines[self.numbers]
         if not names and first == "0" and any("." in row for row in others):
             remedy = "write 0.0, or name the column"
@@ -221,7 +245,7 @@ class TextTable:
             loaded = np.loadtxt(rows, dtype, None, self.separator, quotechar='"', ndmin=1)
             if len(loaded) == len(rows):
                 return loaded
-        for number, line in zip(self.numbers, rows if object in types else (), strict=False):
+        for number, line in zip(self.numbers.tolist(), rows if object in types else (), strict=False):
             # A further cell is lost in a quote that is still open.
             found = len(split(f"{line}{self.separator or ' '}0", self.separator)) - 1
             if found != self.width:

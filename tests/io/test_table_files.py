@@ -190,6 +190,23 @@ def test_every_line_is_used_or_counted(saved):
     assert "such as line 6" in heard(table)
 
 
+@pytest.mark.parametrize("cell", ["NA", ""])
+def test_a_first_row_with_a_gap_is_no_header(saved, cell):
+    assert_column(read_table(saved(f"y,arm\n-,-\n{cell},c\n1,a\n2,b\n3,a\n")), "y", [NAN, 1, 2, 3])
+
+
+def test_a_damaged_first_row_is_no_header(saved):
+    with pytest.raises(InputError, match="line 2"):
+        read_table(saved("y,arm\nlost,a\n1,a\n2,b\n3,a\n")).column("y")
+    with pytest.raises(InputError, match="line 1"):
+        read_matrix(saved("lost,1,2\n1,2,3\n4,5,6\n"))
+
+
+def test_a_single_column_of_time_stamps(saved):
+    table = read_table(saved("when\n2024-03-15 06:00\n2024-03-16 12:00\n"))
+    assert_column(table, "when", [days(2024, 3, 15, 6), days(2024, 3, 16, 12)])
+
+
 def test_notes_on_vectors_and_matrices_reach_the_run(saved):
     forward, data = saved("1,0\n# 5,5\n0,1\n", "G.csv"), saved("y\n1%\n2%\n", "y.csv")
     model = {
@@ -220,8 +237,13 @@ def test_ranges_of_angles(saved, low, high, period):
     assert not table.notes
 
 
+def test_an_xvg_directive_is_no_header(saved):
+    text = '@ xaxis label "t"\n@ yaxis label "angle"\n@TYPE xy\n0 1\n1 2\n'
+    assert read_table(saved(text, "a.xvg")).names == ["t", "angle"]
+
+
 def test_xvg_sets_have_their_own_columns(saved):
-    head = '@ xaxis label "x"\n@ yaxis label "first"'
+    head = '@ xaxis label "x"\n@ yaxis label "first"\n@TYPE xy'
     text = lines(head, lambda x, y: '&\n@ yaxis label "second"\n' * (x == 60) + f"{x % 60} {y}")
     table = read_table(saved(text, "sets.xvg"))
     for key, expected in [("x", X[:60]), ("first", Y[:60]), ("second", Y[60:])]:
