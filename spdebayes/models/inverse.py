@@ -81,6 +81,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         )
         y = None if self.simulated and not source.stored else self.inputs.observations(rows)
         self._is_restored = bool(source.stored)
+        self.notes = tuple(self.inputs.notes)
         if settings.noise is None:
             settings = structs.replace(settings, noise=self._default_noise(settings, y))
         self.settings = structs.replace(settings, modes=modes, **self.inputs.recorded())
