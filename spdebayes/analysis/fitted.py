@@ -1,10 +1,10 @@
 """What a run of a function model says: its curve, its hyperparameters, and predictions at new points."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import PRIVATE, Result
 from spdebayes.io.export import iso_dates
-from spdebayes.io.tables import read_table
+from spdebayes.io.tables import names_file, read_table
 from spdebayes.models.problem import Problem
 
 _SHOWN_ROWS, _MOST_ROWS = 11, 40
@@ -42,14 +42,11 @@ def require_sound(run: Run) -> None:
         raise UnreliableError(f"the data contradict the model: {'. '.join(run.findings)}")
 
 
-def _is_list(at: str | os.PathLike[str]) -> bool:
-    """Whether text lists points, and names no table. Unlike `Path.exists`, this takes text of any length."""
-    return not os.path.exists(at) and not Path(at).suffix[1:].isalpha()  # noqa: PTH110
-
-
-def read_points(at: Any, settings: Any, dimension: int) -> Array:
-    """(points, dimension) from numbers or dates, or from a table with the columns that were fitted."""
-    if isinstance(at, str | os.PathLike) and _is_list(at):
+def read_points(at: Any, settings: Any, dimension: int) -> tuple[Array | None, tuple[str, ...]]:
+    """(points, dimension) from numbers, dates or a table with the fitted columns; and notes on reading it."""
+    if at is None:
+        return None, ()
+    if isinstance(at, str | os.PathLike) and not names_file(os.fspath(at)):
         at = str(at).split(",")
     is_table = isinstance(at, str | os.PathLike) or hasattr(at, "columns") or isinstance(at, dict)
     if not is_table:
@@ -60,8 +57,9 @@ def read_points(at: Any, settings: Any, dimension: int) -> Array:
     table, named = read_table(at), getattr(settings, "x", None)
     keys = named if isinstance(named, list) else [named or "x"]
     by_position = len(table.names) == dimension and not set(keys) <= set(table.names)
-    columns = [table.column(key) for key in (range(1, dimension + 1) if by_position else keys)]
-    if columns[0].is_date != bool(getattr(settings, "dates", False)):
+    dates = bool(getattr(settings, "dates", False))
+    columns = [table.column(key, dates) for key in (range(1, dimension + 1) if by_position else keys)]
+    if columns[0].is_date != dates:
         raise InputError(
             "at and the fitted x must both be dates or both be numbers; write dates as YYYY-MM-DD"
         )
@@ -70,7 +68,7 @@ def read_points(at: Any, settings: Any, dimension: int) -> Array:
         raise InputError(
             f"at, {table.place(int(gaps.argmax()))}: the value is missing; fill it in or remove it"
         )
-    return points if dimension == 2 else points[:, 0]
+    return points if dimension == 2 else points[:, 0], tuple(table.notes)
 
 
 def _require_near(problem: Any, x: Array) -> None:
@@ -140,6 +138,9 @@ class Fitted(Result):
     def reliable(self) -> bool:
         return self.converged and not self.findings
 
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
 
 def first_rows(name: str, curve: tuple[Result, ...]) -> dict[str, Any]:
     """A curve under its heading, cut to what suits a terminal."""
@@ -208,11 +209,12 @@ class Fit(Fitted):
     def predict(self, at: Any) -> Band:
         """The band at new points: numbers, dates, or a table with the columns that were fitted."""
         require_sound(self.run)
-        return self.credible.bands(new_points(self.run, at))[0]
+        return self.credible.bands(new_points(self.run, at)[0])[0]
 
 
-def new_points(run: Run, at: Any) -> Array:
+def new_points(run: Run, at: Any) -> tuple[Array | None, tuple[str, ...]]:
     problem: Any = run.problem()
-    x = read_points(at, problem.settings, len(problem.window))
-    _require_near(problem, x)
-    return x
+    x, notes = read_points(at, problem.settings, len(problem.window))
+    if x is not None:
+        _require_near(problem, x)
+    return x, notes

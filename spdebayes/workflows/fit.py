@@ -110,7 +110,7 @@ def fit_function(
                 f"column {name!r} has {len(np.unique(axis))} different value(s) in {len(axis)} row(s); "
                 f"a fit needs at least {_FEWEST_ROWS} rows, and an x that varies"
             )
-    points = None if at is None else read_points(at, settings, observed.x.shape[1])
+    points, heard = read_points(at, settings, observed.x.shape[1])
     with blaming(lambda: magnitudes(settings, observed)):
         plan = first_plan(settings, observed, None if points is None else points.reshape(len(points), -1))
         with progress_bar(progress and len(observed.x) > 5000) as update:
@@ -122,13 +122,13 @@ def fit_function(
         run = execute(
             spec, problem, output, force=force, threads=threads, progress=progress, notes=notes + chosen
         )
-        result = Fit.of(run, points, level)
+        result = Fit.of(run, points, level).noting(*heard)
     if not result.reliable and (extreme := suspect(magnitudes(settings, observed))):
         result = replace(result, notes=(extreme.doubt, *result.notes))
     if table is not None and not result.reliable:
         keep = "keep the run with -o, and " * (output is None)
         note = f"{table} was not written; {keep}`predict --unchecked` gives the band in spite of the verdict"
-        return replace(result, notes=(*result.notes, note))
+        return result.noting(note)
     if table is not None:
         write_table(result, table, simultaneous, force)
     return result

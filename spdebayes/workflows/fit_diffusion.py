@@ -70,37 +70,36 @@ def fit_diffusion(
     }
     model = {"kind": "diffusion"} | keys | _columns(data, {"x": x, "time": time, "group": group})
     spec = load_spec({"seed": seed, "model": {k: v for k, v in model.items() if v is not None}}, overrides)
-    points, problem = _points(at, spec.model.get("x")), from_spec(spec)
+    (points, heard), problem = _points(at, spec.model.get("x")), from_spec(spec)
     assert isinstance(problem, Diffusion)
     with problem.blaming():
-        if points is not None:
-            problem.curves(
-                np.zeros((1, len(problem.prior_variance))), points
-            )  # refuses points outside the fit
+        if points is not None:  # this refuses points outside the fit
+            problem.curves(np.zeros((1, len(problem.prior_variance))), points)
         if problem.posterior.residuals.is_far_off and spec.sampler.draws is None:
             # The answer will be a finding, which needs no long run.
             brief = {"sampler.ess": spec.sampler.ess or 400, "sampler.max_time": spec.sampler.max_time or 60}
             spec = load_spec(spec, brief)
         spec = replace(spec, sampler=long_enough(spec.sampler, level, len(problem.prior_variance)))
         run = execute(spec, problem, output, force=force, threads=threads, progress=progress)
-        return predict_diffusion(run, points, table, level, simultaneous, unchecked, force)
+        return predict_diffusion(run, points, table, level, simultaneous, unchecked, force).noting(*heard)
 
 
 def predict_diffusion(
     run: Run, at: Any, table: PathLike | None, level: float, simultaneous: bool, unchecked: bool, force: bool
 ) -> DiffusionFit:
     """A CSV file cannot carry a verdict, so it is written only if the result shows its curves."""
-    result = DiffusionFit.of(run, _points(at, run.spec.model.get("x")), level, unchecked)
+    points, heard = _points(at, run.spec.model.get("x"))
+    result = DiffusionFit.of(run, points, level, unchecked).noting(*heard)
     if table is not None and not result.curve:
         note = f"{table} was not written; --unchecked gives the bands in spite of the verdict"
-        return replace(result, notes=(*result.notes, note))
+        return result.noting(note)
     if table is not None:
         write_csv(table, columns(result.unchecked_bands(), simultaneous), force)
     return result
 
 
-def _points(at: Any, column: Any) -> Array | None:
-    return None if at is None else read_points(at, SimpleNamespace(x=column), 1)
+def _points(at: Any, column: Any) -> tuple[Array | None, tuple[str, ...]]:
+    return read_points(at, SimpleNamespace(x=column), 1)
 
 
 def _columns(data: Any, roles: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,8 @@ def predict(
         )
     if run.model == "python" or not isinstance(run.problem(), FunctionProblem):
         raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
-    result = Fit.of(run, None if at is None else new_points(run, at), level, unchecked)
+    points, heard = new_points(run, at)
+    result = Fit.of(run, points, level, unchecked).noting(*heard)
     if table is not None:
         write_table(result, table, simultaneous, force)
     return result

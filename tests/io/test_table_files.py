@@ -17,8 +17,7 @@ from scipy.io import netcdf_file
 import spdebayes
 from spdebayes.cli import main
 from spdebayes.core.errors import InputError
-from spdebayes.io import columns
-from spdebayes.io.tables import read_matrix, read_table, read_vector
+from spdebayes.io.tables import columns, read_matrix, read_table, read_vector
 
 NAN = np.nan
 X = np.arange(120)
@@ -92,6 +91,19 @@ def test_names_survive_their_encoding(saved, encoding, name):
     table = read_table(saved(text, encoding=encoding))
     assert table.names == ["x", "y (°C)", name]
     assert_column(table, "y", Y)
+
+
+@pytest.mark.parametrize("header", ["Δt,σ²,λ", "t,φ,ψ", "x,αβ,R²", "t,θ₁,θ₂", "x,y,時間"])
+def test_a_short_utf_8_file_keeps_its_names(saved, header):
+    assert read_table(saved(f"{header}\n1,2,3\n4,5,6\n")).names == header.split(",")
+
+
+def test_measurements_and_points_that_look_like_compact_dates_stay_numbers(saved):
+    x, y = 2e7 + 10 * X, 20240301 + X % 28
+    at = saved("x\n# one point\n20000101\n", "at.csv")
+    fit = spdebayes.fit("regression", x=x, y=y, at=at)
+    assert np.array_equal(fit.run.problem().y, y) and fit.at.tolist() == [20000101]
+    assert "at.csv: 1 line was left out" in heard(fit)
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def read_series(settings: DiffusionSettings, folder: Path) -> Reading:
     columns = []
     parts: list[tuple[Array, ...]] = []
     for number, table in enumerate(tables):
-        x = table.column(1 if settings.x is None else settings.x)
+        x = table.column(1 if settings.x is None else settings.x, compact_dates=False)
         time = None if settings.time is None else table.column(settings.time)
         if time is not None and table.index(settings.time or 1) == table.index(settings.x or 1):
             raise InputError(f"--x and --time both name {x.name!r}; name the column of values with --x")

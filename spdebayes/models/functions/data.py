@@ -64,7 +64,7 @@ def _response(table: Table, settings: Any) -> tuple[Column, tuple[str, ...]]:
         coded = table.categories(settings.y)
         if len(coded.labels) == 2 and coded.labels != ("0", "1"):
             return coded, (f"the probability is that of {coded.name!r} = {coded.labels[1]!r}",)
-    return table.column(settings.y), ()
+    return table.column(settings.y, compact_dates=False), ()
 
 
 def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
@@ -83,7 +83,7 @@ def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
         others["y"], notes = _response(table, settings)
     for key, field in [("exposure", "exposure"), ("trials", "exposure"), ("weights", "weights")]:
         if getattr(settings, key, None) is not None:
-            others[field] = table.column(getattr(settings, key))
+            others[field] = table.column(getattr(settings, key), compact_dates=False)
     columns, dropped = complete([*axes, *others.values()])
     values = [column.values for column in columns]
     data = Data(np.column_stack(values[: len(axes)]), **dict(zip(others, values[len(axes) :], strict=True)))

@@ -13,7 +13,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.limits import MAX_ROWS, require_memory
-from spdebayes.io import cells, dates
+from spdebayes.io.tables import cells, dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +72,13 @@ class Table:
             )
         raise InputError(f"{self.name}: {unknown('column', key, filter(None, self.names[:60]))}")
 
-    def column(self, key: str | int) -> Column:
-        """Numbers, dates, times of day or yes/no labels. Any other text is refused, with its line."""
+    def column(self, key: str | int, compact_dates: bool = True) -> Column:
+        """Numbers, dates, times of day or yes/no labels. Any other text is refused, with its line.
+
+        Without `compact_dates`, 20240315 is a number, as it has to be in a column of measurements.
+        """
         column = self._column(self.index(key))
-        days = None if column.is_date else dates.compact(column.values)
+        days = dates.compact(column.values) if compact_dates and not column.is_date else None
         if days is None:
             return column
         if (wrong := np.isnan(days) & ~np.isnan(column.values)).any():

@@ -11,10 +11,10 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.io.cells import MISSING, is_value
-from spdebayes.io.columns import Table
-from spdebayes.io.lines import HEAD, are_rows, close_quotes, find_separator, split
-from spdebayes.io.simulations import gromacs, plumed
+from spdebayes.io.tables.cells import MISSING, is_value
+from spdebayes.io.tables.columns import Table
+from spdebayes.io.tables.lines import HEAD, are_rows, close_quotes, find_separator, split
+from spdebayes.io.tables.simulations import gromacs, plumed
 
 _SAMPLE = 50
 _CELLS_AT_ONCE = 4_000_000  # a larger table's text is loaded one column at a time

@@ -12,9 +12,9 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
-from spdebayes.io.columns import Table, require_room
-from spdebayes.io.objects import from_python
-from spdebayes.io.text import TextTable
+from spdebayes.io.tables.columns import Table, require_room
+from spdebayes.io.tables.objects import from_python
+from spdebayes.io.tables.text import TextTable
 
 _REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 

@@ -8,8 +8,8 @@ from itertools import compress
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.io import dates
-from spdebayes.io.dates import CellError
+from spdebayes.io.tables import dates
+from spdebayes.io.tables.dates import CellError
 
 MISSING = frozenset(
     {"", ".", "..", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}

@@ -6,7 +6,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.io.columns import Table
+from spdebayes.io.tables.columns import Table
 
 
 def from_python(data: Any, name: str) -> Table:

@@ -11,7 +11,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate
-from spdebayes.io.columns import Table
+from spdebayes.io.tables.columns import Table
 
 
 def plumed(table: Table, comments: dict[int, str], numbers: Array) -> tuple[Table, list[int]]:

@@ -14,14 +14,14 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.limits import MAX_ROWS
-from spdebayes.io.binary import READERS
-from spdebayes.io.columns import Column, Table, complete
 from spdebayes.io.inputs import note_input
-from spdebayes.io.lines import read_text
-from spdebayes.io.objects import from_python
-from spdebayes.io.text import TextTable
+from spdebayes.io.tables.binary import READERS
+from spdebayes.io.tables.columns import Column, Table, complete
+from spdebayes.io.tables.lines import read_text
+from spdebayes.io.tables.objects import from_python
+from spdebayes.io.tables.text import TextTable
 
-__all__ = ["Column", "Missing", "Table", "complete", "read_matrix", "read_table", "read_vector"]
+__all__ = ["Column", "Missing", "Table", "complete", "names_file", "read_matrix", "read_table", "read_vector"]
 
 Missing: TypeAlias = str | float | Iterable[str | float] | None
 
@@ -57,7 +57,7 @@ def read_matrix(source: Any) -> Array:
 def read_vector(source: Any, column: str | int | None = None) -> Array:
     """A vector of floats, none of them missing: the only row or column, or the column named."""
     table = read_table(source)
-    values = table.matrix() if column is None else table.column(column).values[:, None]
+    values = table.matrix() if column is None else table.column(column, compact_dates=False).values[:, None]
     if min(values.shape) > 1:
         raise InputError(f"{table.name} has {values.shape[1]} columns; a vector needs one row or one column")
     return _whole(table, values).ravel()
@@ -69,6 +69,11 @@ def _whole(table: Table, values: Array) -> Array:
     if (gaps := np.isnan(values).any(axis=1)).any():
         raise InputError(f"{table.name}, {table.place(int(gaps.argmax()))}: a value is missing; fill it in")
     return values
+
+
+def names_file(text: str) -> bool:
+    """Whether text is a path, or FILE:NAME, and so no list of numbers. It may be of any length."""
+    return os.path.exists(text) or Path(text).suffix[1:].isalpha() or bool(_MEMBER.fullmatch(text))  # noqa: PTH110
 
 
 def _read_file(name: str) -> Table:

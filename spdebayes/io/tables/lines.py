@@ -9,13 +9,14 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.io.cells import MISSING, is_value
-from spdebayes.io.columns import require_room
-from spdebayes.io.dates import DATE
+from spdebayes.io.tables.cells import MISSING, is_value
+from spdebayes.io.tables.columns import require_room
+from spdebayes.io.tables.dates import DATE
 
 HEAD = 400
 """The separator and the header are found in this many lines."""
 _MAX_LINE = 1 << 25  # room for a vector of the most modes in one row
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _BLOCK = 1 << 22
 _FORECAST = 1 << 27  # after this many bytes, the rest of a file is taken to be like its start
 _BLANK_OR_MARKED = re.compile(r"\n[ \t,;\xa0]*+(?=[\n#@%`&])")
@@ -37,10 +38,11 @@ def read_text(path: Path, name: str) -> str:
                 raise InputError(f"{name} has a line of over {_MAX_LINE >> 20} MB; save the numbers as .npy")
             whole = size / file.tell() if size and len(content) > _FORECAST else 1
             require_room(name, whole * count - HEAD, whole * (6 * len(content) + 150 * count))
-    # Of our encodings only UTF-16 has zero bytes, and cp1252 would also accept nearly any UTF-8.
-    codes = ["utf_16", "utf_16_le", "utf_16_be"] if 0 in content else ["utf_8", "cp1252"]
-    matches = from_bytes(bytes(content), cp_isolation=codes, threshold=np.inf)
-    text = str(min(matches, key=lambda match: match.encoding not in ("utf_8", "utf_16"), default="\0"))
+    matches = from_bytes(bytes(content), cp_isolation=_ENCODINGS, threshold=1.0)
+    # Its best guess for a short UTF-8 file with Greek names can be cp1252.
+    text = str(
+        next((m for m in matches if m.encoding == "utf_8" and m.multi_byte_usage), matches.best() or "\0")
+    )
     if "\0" in text:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
     return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).rstrip("\x1a")
