@@ -58,6 +58,7 @@ def lab(tmp_path, monkeypatch):
     ("fault", "status", "cause"),
     [
         ("os.kill(os.getpid(), signal.SIGKILL)", 1, "died of SIGKILL; the system kills"),
+        ("ctypes.string_at(0)", 1, "died of SIGSEGV"),
         ("os._exit(7)", 1, "died with status 7"),
         ("sys.exit()", 2, "log_likelihood called sys.exit()"),
     ],
@@ -78,9 +79,32 @@ def test_a_model_that_exits_is_named(lab):
         assert_one_line(done.stderr, "called sys.exit(")
 
 
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [("1 / 0", ZeroDivisionError), ("open('absent')", FileNotFoundError), ("os.write(-1, b'')", OSError)],
+)
+def test_an_exception_in_a_model_keeps_its_traceback_whatever_the_sizes(fault, kind, lab):
+    lab(fault, where="calls > 50")
+    with pytest.raises(kind) as caught:
+        invoke(*VERBS["run"], "--set=sampler.max_time=1e9", "--set=model.prior=1e-8")
+    assert "log_likelihood" in [entry.name for entry in caught.traceback]
+
+
+def test_a_worker_that_is_slow_to_make_its_model_does_not_hang(monkeypatch):
+    def make():
+        time.sleep(2)
+        return spdebayes.Model([1.0], lambda theta: (-theta @ theta, -2 * theta))
+
+    monkeypatch.setattr(workers, "HANG_SECONDS", 0.5)
+    shared = workers.Workers(make, 2)
+    for count in (1, *[2] * 20):
+        assert shared(np.ones((count, 1)))[0].tolist() == [-1] * count
+
+
 def test_a_worker_that_hangs_is_named(lab, monkeypatch):
     lab("time.sleep(1000)", where=f"calls > 50 and {IN_WORKER}")
     monkeypatch.setattr(workers, "HANG_SECONDS", 2.0)
+    monkeypatch.setattr(workers, "START_RATIO", 1)
     done = invoke(*VERBS["run"], "--processes", 2)
     assert done.exit_code == 1
     assert_one_line(done.stderr, "a worker hangs")

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 import spdebayes
 from spdebayes import plots
 from spdebayes.analysis.bands import Band
+from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.figures import curves
-from spdebayes.analysis.fitted import run_bands
 from tests.pages import BASIS, LINEAR, TOO_SHORT, linear_run, linear_study, regression_run, wave
 
 
@@ -63,7 +63,7 @@ def test_a_curve_is_drawn_with_its_band_over_the_data_in_the_callers_axes():
     assert plots.curve(run, level=0.5, draws=7, ax=ax) is figure
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("depth", "heat")
     assert np.array_equal(drawn(ax, "data").get_xydata().T, [x, y])
-    (band,) = run_bands(run, level=0.5)
+    (band,) = Credible(run, 0.5).bands()
     assert set(drawn(ax, "50% pointwise").get_paths()[0].vertices[:, 1]) == {*band.lower, *band.upper}
     assert len(ax.lines) == 7 + 2
 

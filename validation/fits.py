@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import spdebayes
-from spdebayes.analysis.fitted import Fit, run_bands
+from spdebayes.analysis.credible import Credible
+from spdebayes.analysis.fitted import Fit
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
 from spdebayes.workflows.execute import execute
@@ -43,7 +44,7 @@ def enlarged(fit: Fit) -> str:
     size = {"model.domain": domain.squeeze(), "model.modes": min(int(2 * growth * fit.modes), 1 << 14)}
     spec = load_spec(fit.run.spec, size | {"seed": 1})
     larger = execute(spec, from_spec(spec, problem.observed()))
-    first, second = fit.band, run_bands(larger, fit.band.x)[0]
+    first, second = fit.band, Credible(larger).bands(fit.band.x)[0]
     shift = np.abs(second.mean - first.mean) / first.sd
     ratio = (second.upper - second.lower) / (first.upper - first.lower)
     return f"mean moves {np.median(shift):.2f} sd (most {shift.max():.2f}), width x {np.median(ratio):.3f}"

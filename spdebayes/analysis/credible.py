@@ -81,6 +81,8 @@ class Credible:
 
     run: Run
     level: float = 0.95
+    patient: bool = False
+    """Whether fresh draws may take any time. A run that was made for this level is not refused for it."""
 
     def __post_init__(self) -> None:
         check_level(self.level)
@@ -103,7 +105,10 @@ class Credible:
         run, worth = self.run, min(self._ess, self._stored)
         if not run.draws:
             raise InputError(f"the run has no draws: {'. '.join(run.reasons)}")
-        capacity, growth = _capacity(run.modes), _GROWTH if run.problem().can_sample else 1
+        capacity, growth = (
+            _capacity(run.modes),
+            (math.inf if self.patient else _GROWTH) if run.problem().can_sample else 1,
+        )
         if growth == 1:
             # The verdict, which is on the slowest of all outputs, vouches for the ordinary levels.
             most = worth = max(worth, min(self._stored, _ORDINARY_DRAWS))

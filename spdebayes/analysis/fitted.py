@@ -31,11 +31,6 @@ class Value(Result):
     upper: float
 
 
-def run_bands(run: Run, x: Array | None = None, level: float = 0.95) -> list[Band]:
-    """The bands of a run's curves, at x or on the model's own grid. This asks for no verdict."""
-    return Credible(run, level).bands(x)
-
-
 def require_sound(run: Run) -> None:
     run.require_converged()
     if run.findings:
@@ -164,9 +159,16 @@ class Fit(Fitted):
     """The band behind `curve`, if that is at the points asked for."""
 
     @classmethod
-    def of(cls, run: Run, at: Array | None = None, level: float = 0.95, unchecked: bool = False) -> "Fit":
+    def of(
+        cls,
+        run: Run,
+        at: Array | None = None,
+        level: float = 0.95,
+        unchecked: bool = False,
+        patient: bool = False,
+    ) -> "Fit":
         problem, values = run.problem(), tuple[Value, ...]()
-        credible, band = Credible(run, level), None
+        credible, band = Credible(run, level, patient), None
         if run.summary.reliable or unchecked:
             x = default_points(problem, _SHOWN_ROWS) if at is None else at
             band = credible.bands(x)[0]

@@ -139,10 +139,15 @@ class DiffusionFit(Fitted):
 
     @classmethod
     def of(
-        cls, run: Run, at: Array | None = None, level: float = 0.95, unchecked: bool = False
+        cls,
+        run: Run,
+        at: Array | None = None,
+        level: float = 0.95,
+        unchecked: bool = False,
+        patient: bool = False,
     ) -> "DiffusionFit":
         problem, curve = _problem(run), tuple[Point, ...]()
-        credible, bands = Credible(run, level), None
+        credible, bands = Credible(run, level, patient), None
         if run.summary.reliable or (unchecked and run.draws):
             x = np.linspace(*problem.domain.shown, _SHOWN_ROWS) if at is None else at
             table = columns(bands := _named_bands(credible, x))

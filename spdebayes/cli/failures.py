@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from spdebayes.core.errors import InputError, UnreliableError, WorkerError
+from spdebayes.core.errors import InputError, UnreliableError, WorkerError, is_from_users_code
 
 STUCK_SECONDS = 3.0
 """After a second request to stop. Python sees no signal while compiled code runs."""
@@ -39,6 +39,8 @@ def explain(error: BaseException) -> Failure | None:
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
     if status is not None:
         line = str(error) or "interrupted"
+    elif is_from_users_code(error):
+        return None
     elif isinstance(error, MemoryError):
         line = "the memory ran out; use fewer chains, modes or rows, or ask for more memory"
     elif isinstance(error, OSError) and error.errno and error.errno != errno.EPIPE:  # Click ends on that one

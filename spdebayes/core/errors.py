@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_USERS_CODE = "raised by "
+
 
 class InputError(ValueError):
     """Bad input: exit status 2. The message names the input, the cause and the remedy."""
@@ -14,6 +16,21 @@ class UnreliableError(RuntimeError):
 
 class WorkerError(RuntimeError):
     """A worker process died or hangs: exit status 1."""
+
+
+def raised_by(what: str, error: BaseException) -> BaseException:
+    """What to raise when a user's code exits, or meets a failure of the system, which is then not ours."""
+    if not isinstance(error, SystemExit):
+        error.add_note(f"{_USERS_CODE}{what}")
+        return error
+    return InputError(
+        f"{what} called sys.exit({'' if error.code is None else repr(error.code)}); remove that call, "
+        "or put it under `if __name__ == '__main__'`. To reject a point, return -inf"
+    )
+
+
+def is_from_users_code(error: BaseException) -> bool:
+    return any(note.startswith(_USERS_CODE) for note in getattr(error, "__notes__", ()))
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:

@@ -29,8 +29,20 @@ _LARGE_SAMPLE = 1e12
 _ANY_UNIT = 1e50
 """Data whose size lies between this and its inverse are ordinary data in some unit."""
 _NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:[eE][-+]?\d+)?")
-_NOT_SIZES = ("kind", "missing", "x", "y", "time", "group", "weights", "exposure", "trials", "factory")
-"""Keys that name something."""
+_NOT_SIZES = (
+    "kind",
+    "missing",
+    "x",
+    "y",
+    "time",
+    "group",
+    "weights",
+    "exposure",
+    "trials",
+    "max_time",
+    "ess",
+)
+"""Keys that name something, or only say when to stop."""
 
 
 class RangeError(InputError, ArithmeticError):
@@ -52,9 +64,10 @@ class Magnitude:
             return 0.0
         return abs(math.log10(self.value) - math.log10(self.usual))
 
-    def __str__(self) -> str:
+    def blame(self, error: Exception) -> str:
         side = "large" if self.value > self.usual else "small"
-        return f"{self.name} is too {side} to compute with, at {self.value:.3g}; {self.remedy}"
+        effect = f" ({str(error).partition(';')[0]})" if isinstance(error, RangeError) else ""
+        return f"{self.name} is too {side} to compute with, at {self.value:.3g}{effect}; {self.remedy}"
 
     @property
     def doubt(self) -> str:
@@ -145,4 +158,4 @@ def blaming(magnitudes: Callable[[], Iterable[Magnitude]]) -> Iterator[None]:
         found = culprit() if isinstance(error, ArithmeticError) else suspect(magnitudes(), _PLAUSIBLE)
         if found is None:
             raise
-        raise InputError(str(found)) from error
+        raise InputError(found.blame(error)) from error

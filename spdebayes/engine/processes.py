@@ -63,8 +63,10 @@ class ProcessPool:
     def _launch(self) -> Any:
         from loky import ProcessPoolExecutor
 
+        # Unless this is set, loky makes a worker that crashes print all its threads' stacks.
+        environment = _ONE_THREAD | {"PYTHONFAULTHANDLER": os.environ.get("PYTHONFAULTHANDLER", "")}
         executor = ProcessPoolExecutor(
-            self._processes, initializer=_start, initargs=(os.getpid(), self._prepare), env=_ONE_THREAD
+            self._processes, initializer=_start, initargs=(os.getpid(), self._prepare), env=environment
         )
         if hasattr(signal, "pthread_sigmask"):  # workers inherit this, and keep it until `_start`
             resource_tracker.ensure_running()  # first, since starting it unblocks them
@@ -92,6 +94,6 @@ def naming_deaths() -> Iterator[None]:
         remedy = (
             "the system kills a process when memory runs out, so use fewer --processes or ask for more memory"
             if "SIGKILL" in how
-            else "if the model crashed it, run without --processes to see where"
+            else "if the model crashed it, PYTHONFAULTHANDLER=1 shows where"
         )
         raise WorkerError(f"a worker process died{how}; {remedy}") from None

@@ -16,7 +16,9 @@ from spdebayes.io import hdf5
 DRAWS, STATE, SETUP, SUMMARY = range(4)
 CHECKSUMS = "checkpoint/checksums"
 """(slot, part). A slot's row is written with its state, and counts with it."""
-PARTS = ("draws", "chains' state", "data or tuning", "summary")
+PARTS = ("draws", "chains' state", "spec, times, data or tuning", "summary")
+_SETTINGS = ("spec", "requested_sampler", "thin")
+_TIMES_AT_ONCE = 1 << 16
 
 
 class RunningChecksum:
@@ -51,7 +53,13 @@ def of_arrays(*groups: Arrays) -> int:
 
 
 def of_setup(file: h5py.File) -> int:
-    return of_arrays(hdf5.read_arrays(file["observed_data"]), hdf5.read_arrays(file["tuning"]))
+    """Of what stays as the file was laid out."""
+    checksum = xxh3_64(repr([str(file.attrs[name]) for name in _SETTINGS]).encode())
+    if (time := file.get("posterior/time")) is not None:
+        for first in range(0, len(time), _TIMES_AT_ONCE):
+            checksum.update(time[first : first + _TIMES_AT_ONCE].data)
+    fixed = {"settings and times": np.array(checksum.intdigest(), np.uint64)}
+    return of_arrays(fixed, hdf5.read_arrays(file["observed_data"]), hdf5.read_arrays(file["tuning"]))
 
 
 def of_summary(file: h5py.File) -> int:

@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from spdebayes.core.errors import InputError
+from spdebayes.core.errors import InputError, is_from_users_code
 from spdebayes.core.machine import largest_file
-from spdebayes.io.inputs import PathLike, current_ledger, is_same_file, overwrites_input
+from spdebayes.io.inputs import PathLike, current_ledger, is_same_file, named_twice
 
 _LONGEST_NAME = 230
 """With room for a draft's additions, within the usual 255."""
@@ -28,18 +28,29 @@ def real_path(path: PathLike) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _require_writable(path: Path, force: bool) -> None:
+def require_no_input(path: Path) -> None:
+    for other, role in current_ledger().inputs.items():
+        if is_same_file(path, other):
+            raise named_twice(path, role)
+
+
+def _is_anothers(path: Path) -> bool:
+    """In a folder such as /tmp, only a file's owner may replace it."""
+    folder = real_path(path).parent.stat()
+    return bool(folder.st_mode & stat.S_ISVTX) and os.geteuid() not in (0, folder.st_uid, path.stat().st_uid)
+
+
+def require_writable(path: Path, force: bool) -> None:
     if max(len(os.fsencode(name)) for name in (path.name, real_path(path).name)) > _LONGEST_NAME:
         raise InputError(f"the name {path.name[:40]}... is too long; keep it to {_LONGEST_NAME} bytes")
-    if any(is_same_file(path, other) for other in current_ledger().inputs):
-        raise overwrites_input(path)
+    require_no_input(path)
     folder = real_path(path).parent if path.is_symlink() else path.parent
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
     if real_path(path).is_symlink() or (path.exists() and not path.is_file()):
         raise InputError(f"{path} is a device, a pipe or a loop of links; name a file to write")
-    if path.exists() and not os.access(path, os.W_OK):
-        raise InputError(f"{path} is write-protected; choose another name, or make it writable")
+    if path.exists() and (not os.access(path, os.W_OK) or _is_anothers(path)):
+        raise InputError(f"{path} is write-protected or another user's; choose another name")
     if path.exists() and not force:
         raise InputError(f"{path} exists; choose another name, or overwrite it with --force")
     if not folder.is_dir():
@@ -51,9 +62,9 @@ def _require_writable(path: Path, force: bool) -> None:
 def check_output(path: PathLike, force: bool) -> Path:
     """Refuse an output that could not be written. From now on the command cannot read it as an input."""
     path, ledger = Path(path), current_ledger()
-    _require_writable(path, force)
+    require_writable(path, force)
     if any(is_same_file(path, other) for other in ledger.outputs):
-        raise InputError(f"{path} is named twice, and would be overwritten; choose another name")
+        raise named_twice(path, "another output")
     ledger.outputs.append(path)
     return path
 
@@ -99,7 +110,8 @@ def naming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno and (error.filename is None or ".part" in str(error.filename)):
+        is_unnamed = error.filename is None or ".part" in str(error.filename)
+        if error.errno and is_unnamed and not is_from_users_code(error):
             raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from None
         raise
 
@@ -155,7 +167,7 @@ def sole_writer(path: Path, force: bool, wait: float = 0.0) -> Iterator[None]:
     """Keep a second writer out, with a lock that dies with its process. Without locks, go on unlocked."""
     from filelock import FileLock, Timeout
 
-    _require_writable(path, force)
+    require_writable(path, force)
     real = real_path(path)
     marker = real.with_name(f".{real.name}.lock")
     lock = FileLock(marker, timeout=wait, fallback_to_soft=False)
@@ -169,9 +181,10 @@ def sole_writer(path: Path, force: bool, wait: float = 0.0) -> Iterator[None]:
         pass
     else:
         for stale in drafts_of(real):
-            stale.unlink()
+            with suppress(OSError):
+                stale.unlink()
     try:
-        _require_writable(path, force)  # the last holder of the lock may have made the file
+        require_writable(path, force)  # the last holder of the lock may have made the file
         yield
     finally:
         with suppress(OSError):

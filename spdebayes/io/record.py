@@ -16,7 +16,7 @@ from spdebayes.core.settings import convert
 from spdebayes.engine.loop import THETA, Layout
 from spdebayes.engine.sampler import SamplerSettings, Summary
 from spdebayes.io import hdf5
-from spdebayes.io.checksums import altered_part
+from spdebayes.io.checksums import CHECKSUMS, altered_part
 from spdebayes.io.spec import Spec, load_spec
 
 FORMAT_VERSION = 1
@@ -143,6 +143,8 @@ class _Stored(dict[str, Array]):
 
 def _committed(file: h5py.File) -> tuple[int, int, bool]:
     draws, slot, finished = map(int, file["checkpoint/committed"][()])
+    if slot not in (0, 1):
+        raise ValueError(f"there is no slot {slot}")
     return draws, slot, bool(finished)
 
 
@@ -159,7 +161,7 @@ def _require_intact(path: Path, layout: Layout) -> None:
         if committed == suspect:
             raise InputError(
                 f"{path} is damaged: its {part} changed after the run wrote them, as the checksums show; "
-                "restore a copy, or run it again"
+                f"restore a copy, or delete {CHECKSUMS} if you changed it or an older spdebayes resumed it"
             )
         suspect = committed
 
@@ -178,6 +180,8 @@ def read_record(path: Path, verify: bool = True) -> Record:
         )
         sizes = (int(attrs[name]) for name in ("chains", "draws", "thin", "stored_modes"))
         layout = Layout(*sizes, tuple(json.loads(attrs["scalars"])))  # type: ignore[call-arg, arg-type]
+        if layout.thin < 1:
+            raise ValueError(f"thin is {layout.thin}")
         for name in layout.variables:
             if file[name].shape[:2] != (layout.chains, layout.draws) or not 0 <= draws <= layout.draws:
                 raise ValueError(f"{name} does not hold the chains and draws that the file states")

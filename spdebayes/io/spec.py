@@ -57,7 +57,7 @@ SpecLike: TypeAlias = Spec | Mapping[str, Any] | PathLike
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with note_input(path).open("rb") as file:
+        with note_input(path, "the spec itself").open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
         if content.startswith(b"\x89HDF"):
             raise InputError(f"{path} is an HDF5 file; this needs a spec, as `spdebayes init linear` prints")

@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -23,7 +23,7 @@ import numpy as np
 from spdebayes.core.arrays import Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.settings import plain
-from spdebayes.io.files import PathLike, drafts_of, make_folder, real_path, replacing
+from spdebayes.io.files import PathLike, drafts_of, make_folder, real_path, replacing, require_writable
 from spdebayes.io.inputs import is_same_file, note_input
 from spdebayes.io.spec import Spec
 
@@ -55,6 +55,14 @@ def checksums(paths: Iterable[Path], source: Path) -> dict[str, str]:
     return found
 
 
+def _way(start: Path, end: Path) -> str:
+    """A relative path, so that the two can move together. Windows has none to another drive."""
+    try:
+        return os.path.relpath(end, start)
+    except ValueError:
+        return str(end)
+
+
 def _newer(path: Path, version: Any) -> InputError:
     return InputError(
         f"{path} has study format {version}, and this spdebayes reads format {FORMAT_VERSION}; "
@@ -78,17 +86,24 @@ class StudyFolder:
     name: str | None = None
     """Of the folder of parts. A new study has none until its pilots have shown which files it reads."""
     is_replacement: bool = False
+    nearby: Mapping[str, str] = field(default_factory=dict)
+    """For an input outside the spec's folder, the way to it from there: the two may be copied together."""
 
     @classmethod
-    def of(cls, path: PathLike, spec: Spec, force: bool) -> Self:
-        """The folder for this spec's study, begun or not. One that is another's is refused, unless forced."""
+    def of(cls, path: PathLike, spec: Spec, inputs: Inputs, force: bool) -> Self:
+        """The folder for this spec's study, begun or not. One that is another's is refused, unless forced.
+
+        `inputs` are the files that the study is already known to read.
+        """
         tables = json.loads(json.dumps(plain(spec.to_dict(), ""), default=_operator))
-        new = cls(Path(path), tables, spec.folder.resolve(), {})
+        new = cls(Path(path), tables, spec.folder.resolve(), inputs)
         nearest = next(folder for folder in (new.path, *new.path.absolute().parents) if folder.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file; name a folder for the study")
         if not os.access(nearest, os.W_OK):
             raise InputError(f"cannot write {path}: the folder {nearest} is read-only; write elsewhere")
+        if new.manifest.exists():
+            require_writable(new.manifest, force=True)
         return new._find(force)
 
     @classmethod
@@ -103,9 +118,8 @@ class StudyFolder:
             name = stored.get("parts", _parts_name(_as_floats(spec), inputs))
             if not _PARTS.fullmatch(name):
                 raise ValueError(name)
-            return cls(
-                Path(path), spec, Path(path, stored["source"]).resolve(), inputs, name, bool(replacement)
-            )
+            source, nearby = Path(path, stored["source"]).resolve(), dict(stored.get("nearby", {}))
+            return cls(Path(path), spec, source, inputs, name, bool(replacement), nearby)
         except OSError as error:
             raise InputError(
                 f"cannot read {manifest}: {error.strerror}; name the folder that `study` wrote"
@@ -142,6 +156,8 @@ class StudyFolder:
                 yield self.open(self.path, replacement)
 
     def _input_path(self, name: str) -> Path:
+        if name in self.nearby and (near := self.source / self.nearby[name]).exists():
+            return near
         return self.source / os.path.expanduser(name)  # noqa: PTH111  Path's method raises on "~x"
 
     def note_inputs(self) -> None:
@@ -159,7 +175,10 @@ class StudyFolder:
     def _difference(self, other: Self) -> str | None:
         """The first key of the spec, or the first file, in which another study differs from this one."""
         changed = replace(other, source=self.source).changed_inputs
-        return _difference(other.spec, self.spec) or next(iter(changed()), None)
+        seen = (
+            name for name, checksum in self.inputs.items() if other.inputs.get(name, checksum) != checksum
+        )
+        return _difference(other.spec, self.spec) or next(iter([*seen, *changed()]), None)
 
     def _refusal(self, what: str) -> InputError:
         return InputError(f"{self.path} holds {what}; choose another folder, or replace it with --force")
@@ -208,17 +227,16 @@ class StudyFolder:
                     f"{name} changed while the study was running; restore it to go on, "
                     "or start again with --force"
                 )
-        grown = replace(self, inputs={**self.inputs, **inputs})
+        ways = {name: _way(self.source, Path(name)) for name in inputs if Path(name).is_absolute()}
+        grown = replace(self, inputs={**self.inputs, **inputs}, nearby={**ways, **self.nearby})
         if always or grown.inputs != self.inputs:
             grown._write_manifest()
         return grown
 
     def _write_manifest(self) -> None:
-        source = str(self.source)
-        with suppress(ValueError):  # Windows has no relative path to another drive
-            source = os.path.relpath(source, self.path.resolve())  # so that the two can move together
+        source = _way(self.path.resolve(), self.source)
         content = {"format_version": FORMAT_VERSION, "spec": self.spec, "source": source}
-        content |= {"inputs": self.inputs, "parts": self.name}
+        content |= {"inputs": self.inputs, "nearby": self.nearby, "parts": self.name}
         with self._writing(self.manifest) as draft:
             draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
 

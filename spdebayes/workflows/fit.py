@@ -122,7 +122,7 @@ def fit_function(
         run = execute(
             spec, problem, output, force=force, threads=threads, progress=progress, notes=notes + chosen
         )
-        result = Fit.of(run, points, level).noting(*heard)
+        result = Fit.of(run, points, level, patient=True).noting(*heard)
     if not result.reliable and (extreme := suspect(magnitudes(settings, observed))):
         result = replace(result, notes=(extreme.doubt, *result.notes))
     if table is not None and not result.reliable:

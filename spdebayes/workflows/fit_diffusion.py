@@ -81,15 +81,22 @@ def fit_diffusion(
             spec = load_spec(spec, brief)
         spec = replace(spec, sampler=long_enough(spec.sampler, level, len(problem.prior_variance)))
         run = execute(spec, problem, output, force=force, threads=threads, progress=progress)
-        return predict_diffusion(run, points, table, level, simultaneous, unchecked, force).noting(*heard)
+        result = DiffusionFit.of(run, points, level, unchecked, patient=True).noting(*heard)
+    return _with_table(result, table, simultaneous, force)
 
 
 def predict_diffusion(
     run: Run, at: Any, table: PathLike | None, level: float, simultaneous: bool, unchecked: bool, force: bool
 ) -> DiffusionFit:
-    """A CSV file cannot carry a verdict, so it is written only if the result shows its curves."""
     points, heard = _points(at, run.spec.model.get("x"))
     result = DiffusionFit.of(run, points, level, unchecked).noting(*heard)
+    return _with_table(result, table, simultaneous, force)
+
+
+def _with_table(
+    result: DiffusionFit, table: PathLike | None, simultaneous: bool, force: bool
+) -> DiffusionFit:
+    """A CSV file cannot carry a verdict, so it is written only if the result shows its curves."""
     if table is not None and not result.curve:
         note = f"{table} was not written; --unchecked gives the bands in spite of the verdict"
         return result.noting(note)

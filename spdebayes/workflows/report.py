@@ -15,7 +15,7 @@ from spdebayes.analysis.studies.results import Study
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.results import PRIVATE, Result
 from spdebayes.io.export import write_csv
-from spdebayes.io.files import PathLike, check_output, make_folder, writing
+from spdebayes.io.files import PathLike, check_output, make_folder, require_no_input, writing
 from spdebayes.io.inputs import note_input, own_ledger
 from spdebayes.models.constants import bounds_settings
 from spdebayes.workflows.load import load
@@ -67,8 +67,9 @@ def _page_path(source: Source, output: PathLike | None) -> tuple[Path, str | Non
     else:
         path = origin / "report.html" if origin.is_dir() else origin.with_suffix(".html")
     if origin is not None:
-        note_input(origin)
+        note_input(origin, "what the report is about")
     if path.suffix.lower() not in (".html", ".htm"):
+        require_no_input(path)
         raise InputError(f"{path} must end in .html; for plots as PDF or PNG, add --figures DIR")
     return path, origin.resolve().name if origin else None
 

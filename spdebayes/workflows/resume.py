@@ -1,5 +1,6 @@
 """`resume`: finish or extend a run."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -13,6 +14,13 @@ from spdebayes.engine.threads import thread_count
 from spdebayes.io.files import PathLike, sole_writer
 from spdebayes.io.record import read_record
 from spdebayes.workflows.execute import replacements, stream
+
+
+def _is_unfinished(path: Path) -> bool:
+    with suppress(InputError):
+        record = read_record(path, verify=False)
+        return not (record.finished and record.layout.draws)
+    return False
 
 
 def resume(
@@ -49,7 +57,8 @@ def resume(
         sampler.restore(record.tuning(), record.state())
         resumed = stream(spec, problem, sampler, path, progress, record.header.notes, record)
     notes = [
-        f"this is the run that a --force left as it was; its replacement is {name}"
+        f"{name} is unfinished; if a --force was to put it in this run's place, resume that one"
         for name in takewhile(Path.exists, replacements(path))
+        if _is_unfinished(name)
     ]
     return replace(resumed, notes=(*resumed.notes, *notes))

@@ -10,7 +10,7 @@ from typing import Any
 
 from spdebayes.analysis.studies.archive import Archive
 from spdebayes.analysis.studies.experiment import Pilot
-from spdebayes.analysis.studies.plan import Plan, Point, make_plan, parse_shard
+from spdebayes.analysis.studies.plan import Point, make_plan, parse_shard
 from spdebayes.analysis.studies.results import Study
 from spdebayes.analysis.studies.tasks import first_look, forget_experiments, run_part, run_pilot
 from spdebayes.core.arrays import Array, Arrays
@@ -24,17 +24,16 @@ from spdebayes.workflows.dispatch import Pool, on_cluster, on_processes, on_thre
 from spdebayes.workflows.progress import progress_bar
 
 
-def _pool(key: str, plan: Plan, threads: int, processes: int, scheduler: Any) -> AbstractContextManager[Pool]:
+def _pool(threads: int, processes: int, scheduler: Any) -> AbstractContextManager[Pool]:
     if processes < 1:
         raise InputError(f"processes is {processes}; it must be at least 1")
     if scheduler is not None and processes > 1:
         raise InputError("a scheduler has workers of its own; leave out either it or processes")
-    is_threadable = first_look(key, plan.points[0])
     if scheduler is not None:
         return on_cluster(scheduler)
     if processes > 1:
         return on_processes(processes)
-    return nullcontext(partial(on_threads, threads if is_threadable else 1))
+    return nullcontext(partial(on_threads, threads))
 
 
 def _begin(key: str, archive: Archive, pool: Pool, force: bool) -> tuple[Archive, dict[Point, Pilot]]:
@@ -109,14 +108,15 @@ def study(
     with ExitStack() as stack:
         stack.callback(forget_experiments)
         place = stack.enter_context(TemporaryDirectory()) if output is None else output
-        folder = StudyFolder.of(place, plan.spec, force)
+        key = uuid.uuid4().hex  # workers may have served an earlier call, whose files have changed since
+        is_threadable, inputs = first_look(key, plan.points[0])
+        folder = StudyFolder.of(place, plan.spec, inputs, force)
         if table is not None:
             folder.require_outside(table)
             # A table may go into the study's own folder, which need not exist yet.
             if folder.path.exists() or not is_same_file(Path(table).parent, folder.path):
                 check_output(table, force)
-        key = uuid.uuid4().hex  # workers may have served an earlier call, whose files have changed since
-        pool = stack.enter_context(_pool(key, plan, thread_count(threads), processes, scheduler))
+        pool = stack.enter_context(_pool(thread_count(threads) if is_threadable else 1, processes, scheduler))
         archive, pilots = _begin(key, Archive(plan, folder), pool, force)
         archive.folder.note_inputs()
         archive = _make_parts(key, archive, pilots, share, pool, progress)

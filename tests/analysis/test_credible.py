@@ -51,6 +51,16 @@ def test_every_output_refuses_a_level_beyond_the_draws(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_fit_of_fixed_length_is_not_refused_for_its_level_after_it_has_replaced_a_run():
+    x = np.linspace(0, 1, 30)
+    y = x + np.random.default_rng(0).normal(0, 0.1, 30)
+    usual, wide = (
+        spdebayes.fit("regression", x=x, y=y, at=[0.5], level=level, overrides={"sampler.draws": 200}).band
+        for level in (0.95, 0.9998)
+    )
+    assert wide.upper - wide.lower > 1.5 * (usual.upper - usual.lower)  # 1.9 times for a normal law
+
+
 def test_a_hyperparameter_has_the_tails_of_its_prior_where_the_data_are_silent():
     model = MODEL | {"noise": 1e4, "amplitude": {"median": 1.0, "spread": 0.5}}
     (found,) = spdebayes.predict(spdebayes.run({"model": model}), level=0.999).hyperparameters

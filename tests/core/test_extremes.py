@@ -74,6 +74,19 @@ def test_a_heavy_row_pins_the_curve_or_is_refused(weight, noise):
         assert np.all(np.abs(found - pinned) < 0.3 * sd)
 
 
+@pytest.mark.parametrize("orders", [2, 4, 6, 8])
+def test_rows_whose_precision_spans_many_orders_get_their_noise_or_are_refused(orders):
+    sd = 10.0 ** np.random.default_rng(1).uniform(-orders, 0, len(X))
+    y = np.sin(6 * X) + sd * np.random.default_rng(2).standard_normal(len(X))
+    try:
+        fit = spdebayes.fit("regression", x=X, y=y, weights=sd**-2)
+    except InputError as error:
+        assert orders > 4 and "weights" in str(error)
+    else:
+        (noise,) = (estimate for estimate in fit.hyperparameters if estimate.name == "noise")
+        assert abs(noise.median - 1) < 1.25 * (noise.upper - noise.lower)
+
+
 def test_a_far_start_leaves_no_trace_in_exact_draws():
     spec = tomllib.loads(spdebayes.init("linear"))
     radius = spdebayes.analyze(spdebayes.run(spec, overrides={"sampler.start": 1e18})).radius

@@ -138,8 +138,9 @@ def test_an_interrupted_force_keeps_the_old_run_and_the_new(failure, good, small
         with pytest.raises(failure, match=r"good\.h5 is as it was.*resume .*good\.new2\.h5"):
             spdebayes.run(spec(SPDE), path, force=True)
     assert path.read_bytes() == before and path.with_name("good.new.h5").read_text() == "mine"
+    assert ["good.new2.h5" in note for note in spdebayes.resume(path).notes] == [True]
     assert_same(spdebayes.resume(path.with_name("good.new2.h5")), spdebayes.run(spec(SPDE)))
-    assert "good.new2.h5" in spdebayes.resume(path).notes[-1]
+    assert not spdebayes.resume(path).notes
 
 
 def test_a_force_that_ends_well_leaves_one_file(good, small_blocks):
@@ -171,8 +172,8 @@ def test_a_force_that_gets_no_draw_in_its_time_keeps_the_old_run(good):
         ("posterior/theta", np.s_[:, :3], "draws"),
         ("posterior/distance", np.s_[0, 0], "draws"),
         ("sample_stats/lp", np.s_[3], "draws"),
-        ("observed_data/xbar", np.s_[0], "data or tuning"),
-        ("tuning/centre", np.s_[0], "data or tuning"),
+        ("observed_data/xbar", np.s_[0], "spec, times, data or tuning"),
+        ("tuning/centre", np.s_[0], "spec, times, data or tuning"),
         ("summary/mean", np.s_[0], "summary"),
     ],
 )
@@ -184,6 +185,20 @@ def test_a_file_whose_numbers_were_altered_is_refused(name, place, part, good):
         done = invoke(verb, path)
         assert done.exit_code == 2
         assert_one_line(done.stderr, f"its {part} changed")
+
+
+@pytest.mark.parametrize("change", ["time", "spec", "thin", "slot"])
+def test_altered_settings_and_times_are_refused(change, tmp_path):
+    path = spdebayes.run(spec(SPDE), tmp_path / "run.h5").path
+    with h5py.File(path, "r+") as file:
+        if change == "time":
+            file["posterior/time"][3] = 0
+        elif change == "slot":
+            file["checkpoint/committed"][1] = 7
+        else:
+            file.attrs[change] = 0 if change == "thin" else file.attrs["spec"].replace('"n": 10', '"n": 20')
+    with pytest.raises(InputError, match="damaged"):
+        spdebayes.load(path)
 
 
 def test_swapped_draws_and_an_altered_state_are_refused(good):

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -103,13 +104,95 @@ def test_a_factory_sees_an_edit_to_what_it_read_on_import(name, text):
     assert spdebayes.study(OWN).rows[1].estimate == pytest.approx(old + 19, rel=0.02)
 
 
+READER = """\
+import concurrent.futures, functools, os, pathlib, h5py, numpy as np, spdebayes
+data = pathlib.Path(__file__).parent / "value"
+cached = functools.cache(lambda: float(data.read_text()))
+
+def helper():
+    import neighbour
+    return neighbour.SCALE
+
+def in_thread():
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        return float(pool.submit(data.read_text).result())
+
+def through_c(name):
+    with h5py.File(os.path.expanduser(name).partition(":")[0]) as file:
+        return file["s"][()]
+
+def make(n, rng, lab, log):
+    shift = {in_make}
+    os.system(f"echo {{rng.random()}} > solved")
+    pathlib.Path("solved").read_text()
+    def log_likelihood(t):
+        with open(log, "a") as file:
+            file.write(".")
+        error = t - ({in_likelihood})
+        return -n * error[:, 0] ** 2, -2 * n * error
+    return spdebayes.Model([1.0], log_likelihood, truth=0.0, batched=True)
+"""
+READINGS = {
+    "memory map": ("float(np.memmap(data.with_name('binary'), float)[0])", "shift"),
+    "thread": ("in_thread()", "shift"),
+    "cache": ("cached()", "shift"),
+    "late import": ("helper()", "shift"),
+    "h5py": ("through_c(lab)", "shift"),
+    "likelihood": ("0", "cached()"),
+}
+
+
+def project(folder, reading, value):
+    """A spec in a folder of its own, and data of this value in every form."""
+    (folder / "specs").mkdir(parents=True, exist_ok=True)
+    (folder / "specs/s.toml").write_text(
+        '[model]\nkind = "python"\nfactory = "../reader.py:make"\n'
+        'params = {lab = "~/lab.h5:s", log = "log"}\n'
+        "[study]\nn = [100]\nreplicates = 3"
+    )
+    in_make, in_likelihood = READINGS[reading]
+    (folder / "reader.py").write_text(READER.format(in_make=in_make, in_likelihood=in_likelihood))
+    (folder / "value").write_text(str(value))
+    (folder / "neighbour.py").write_text(f"SCALE = {value}")
+    np.array([value], float).tofile(folder / "binary")
+    os.utime(folder / "neighbour.py", (value, value))  # Python's bytecode misses an edit within one second
+    if reading == "h5py":
+        with h5py.File(Path.home() / "lab.h5", "w") as file:
+            file["s"] = value
+    return folder / "specs/s.toml"
+
+
+@pytest.mark.parametrize("reading", READINGS)
+def test_an_edit_is_seen_however_the_file_is_read(reading, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("log").touch()
+    spec = project(tmp_path, reading, 10)
+    spdebayes.study(spec)  # whatever this leaves in a cache
+    assert spdebayes.study(spec, "out") == spdebayes.study(spec, "out")
+    project(tmp_path, reading, 30)
+    with pytest.raises(InputError, match="differs"):
+        spdebayes.study(spec, "out")
+    assert spdebayes.study(spec, "out", force=True).rows[0].estimate == pytest.approx(30, rel=0.02)
+    project(tmp_path, reading, 50)
+    with pytest.raises(InputError, match="differs"):
+        spdebayes.study(spec, "out")
+
+
+def test_a_copied_or_moved_project_is_judged_by_its_own_files(tmp_path):
+    old = spdebayes.study(project(tmp_path / "p", "cache", 10), "p/out")
+    with pytest.raises(InputError, match="value differs"):
+        spdebayes.study(project(shutil.copytree(tmp_path / "p", tmp_path / "q"), "cache", 30), "q/out")
+    for before, after in ("pr", "rs"):
+        Path(before).rename(after)
+        assert spdebayes.study(f"{after}/specs/s.toml", f"{after}/out") == old
+
+
 def test_an_edit_during_a_study_never_mixes_two_models(monkeypatch):
     save = Archive.save_part
 
     def saving(*arguments):
         save(*arguments)
         Path("shift10").write_text("2.0")
-        os.utime("shift10", (1, 1))
 
     monkeypatch.setattr(Archive, "save_part", saving)
     with pytest.raises(InputError, match="shift10 changed while the study was running"):

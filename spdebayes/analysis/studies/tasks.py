@@ -31,12 +31,12 @@ def _experiment_at(study: str, point: Point) -> tuple[Experiment, Inputs]:
     return built
 
 
-def first_look(study: str, point: Point) -> bool:
-    """Build a model in this process, to find a bad spec early. Returns whether threads may share it."""
+def first_look(study: str, point: Point) -> tuple[bool, Inputs]:
+    """Build a model here, to find a bad spec early: whether threads may share it, and the files it read."""
     experiment, inputs = _experiment_at(study, point)
     for name in inputs:
         note_input(point.spec.folder / name)
-    return experiment.thread_safe
+    return experiment.thread_safe, inputs
 
 
 def forget_experiments() -> None:

@@ -28,7 +28,7 @@ from spdebayes.models.functions.pilot import (
 )
 from spdebayes.models.functions.plan import Plan
 from spdebayes.models.functions.problem import FunctionProblem
-from spdebayes.models.functions.regression import UNEVEN_WEIGHTS, usual_weights
+from spdebayes.models.functions.regression import UNEVEN_WEIGHTS
 from spdebayes.models.functions.residuals import neighbour_order
 from spdebayes.models.functions.scatter import Scatter, dispersion, first_dispersion, noise_profile
 from spdebayes.models.functions.settings import LogNormal, is_stationary
@@ -41,6 +41,8 @@ _PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
 _SUSPECT = 4.0
 """Standard errors of structure in the residuals that make another form of model worth a try."""
 _NARROWEST = 1 / 200
+_EXACT = 2e-5
+"""Data whose noise is below this share of their spread count as exact."""
 _UNEVEN = 10
 """A noise this many times above the floor of a typical row is real: only heavy rows have raised the floor."""
 MEMORY = LogNormal(median=3.0, spread=1.25)
@@ -62,10 +64,12 @@ class Trial:
         if any(h.name == "noise" for h in pilot.problem.free):
             # Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
             rows, weights = len(plan.data.x), plan.data.weigh()
-            spread = np.sqrt(weights.mean()) * pilot.problem.y.std()
-            least = float(max(3e-7 * math.sqrt(rows), 2e-5) * spread)
+            # Rounding comes from the heaviest rows, while a typical row shows whether the data are exact.
+            heavy, usual = np.sqrt([weights.mean(), np.median(weights)]) * pilot.problem.y.std()
+            rounding = 3e-7 * math.sqrt(rows)
+            least = float(max(rounding * heavy, _EXACT * min(usual, heavy)))
             if (noise := pilot.values()["noise"]) < least:
-                if noise > _UNEVEN * least * math.sqrt(usual_weights(plan.data).mean() / weights.mean()):
+                if noise > _UNEVEN * max(rounding, _EXACT) * usual:
                     raise RangeError(UNEVEN_WEIGHTS)
                 note = f"the data are almost exact; their noise is taken to be {10 * least:.2g}"
                 settings = structs.replace(plan.settings, noise=10 * least)

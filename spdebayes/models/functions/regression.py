@@ -22,7 +22,7 @@ from spdebayes.models.functions.sums import Sums
 from spdebayes.models.functions.truth import Truth
 from spdebayes.models.problem import GaussianLaw
 
-UNEVEN_WEIGHTS = "a few weights are so large that the other rows are lost to rounding; lower them"
+UNEVEN_WEIGHTS = "some weights are so large that the other rows are lost to rounding; lower them"
 _FEW_ROWS = 10
 """A curve can pass through so many rows, whatever their weight."""
 _ROUNDING_SHARE = 0.01

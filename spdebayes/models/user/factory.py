@@ -15,40 +15,32 @@ import numpy as np
 from numba import config
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError, unknown
-from spdebayes.io.inputs import note_input, noting_opened_files, own_ledger
-from spdebayes.models.user.model import Model, exited
-
-
-def _versions(paths: Iterable[Path]) -> dict[Path, tuple[int, ...]]:
-    """What shows that a file has been edited or replaced, without reading it."""
-    stats = {path: path.stat() for path in paths if path.exists()}
-    return {path: (stat.st_ino, stat.st_size, stat.st_ctime_ns) for path, stat in stats.items()}
+from spdebayes.core.errors import InputError, raised_by, unknown
+from spdebayes.io.inputs import note_input
+from spdebayes.io.watch import Watch
+from spdebayes.models.user.model import Model
 
 
 @dataclass(frozen=True)
 class _Loaded:
     source: bytes
     module: ModuleType
-    inputs: Mapping[Path, tuple[int, ...]]
-    """The data and modules that the file read when it ran."""
+    watch: Watch
 
 
 _loaded: dict[Path, _Loaded] = {}
 
 
-def _load(path: Path, source: bytes) -> ModuleType:
-    """Run a file again only if it has changed, or a file that it read has: its functions compile once."""
+def _load(path: Path, source: bytes) -> _Loaded:
+    """Run a file again only if it has changed, or a file that it has read has: its functions compile once."""
     loaded = _loaded.get(path)
-    if loaded is None or loaded.source != source or _versions(loaded.inputs) != loaded.inputs:
+    if loaded is None or loaded.source != source or loaded.watch.is_stale:
         if loaded is not None:
-            _forget_modules(loaded.inputs)
-        with own_ledger() as ledger, noting_opened_files():
+            _forget_modules(loaded.watch.inputs)
+        with (watch := Watch()).call():
             module = _run(path, source)
-        loaded = _loaded[path] = _Loaded(source, module, _versions(ledger.inputs))
-    for read in loaded.inputs:
-        note_input(read)
-    return loaded.module
+        loaded = _loaded[path] = _Loaded(source, module, watch)
+    return loaded
 
 
 def _forget_modules(paths: Iterable[Path]) -> None:
@@ -96,6 +88,8 @@ class Factory:
     n: float | None
     params: Mapping[str, Any]
     seed: Array
+    folder: Path
+    """The spec's."""
 
     @classmethod
     def named(
@@ -106,14 +100,14 @@ class Factory:
             raise InputError(
                 f"the factory {text!r} must name a file and a function in it, as in model.py:make"
             )
-        return cls((folder / Path(file).expanduser()).absolute(), name, n, params, seed)
+        return cls((folder / Path(file).expanduser()).absolute(), name, n, params, seed, folder.absolute())
 
     def _function(self) -> Callable[..., Any]:
         try:
             source = note_input(self.path).read_bytes()
         except OSError as error:
             raise InputError(f"cannot read the factory's file {self.path}: {error.strerror}") from None
-        module = _load(self.path.resolve(), source)
+        module = _load(self.path.resolve(), source).module
         functions = {name: item for name, item in vars(module).items() if callable(item)}
         if not functions:
             raise InputError(f"{self.path.name} has no function; define {self.name}(n, rng) in it")
@@ -121,19 +115,26 @@ class Factory:
             raise unknown(f"function in {self.path.name}", self.name, functions)
         return functions[self.name]
 
+    @property
+    def watch(self) -> Watch:
+        """Over the files that the factory and its models read. It exists once the factory has been called."""
+        return _loaded[self.path.resolve()].watch
+
+    def _named_files(self) -> Iterator[Path]:
+        """What the keywords may name, as FILE or FILE:NAME. h5py, for one, opens files unseen by Python."""
+        for text in _texts(self.params):
+            for name in {text, text.rpartition(":")[0] or text}:
+                expanded = os.path.expanduser(name)  # noqa: PTH111  Path's method raises on "~x"
+                yield from (folder / expanded for folder in (Path.cwd(), self.folder, self.path.parent))
+
     def __call__(self) -> Model:
         try:
             return self._make()
-        except SystemExit as stop:
-            raise exited(self.path.name, stop) from None
+        except (SystemExit, OSError) as error:
+            raise raised_by(self.path.name, error) from error.__cause__
 
     def _make(self) -> Model:
         make, shown = self._function(), f"{self.path.name}:{self.name}"
-        # The factory may open these where Python does not see it, as h5py or another program does.
-        for text in _texts(self.params):
-            for path in (Path(text), self.path.parent / text):
-                if os.path.isfile(path):  # noqa: PTH113  Path's method raises on a long text
-                    note_input(path)
         n = int(self.n) if self.n is not None and self.n % 1 == 0 else self.n
         rng = np.random.default_rng(self.seed.astype(np.uint32))
         try:
@@ -141,7 +142,7 @@ class Factory:
         except TypeError as error:
             raise InputError(f"{shown} must take (n, rng) and the keys of model.params: {error}") from None
         try:
-            with noting_opened_files():
+            with self.watch.call(list(self._named_files())):
                 model = make(n, rng, **self.params)
         except TypeError as error:
             if n is None:

@@ -8,11 +8,11 @@ import numpy as np
 from numba import objmode
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError
+from spdebayes.core.errors import InputError, raised_by
 from spdebayes.engine.target import Potential
 from spdebayes.kernels import calls
 from spdebayes.kernels.compile import kernel
-from spdebayes.models.user.model import Model, exited
+from spdebayes.models.user.model import Model
 
 Rows: TypeAlias = Callable[[Array], tuple[Array, Array | None]]
 """From points (chains, modes), which it may keep or change, to values and, if there are any, gradients."""
@@ -63,8 +63,8 @@ class Caller:
     def __call__(self, points: Array) -> tuple[Array, Array | None]:
         try:
             return self._evaluate(points)
-        except SystemExit as stop:
-            raise exited("log_likelihood", stop) from None
+        except (SystemExit, OSError) as error:
+            raise raised_by("log_likelihood", error) from error.__cause__
 
     def _evaluate(self, points: Array) -> tuple[Array, Array | None]:
         function, args = self.model.log_likelihood, self.model.args

@@ -16,14 +16,6 @@ from spdebayes.models.priors import Law
 _GRID = 201
 
 
-def exited(what: str, stop: SystemExit) -> InputError:
-    """The error for a user's code that would end the process without a word."""
-    return InputError(
-        f"{what} called sys.exit({'' if stop.code is None else repr(stop.code)}); remove that call, "
-        "or put it under `if __name__ == '__main__'`. To reject a point, return -inf"
-    )
-
-
 def _numbers(key: str, values: Any) -> Array:
     """A private, finite float64 copy."""
     try:

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,10 +13,11 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
-from spdebayes.core.extremes import Magnitude, of_keys
+from spdebayes.core.extremes import Magnitude
 from spdebayes.core.formula import Values, sequence
 from spdebayes.core.settings import Modes, Positive, Settings
 from spdebayes.engine.target import LANES, Target
+from spdebayes.io.watch import Watch
 from spdebayes.models.bases import Eigenbasis
 from spdebayes.models.priors import Law, with_law
 from spdebayes.models.problem import Curve, Problem, Source
@@ -142,7 +144,8 @@ params.modes = 16    # further keywords of the factory
         # Within 1.5 sd, which every prior law supports.
         tries = mean + sd * np.random.default_rng(0).uniform(-1.5, 1.5, (16, model.modes))
         given = [point for point in (model.guess, mean, model.truth) if point is not None]
-        start, has_gradient = first_finite(here, np.array([*given, *tries]))
+        with (self.origin.watch if isinstance(self.origin, Factory) else Watch()).call():
+            start, has_gradient = first_finite(here, np.array([*given, *tries]))
         if has_gradient and model.check_gradient:
             room = np.sqrt(3) * sd - np.abs(start - mean) if model.prior_law == "uniform" else sd
             check_gradient(here, start, np.clip(room, 1e-3 * sd, sd))
@@ -171,8 +174,11 @@ params.modes = 16    # further keywords of the factory
 
     @classmethod
     def magnitudes(cls, settings: UserSettings, source: Source) -> Iterator[Magnitude]:
-        """What the factory makes of n and of its keywords is the user's own affair."""
-        return of_keys({"prior": settings.prior, "truth": settings.truth}, "model")
+        """None: a failure of floating point is likely in the user's code, and keeps its traceback."""
+        return iter(())
+
+    def blaming(self, **tables: Settings) -> AbstractContextManager[None]:
+        return nullcontext()
 
     @classmethod
     def resume_options_for(cls, observed: Arrays) -> str | None:

@@ -18,6 +18,8 @@ from spdebayes.models.user.model import Model
 
 HANG_SECONDS, HANG_RATIO = 60.0, 1000
 """A call hangs if it takes this long, and this many times as long as any before it."""
+START_RATIO = 10
+"""And this many times as long as the first, since a worker that has been idle still has its model to make."""
 _TICK = 0.5
 _recipe: list[bytes] = []
 """In a worker: the pickled function that makes its model."""
@@ -50,12 +52,13 @@ class Workers:
             raise InputError(
                 f"the model cannot be sent to other processes ({error}); make it in a factory, file.py:make"
             ) from None
-        self.processes, self.slowest = processes, 0.0
+        self.processes, self.slowest, self.first = processes, 0.0, 0.0
         self.pool = ProcessPool(processes, partial(_receive, recipe))
         weakref.finalize(self, self.pool.kill, wait=False)
 
     def __call__(self, points: Array) -> tuple[Array, Array | None]:
         shares = np.array_split(points, min(self.processes, len(points)))
+        began = time.perf_counter()
         with naming_deaths():
             futures = [self.pool.submit(_work, share) for share in shares]
             try:
@@ -65,6 +68,7 @@ class Workers:
                 raise
             values, gradients, seconds = zip(*(future.result() for future in futures), strict=True)
         self.slowest = max(self.slowest, *seconds)
+        self.first = self.first or time.perf_counter() - began
         gradients = tuple(
             np.full(share.shape, np.nan) if gradient is None else gradient
             for share, gradient in zip(shares, gradients, strict=True)
@@ -76,7 +80,7 @@ class Workers:
         waited = 0.0
         while wait(futures, _TICK).not_done:
             waited += _TICK
-            if self.slowest and waited > max(HANG_SECONDS, HANG_RATIO * self.slowest):
+            if self.first and waited > max(HANG_SECONDS, HANG_RATIO * self.slowest, START_RATIO * self.first):
                 raise WorkerError(
                     f"a worker hangs: log_likelihood has not returned for {waited:.0f} s, and took at most "
                     f"{self.slowest:.2g} s before; make it return -inf where its solver does not finish"
