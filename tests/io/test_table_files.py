@@ -138,6 +138,9 @@ def test_amounts(saved, cells):
         (["15.03.2024 01:00+01:00", "16.03.2024"], [days(2024, 3, 15), days(2024, 3, 16)]),
         (["202402291230", "NA"], [days(2024, 2, 29, 12, 30), NAN]),
         (["20240229T123000", "20240301T000000"], [days(2024, 2, 29, 12, 30), days(2024, 3, 1)]),
+        (["202312", "202401"], [days(2023, 12, 1), days(2024, 1, 1)]),
+        (["200001", "200002"], [200001, 200002]),
+        (["15MAR2024:06:00:00", "NA"], [days(2024, 3, 15, 6), NAN]),
         (["10000101", "10000102"], [10000101, 10000102]),
         (["20194567", "19873321", "20200101"], [20194567, 19873321, 20200101]),
         (["20230227", "20230228", "20230229"], [20230227, 20230228, 20230229]),
@@ -156,6 +159,11 @@ def test_cells(saved, cells, expected):
         (["01/15/60", "05/14/99"], "line 2.*four digits"),
         (["13/01/2024", "01/14/2024"], "line 3.*not a date"),
         (["10:00", "10:75", "11:00"], "line 3.*not a time"),
+        (["00:30.5", "01:10.0"], "line 2.*not a time"),
+        (["1:30", "1230", "2:00"], "line 3.*not a time"),
+        (["13:30 AM", "1:00 PM"], "line 2.*not a time"),
+        (["05:30", "55:30"], "line 3.*hours or minutes"),
+        (["2003-04", "2004-05", "2005-06"], "span of two years"),
         (["1 kg", "2 kg"], "plain numbers$"),
         (["1", "lost", "2"], "name it with --missing$"),
     ],
@@ -212,6 +220,100 @@ def test_a_damaged_first_row_is_no_header(saved):
         read_table(saved("y,arm\nlost,a\n1,a\n2,b\n3,a\n")).column("y")
     with pytest.raises(InputError, match="line 1"):
         read_matrix(saved("lost,1,2\n1,2,3\n4,5,6\n"))
+
+
+ROWS = "a,1,2.5\nb,2,3.5\nc,3,4.5\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "note"),
+    [
+        ("country,2019,2020\n" + ROWS, "2020", "taken for the header"),
+        ("Source: ours\n\n,2019,2020\n" + ROWS, "2020", "taken for the header"),
+        ('"","1","2"\n' + ROWS, 3, "taken for the header"),
+        ("id,x,y\na,1,2.5\n\ufeffid,x,y\nb,2,3.5\nc,3,4.5\n", "y", "line 3 repeats the header"),
+        ("id,x,y\n" + ROWS + "Summary\nMean,2,3.5\nSD,1,1\n", "y", "3 lines were left out"),
+        ("id,x,y\n" + ROWS + "Total (all),6,10.5\n", "y", "taken for a summary"),
+        ("id,x,y\nTotal,1,2.5\nb,2,3.5\nc,3,4.5\n", "y", "'Total', was read as a row"),
+        ("Device,AB,\nRate,1000,\n,,\nid,x,y\n" + ROWS, "y", "3 lines were left out"),
+        ("u,v\n1,2\n\nid,x,y\n" + ROWS, "y", "line 2 could be a row of another table"),
+        ('# made by R\n"x","y"\n' + ROWS, "y", "1 line was left out"),
+        ("Trial\n#,x,y\n" + ROWS, "y", "1 line was left out"),
+        ("% id,x,y\n,(s),(m)\n" + ROWS, "y", "1 line was left out"),
+        ("x y\n0.1 1 2.5\n0.2 2 3.5\n0.3 3 4.5\n", "y", "taken for row labels"),
+        ("state,x,y\nNY,1,2.5\nSC,2,3.5\nSD,3,4.5\n", "y", ""),
+        ("1990,2000,2.5\n1991,2100,3.5\n1992,2300,4.5\n", 3, ""),
+        ("# id x y\n" + ROWS, "y", ""),
+        ("id,x,y,\n" + ROWS, "y", ""),
+        ("id,1d,2d\n" + ROWS, "2d", ""),
+        (("id,x,y\n" + ROWS).replace("\n", "\r\r\n"), "y", ""),
+        ('"y"\n"1" 2.5\n"2" 3.5\n"3" 4.5\n', "y", ""),
+        ("y,birth\n2.5,term\n3.5,birth\n4.5,birth\n", "y", ""),
+        ('# gmx rms\n@ yaxis label "y"\n0 2.5\n1 3.5\n2 4.5\n', "y", ""),
+    ],
+)
+def test_layouts_give_their_rows_and_a_clean_one_no_note(saved, text, key, note):
+    table = read_table(saved(text))
+    assert_column(table, key, [2.5, 3.5, 4.5])
+    assert note in heard(table) if note else not table.notes
+
+
+@pytest.mark.parametrize(
+    "text", ["0,1\n0.5,1.5\n2.5,0.5\n", "id,400,410,420\na,3,1,2\nb,5,9,1\n", "yes\nno\nyes\n"]
+)
+def test_a_first_line_that_could_be_a_header_or_a_row_is_named(saved, text):
+    assert "header" in heard(read_table(saved(text)))
+
+
+@pytest.mark.parametrize("last", ["<LOD,a,u", "12a,b,7", "lost,a,u,v"])
+def test_a_damaged_last_row_is_no_remark(saved, last):
+    with pytest.raises(InputError, match="line 6"):
+        read_table(saved("y,arm,site\n" + "1,a,u\n" * 4 + last + "\n")).column("y")
+
+
+def test_one_name_over_a_date_and_its_time_among_blanks(saved):
+    table = read_table(saved("when y\n2024-03-15 06:00 1\n2024-03-16 12:00 2\n"))
+    assert_column(table, "when", [days(2024, 3, 15, 6), days(2024, 3, 16, 12)])
+    assert_column(table, "y", [1, 2])
+
+
+def test_times_that_pass_midnight_are_noted(saved):
+    table = read_table(saved("t,y\n23:00,1\n23:30,2\n00:00,3\n"))
+    assert_column(table, "t", [23, 23.5, 0])
+    assert "pass midnight" in heard(table)
+
+
+@pytest.mark.parametrize(
+    "text", ["x;y\n1;987\n2;1.234\n", "x;y\n1.5;987\n2.5;1,234\n", "x;y\n1,5;1.234\n" + "2;1.500\n" * 200]
+)
+def test_a_mark_that_could_group_thousands_among_semicolons_is_refused(saved, text):
+    with pytest.raises(InputError, match="could be"):
+        read_table(saved(text)).column("y")
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [("µ,°", "cp1252"), ("время,масса", "cp1251"), ("時間,温度　値、", "shift_jis"), ("x,y", "utf-32")],
+)
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_numbers_are_read_under_names_in_any_script(saved, header, encoding, end):
+    assert read_matrix(saved(f"{header}\n1,2\n3,4{end}", encoding=encoding)).tolist() == [[1, 2], [3, 4]]
+
+
+def test_plain_hdf5_with_a_netcdf_name(tmp_path):
+    with h5py.File(tmp_path / "a.nc", "w") as file:
+        file["y"] = np.float16([1, 2, 3])
+    assert read_vector(tmp_path / "a.nc").tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "start", ["days since start", "months since 2000-01-01", "nanoseconds since 2000-01-01"]
+)
+def test_netcdf_times_that_are_no_dates_stay_numbers(tmp_path, start):
+    xarray.Dataset({"t": ("row", [1.0, 2.0], {"units": start})}).to_netcdf(tmp_path / "a.nc")
+    table = read_table(tmp_path / "a.nc")
+    assert_column(table, "t", [1, 2])
+    assert start in heard(table)
 
 
 def test_a_single_column_of_time_stamps(saved):

@@ -3,12 +3,14 @@
 import math
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
@@ -42,16 +44,15 @@ def read_npy(path: Path, member: str, name: str) -> Table:
     return from_python(np.array(mapped), name)
 
 
+def _npy_shape(file: IO[bytes]) -> tuple[int, ...]:
+    if npy.read_magic(file) == (1, 0):
+        return npy.read_array_header_1_0(file)[0]
+    return npy.read_array_header_2_0(file)[0]
+
+
 def read_npz(path: Path, member: str, name: str) -> Table:
-    shapes, layout = {}, np.lib.format
     with zipfile.ZipFile(path) as archive, np.load(path) as arrays:
-        for entry in archive.namelist():
-            with archive.open(entry) as file:
-                is_first_version = layout.read_magic(file) == (1, 0)
-                read_header = (
-                    layout.read_array_header_1_0 if is_first_version else layout.read_array_header_2_0
-                )
-                shapes[entry.removesuffix(".npy")] = read_header(file)[0]
+        shapes = {entry.removesuffix(".npy"): _npy_shape(archive.open(entry)) for entry in archive.namelist()}
         return from_python({title: arrays[key] for title, key in _choose(shapes, member, name).items()}, name)
 
 
@@ -85,18 +86,25 @@ def _decoded(variable: Any, notes: list[str], name: str) -> Array:
     calendar = str(getattr(variable, "calendar", "standard")).lower()
     if " since " not in units:
         return values
-    if calendar in _REAL_CALENDARS and not units.lower().startswith(("month", "year", "nano")):
-        zero, one = (date2num(datetime(1970, 1, day), units, calendar) for day in (1, 2))
-        days = (np.ma.filled(values.astype(float), np.nan) - zero) / (one - zero)
-        return np.round(days * 86400e6).astype("M8[us]")
+    with suppress(ValueError):  # a unit of no fixed length, such as months, or a start that is no date
+        if calendar in _REAL_CALENDARS:
+            zero, one = (date2num(datetime(1970, 1, day), units, calendar) for day in (1, 2))
+            days = (np.ma.filled(values.astype(float), np.nan) - zero) / (one - zero)
+            return np.round(days * 86400e6).astype("M8[us]")
     notes.append(f"{name}: {variable.name!r} was read as numbers: {units}, in the {calendar} calendar")
     return values
 
 
 def read_netcdf(path: Path, member: str, name: str) -> Table:
     """Axes of length one, such as a station's latitude, are dropped. A variable brings its coordinate."""
+    import h5py
     from netCDF4 import Dataset
 
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r", locking=False) as file:
+            is_netcdf = file.visititems(lambda _, item: getattr(item, "is_scale", False) or None)
+        if not is_netcdf:  # it has no named axes, and netCDF4 can crash on the types of plain HDF5
+            return read_hdf5(path, member, name)
     notes: list[str] = []
     with Dataset(path.resolve()) as file:
         variables = dict(sorted(_variables(file)))

@@ -19,14 +19,17 @@ MISSING = frozenset(
 _YES, _NO = {"yes", "y", "true", "t", "1"}, {"no", "n", "false", "f", "0"}
 _SPELLING = str.maketrans("−–－dD\xa0\u202f’．", "---ee  '.")
 _SIGN = r"[%‰]|[A-Z]{0,2}[$¢£¥฿₠-⃀]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
+# The next two search cells that are joined by \0: for a sign beside a number, and for (12.5) or 12.5-.
 _AFFIX = re.compile(rf"(?<![\w.,])(?:{_SIGN})[^\S\0]*|[^\S\0]*(?:{_SIGN})(?![\w.,])")
 _NEGATIVE = re.compile(r"\(([\d.,][^()\0]*)\)(?![^\0])|(?<![^\0])([\d.,][^-\0]*)-(?![^\0])")
+# A sign, digits that may be grouped in threes, a fraction and an exponent.
 _NUMBER = r"[-+]?(?={mark}?\d)(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d*)(?:{mark}\d*)?(?:[eE][-+]?\d+)?"
 _STYLES = {
     ".": (re.compile(_NUMBER.format(group=",", mark=r"\.")), str.maketrans("", "", ", '")),
     ",": (re.compile(_NUMBER.format(group=".", mark=",")), str.maketrans(",", ".", ". '")),
 }
-_VALUE = re.compile(r"[-+−–－<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*\)?|[-+]?inf|#[A-Z/0]+[!?]")
+# Digits with any punctuation of numbers and dates, infinity, or a spreadsheet's error such as #DIV/0!.
+_VALUE = re.compile(r"[-+−–－<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*(?<![eEdDT])\)?|[-+]?inf|#[A-Z/0]+[!?]")
 _FEW_MARKERS = 3  # more kinds of text than this in a column of numbers are not markers of gaps
 
 
@@ -78,7 +81,8 @@ def _parse(cells: list[str], mark: str | None) -> tuple[Array, bool, str]:
         values, reading = dates.days(cells)
         return values, True, reading
     if any(re.match(r"\d+:\d\d", cell) for cell in typical):
-        return dates.hours(cells), False, "hours, from times written HH:MM or HH:MM:SS"
+        values, reading = dates.hours(cells)
+        return values, False, reading
     # The cells are rewritten as one text, which is many times faster than one by one.
     text = "\0".join(cells)
     if "_" not in text and not (mark == "," and "." in text):

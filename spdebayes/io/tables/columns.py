@@ -52,6 +52,8 @@ class Table:
 
     def index(self, key: str | int) -> int:
         """A name matches exactly or, failing that, without its case or a unit in brackets."""
+        if isinstance(key, int) and 1 <= key <= len(self.names):
+            return key - 1  # even where another column is called so
         key = str(key).strip()
         for form in (str, str.casefold, lambda name: re.sub(r"\s*[(\[].*", "", name).casefold()):
             for names in (self.names, *self.aliases):
@@ -85,7 +87,7 @@ class Table:
             row = int(wrong.argmax())
             self._note(column.name, f"numbers, as {column.values[row]:.14g} in {self.place(row)} is no date")
             return column
-        self._note(column.name, "dates written YYYYMMDD")
+        self._note(column.name, "dates written YYYYMMDD or YYYYMM")
         return replace(column, values=days, is_date=True)
 
     def categories(self, key: str | int) -> Column:
@@ -108,7 +110,7 @@ class Table:
         chosen = list(range(bool(others and all(others) and not first), len(self.names)))
         if others and not others[-1] and self.raw(chosen[-1]).dtype == object:
             chosen = chosen if any(cells.as_text(self.raw(chosen[-1]))) else chosen[:-1]
-        return np.column_stack([self._column(index).values for index in chosen])
+        return np.array([self._column(index).values for index in chosen]).T.copy()  # faster than stacking
 
     def _title(self, index: int) -> str:
         names = self.names if index < len(self.names) else self.aliases[0]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -12,15 +12,24 @@ from spdebayes.core.arrays import Array
 _EPOCH = datetime(1970, 1, 1)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 # dateutil finds a date in almost any text, so it is given only these shapes.
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}[-/](?:1[0-2]|0?[1-9])|(?:1[0-2]|0?[1-9])/\d{4}|\d{8}(?=T\d| \d\d?:)"
-    rf"|(?:\d\d?[-/.]\d\d?[-/.]|\d\d?\W*{_MONTH}\W*|{_MONTH}\W*\d\d?\W+)(?:\d\d){{1,2}}|{_MONTH}\W*\d{{4}}"
+_MONTH_NUMBER = r"(?:1[0-2]|0?[1-9])"
+_YEAR = r"(?:\d\d){1,2}"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",  # 2024-03-15
+    rf"\d{{4}}[-/]{_MONTH_NUMBER}|{_MONTH_NUMBER}/\d{{4}}",  # 2024-03 and 03/2024
+    r"\d{8}(?=T\d| \d\d?:)",  # 20240315 before a time
+    rf"\d\d?[-/.]\d\d?[-/.]{_YEAR}",  # 15.03.2024 and 03/15/24
+    rf"\d\d?\W*{_MONTH}\W*{_YEAR}|{_MONTH}\W*\d\d?\W+{_YEAR}",  # 15-Mar-2024 and March 15, 2024
+    rf"{_MONTH}\W*\d{{4}}",  # Mar 2024
 )
-_TIME = r"(?:\d\d?:\d\d|(?<=T)\d)[\d:.,]*(?: ?(?:[AP]M|Z|UTC|GMT|[-+]\d\d:?\d\d)|[-+]\d\d)?"
-DATE = re.compile(rf"({_DAY})(?:(?:,? +|T)({_TIME}))?", re.IGNORECASE)
-CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*([AP]M)?", re.IGNORECASE)
-_SHORT_YEAR = re.compile(r"^(\d\d?\D.*\D|[A-Za-z].*\D)(\d\d)$")
-_COMPACT_YEARS = (1700, 2200)  # eight digits that start with another number are an id or an amount
+_ZONE = r"Z|UTC|GMT|[-+]\d\d(?::?\d\d)?"
+_TIME = rf"(?:\d\d?:\d\d|(?<=T)\d)[\d:.,]*(?: ?[AP]M)?(?: ?(?:{_ZONE}))?"
+DATE = re.compile(rf"({'|'.join(_DAYS)})(?:(?:,? +|[T:])({_TIME}))?", re.IGNORECASE)
+CLOCK = re.compile(rf"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*([AP]M)?\s*({_ZONE})?", re.IGNORECASE)
+_DAY_AND_MONTH = re.compile(r"(\d\d?)\D(\d\d?)\D")  # in either order
+_SHORT_YEAR = re.compile(r"^(\d\d?\D.*\D|[A-Za-z].*\D)(\d\d)$")  # all before the year, and the year
+# A day from 1700 to 2199, and perhaps a time. Other digits are an id or an amount.
+_COMPACT = re.compile(r"((?:1[7-9]|2[01])\d{6})(\d{4}|\d{6})?")
 
 
 class CellError(Exception):
@@ -43,21 +52,34 @@ def _each(cells: list[str], read: Callable[[str], float], cause: str) -> Array:
 
 def _seconds(clock: str) -> float:
     """Since midnight, in UTC if the clock has a zone. A stopwatch may pass 24 hours."""
-    if not (match := CLOCK.fullmatch(clock)):
-        zoned = time.fromisoformat(re.sub(r"\s*(UTC|GMT)$|\s", "", clock))
-        return datetime.combine(_EPOCH, zoned, zoned.tzinfo or UTC).timestamp()
-    hour, minute, second, half = match.groups("0")
-    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
-    return 3600 * hours + 60 * int(minute) + float(second.replace(",", "."))
+    if not (match := CLOCK.fullmatch(clock)) or (match[4] and int(match[1]) > 12):
+        raise ValueError(clock)
+    hour, minute, second, half, zone = match.groups("")
+    hours = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
+    seconds = 3600 * hours + 60 * int(minute) + float(second.replace(",", ".") or 0)
+    return seconds + (
+        datetime.fromisoformat(f"1970-01-01T00{zone}").timestamp() if zone[1:2].isdigit() else 0
+    )
 
 
-def hours(cells: list[str]) -> Array:
+def _hours(cells: list[str]) -> Array:
     return _each(cells, _seconds, "is not a time of day; save it as HH:MM:SS") / 3600
+
+
+def hours(cells: list[str]) -> tuple[Array, str]:
+    """Times without a date, and how they were read."""
+    values, reading = _hours(cells), "hours, from times written HH:MM or HH:MM:SS"
+    if values.max() >= 25 and all(cell.count(":") == 1 for cell in cells):
+        raise CellError(int(values.argmax()), "could be hours or minutes; save the column as HH:MM:SS")
+    steps = np.diff(values)
+    if (steps < 0).any() and (steps[steps < 0] < -12).all():
+        reading += " on one and the same day, although they pass midnight; to keep their order, add the dates"
+    return values, reading
 
 
 def _is_day_first(days: list[str]) -> bool:
     """The first date with a number over 12 in one of its first two places decides."""
-    matches = filter(None, (re.match(r"(\d\d?)\D(\d\d?)\D", day) for day in dict.fromkeys(days)))
+    matches = filter(None, map(_DAY_AND_MONTH.match, dict.fromkeys(days)))
     unequal = [match for match in matches if int(match[1]) != int(match[2])]
     for match in unequal:
         if max(int(match[1]), int(match[2])) > 12:
@@ -68,11 +90,16 @@ def _is_day_first(days: list[str]) -> bool:
     return False
 
 
+def _is_season(text: str) -> bool:
+    """As in 2004-05."""
+    return text[:4].isdigit() and text[5:] == str(int(text[:4]) + 1)[2:]
+
+
 def _day(text: str, day_first: bool) -> float:
     from dateutil.parser import parse
 
     text = _SHORT_YEAR.sub(lambda m: f"{m[1]}{datetime.strptime(m[2], '%y').year}", text)
-    numeric = re.match(r"(\d\d?)\D(\d\d?)\D", text)
+    numeric = _DAY_AND_MONTH.match(text)
     found = parse(text, default=_EPOCH, dayfirst=day_first and bool(numeric))
     # dateutil would silently swap a day and a month that do not fit the column's order.
     if (numeric and found.day != int(numeric[1 if day_first else 2])) or f"{found.year:04}" not in text:
@@ -93,8 +120,10 @@ def days(cells: list[str]) -> tuple[Array, str]:
             raise CellError(row, cause, is_stray=True)
         written.append(match[1])
         clocks.append(match[2] or "0:00")
+    if len(set(written)) > 2 and all(map(_is_season, written)):
+        raise CellError(0, "could be a month or a span of two years; save the first year, or the whole date")
     day_first = _is_day_first(written)
-    values = _each(written, lambda text: _day(text, day_first), cause) / 86400 + hours(clocks) / 24
+    values = _each(written, lambda text: _day(text, day_first), cause) / 86400 + _hours(clocks) / 24
     if not any(map(_SHORT_YEAR.match, set(written))):
         return values, ""
     if values.max() > datetime.now(UTC).timestamp() / 86400 + 366:
@@ -103,21 +132,26 @@ def days(cells: list[str]) -> tuple[Array, str]:
     return values, f"dates from {first} to {last}, although its years have only two digits"
 
 
+def _compact_day(value: float) -> float:
+    with suppress(ValueError):
+        if match := _COMPACT.fullmatch(f"{value:.15g}"):
+            return (datetime.fromisoformat(f"{match[1]}T{match[2] or '00'}") - _EPOCH).total_seconds() / 86400
+    return np.nan
+
+
 def compact(values: Array) -> Array | None:
     """YYYYMMDD, perhaps followed by HHMM or HHMMSS, as days. None unless most of the values are such."""
-    for scale in (1, 10**4, 10**6):
-        in_range = (values >= _COMPACT_YEARS[0] * 1e4 * scale) & (values < _COMPACT_YEARS[1] * 1e4 * scale)
-        if not in_range.any():
-            continue
-        day, clock = np.divmod(np.where(in_range, values, 0).astype(np.int64), scale)
-        year, month, day = day // 10**4, day // 100 % 100, day % 100
-        clock *= 10**6 // scale
-        hour, minute, second = clock // 10**4, clock // 100 % 100, clock % 100
-        start = (12 * (year - 1970) + month - 1).astype("M8[M]")
-        stamps = start.astype("M8[D]") + (day - 1)
-        valid = in_range & (values % 1 == 0) & (month >= 1) & (month <= 12)
-        valid &= (stamps.astype("M8[M]") == start) & (hour < 24) & (minute < 60) & (second < 60)
-        if 2 * valid.sum() > np.sum(~np.isnan(values)):
-            fraction = (3600 * hour + 60 * minute + second) / 86400
-            return np.where(valid, stamps.astype(float) + fraction, np.nan)
-    return None
+    present = values[~np.isnan(values)]
+    if not present.size:
+        return None
+    typical = np.quantile(present, 0.5, method="lower")
+    if _COMPACT.fullmatch(f"{100 * typical + 1:.15g}") and typical < 1e6:
+        # YYYYMM is told from an id only if every value is a month, and they are of several years.
+        if np.ptp(present // 100) == 0 or not np.isin(present % 100, range(1, 13)).all():
+            return None
+        values = 100 * values + 1
+    elif not _COMPACT.fullmatch(f"{typical:.15g}"):
+        return None
+    distinct, inverse = np.unique(values, return_inverse=True)
+    found = np.array(list(map(_compact_day, distinct.tolist())))[inverse]
+    return found if 2 * np.isfinite(found).sum() > present.size else None

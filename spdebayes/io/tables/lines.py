@@ -16,12 +16,14 @@ from spdebayes.io.tables.dates import DATE
 HEAD = 400
 """The separator and the header are found in this many lines."""
 _MAX_LINE = 1 << 25  # room for a vector of the most modes in one row
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+"""Latin-1 accepts every byte, so that numbers under names in another script can be chosen by position."""
 _BLOCK = 1 << 22
 _FORECAST = 1 << 27  # after this many bytes, the rest of a file is taken to be like its start
 _BLANK_OR_MARKED = re.compile(r"\n[ \t,;\xa0]*+(?=[\n#@%`&])")
+# A comment's mark, unless it starts #N/A or #DIV/0!; a Markdown fence; or the & that ends a set in an .xvg.
 _COMMENT = re.compile(r"\s*(#(?!N/?A\b|[A-Z/0]+[!?])|@|%|```|&\s*$)")
-_CROWDED = re.compile(r"\s*[-+.\deE]*\d(\s+[-+]?[.\d][-+.\deE]*)+\s*")
+_CROWDED = re.compile(r"\s*[-+.\deE]*\d(\s+[-+]?[.\d][-+.\deE]*)+\s*")  # numbers with blanks between
 
 
 def read_text(path: Path, name: str) -> str:
@@ -38,14 +40,14 @@ def read_text(path: Path, name: str) -> str:
                 raise InputError(f"{name} has a line of over {_MAX_LINE >> 20} MB; save the numbers as .npy")
             whole = size / file.tell() if size and len(content) > _FORECAST else 1
             require_room(name, whole * count - HEAD, whole * (6 * len(content) + 150 * count))
-    matches = from_bytes(bytes(content), cp_isolation=_ENCODINGS, threshold=1.0)
-    # Its best guess for a short UTF-8 file with Greek names can be cp1252.
-    text = str(
-        next((m for m in matches if m.encoding == "utf_8" and m.multi_byte_usage), matches.best() or "\0")
-    )
+    matches = from_bytes(bytes(content), cp_isolation=_ENCODINGS, threshold=np.inf)
+    # In a short file it can rank first a reading without lines, or cp1252 for Greek letters in UTF-8.
+    text = str(max(matches, key=lambda m: ("\n" in str(m), m.encoding == "utf_8" and m.multi_byte_usage > 0)))
     if "\0" in text:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
-    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).rstrip("\x1a")
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\ufeff", "").rstrip("\x1a")  # joined files keep their byte-order marks
 
 
 def split(line: str, separator: str | None) -> list[str]:
@@ -102,6 +104,7 @@ def close_quotes(lines: Array, rows: Array, separator: str | None, name: str) ->
     A quote that nothing closes is an ordinary character.
     """
     edge = re.escape(separator) if separator else r"\s"
+    # A quote that starts a cell and has no partner in its line, and a line whose first quote ends a cell.
     opening = re.compile(rf'(?:^|(?<={edge}))"(?=(?:[^"]|"")*+$)([^{edge}]*)')
     closing = re.compile(rf'(?:[^"]|"")*+" *(?:{edge}|$)')
     odd = np.flatnonzero(np.array([line.count('"') for line in lines]) % 2).tolist()

@@ -46,6 +46,8 @@ def gromacs(table: Table, comments: dict[int, str], numbers: Array) -> tuple[Tab
     sets, each = list(map(slice, bounds[:-1], bounds[1:])), len(table.names) - 1
     if not each or not (labels or len(sets) > 1):
         return table, []
+    if labels:
+        used += [number for number in comments if number < used[0]]  # the banner that GROMACS always writes
     given, titles = dict(labels), [title for key, title in labels if key == "yaxis"]
     # In a set with error bars, a legend names only the first of its columns.
     step = each if re.search(r"@ *type +xyd", text, re.IGNORECASE) else 1

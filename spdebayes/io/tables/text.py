@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -13,13 +13,41 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.io.tables.cells import MISSING, is_value
 from spdebayes.io.tables.columns import Table
+from spdebayes.io.tables.dates import DATE
 from spdebayes.io.tables.lines import HEAD, are_rows, close_quotes, find_separator, split
 from spdebayes.io.tables.simulations import gromacs, plumed
 
 _SAMPLE = 50
 _CELLS_AT_ONCE = 4_000_000  # a larger table's text is loaded one column at a time
-_UNIT = re.compile(r"|[\[(].*[\])]|:?-+:?")
-_TOTAL = re.compile(r"((grand )?totals?|summe?|gesamt|mean|average):?", re.IGNORECASE)
+_UNIT = re.compile(r"|[\[(].*[\])]|:?-+:?")  # nothing, anything in brackets, or a rule of dashes
+_YEAR = re.compile(r"(1[7-9]|2[01])\d\d")
+_PLAIN = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?|nan")
+_TOTAL = re.compile(r"((grand )?totals?|summe?|gesamt|mean|average)( ?\(.*\))?:?", re.IGNORECASE)
+# These are summaries only below a total or a mean, since SD and SE are also places, and Max is a name.
+_STATISTIC = re.compile(r"s\.?[de]\.?m?|st\.? ?d(ev)?\.?|var|cv|median|min|max|n|count", re.IGNORECASE)
+_CLEAR = r"(?m)^[-−]?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}})) ?[%€]?$"  # after a lone 0, or not before three digits
+_CLEAR_COMMA, _CLEAR_POINT = re.compile(_CLEAR.format(",")), re.compile(_CLEAR.format(r"\."))
+_ANY_COMMA = re.compile(r"(?m)^[-+−]?[\d.]*,\d+([eE].*| ?[%€])?$")
+_GROUPED, _UNGROUPED = re.compile(r"(?m)^-?\d{1,3}\.\d{3}$"), re.compile(r"(?m)^-?[1-9]\d\d$")
+_CORRECT_IT = "correct the line, or start it with # to leave it out"
+
+
+def _present(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell.lower() not in MISSING]
+
+
+def _are_mostly_values(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(is_value, cells)) >= max(1, len(cells))
+
+
+def _count(start: int, length: int) -> list[str]:
+    return [str(start + step) for step in range(length)]
+
+
+def _is_scale(cells: list[str]) -> bool:
+    """Three or more numbers that rise in equal steps."""
+    steps = np.diff([float(cell) for cell in cells if _PLAIN.fullmatch(cell)])
+    return len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0])
 
 
 class TextTable:
@@ -27,6 +55,7 @@ class TextTable:
 
     def __init__(self, text: str, name: str, separator: str | None = None) -> None:
         self.name, self.is_cut_off = name, not text.endswith("\n")
+        self.notes: list[str] = []
         text = text.rstrip("\n")
         self.lines = np.fromiter(text.split("\n"), object)
         rows = are_rows(text, self.lines)
@@ -39,26 +68,26 @@ class TextTable:
             rows[joined] = self.unused[joined] = False
         self.comments = {n: self.lines[n].strip() for n in np.flatnonzero(self.unused & ~rows).tolist()}
         self.numbers = np.flatnonzero(rows)
+        self._survey()
+
+    def _survey(self) -> None:
+        """Learn the table's width and its columns of values from rows past the middle, far from any title."""
         middle = self.numbers[max(0, len(self.numbers) - _SAMPLE) // 2 :][:_SAMPLE]
         sample = [self._cells(number) for number in middle]
         sample = [row for row in sample if any(map(is_value, row))] or sample
-        self.width = Counter(map(len, sample[len(sample) // 2 :])).most_common(1)[0][0]
-        self.sample = [row for row in sample[len(sample) // 2 :] if len(row) == self.width]
-        self.numeric = [
-            index
-            for index, column in enumerate(zip(*self.sample, strict=True))
-            if index < _SAMPLE
-            and 2 * sum(map(is_value, column)) >= max(1, sum(c.lower() not in MISSING for c in column))
-        ]
+        sample = sample[len(sample) // 2 :]
+        self.width = Counter(map(len, sample)).most_common(1)[0][0]
+        self.sample = [row for row in sample if len(row) == self.width]
+        columns = list(zip(*self.sample, strict=True))[:_SAMPLE]
+        self.numeric = [index for index, column in enumerate(columns) if _are_mostly_values(_present(column))]
 
     def table(self) -> Table:
         above = self._take_top()
         names = self._names(above)
-        notes = self._take_footer()
+        self._take_footer()
         if not self.numbers.size:
             raise InputError(f"{self.name} has no rows of numbers; check that it is the table you meant")
         self.unused[self.numbers] = False
-        aliases = [row for row in above.values() if len(row) == self.width]
         table = Table(
             self.name,
             names or [""] * self.width,
@@ -66,106 +95,166 @@ class TextTable:
             self._column,
             lambda row: f"line {self.numbers[row] + 1}",
             mark=self._mark,
-            aliases=aliases,
-            notes=notes,
+            aliases=[row for row in above.values() if len(row) == self.width],
+            notes=self.notes,
             doubt=self._doubt(names),
         )
         for read_header in (plumed, gromacs):
             table, used = read_header(table, self.comments, self.numbers)
             self.unused[used] = False
-        notes += self._account(names)
+        self._account(table.names)
         return table
 
-    def _account(self, names: Sequence[str]) -> Iterator[str]:
-        """Notes on the lines that are not rows."""
-        if any(map(is_value, names)):
-            yield f"{self.name}: {', '.join(names)[:60]!r} was taken for the header"
+    def _note(self, number: int, remark: str) -> None:
+        self.notes.append(f"{self.name}: line {number + 1}{remark}")
+
+    def _account(self, names: Sequence[str]) -> None:
+        """Count the lines that are not rows, and name any that may have been mistaken."""
+        if any(map(is_value, names)) or (not self.numeric and self._repeats_a_label(names)):
+            self.notes.append(f"{self.name}: {', '.join(names)[:60]!r} was taken for the header")
+        first = self._cells(self.numbers[0])
+        if not any(names) and self._could_be_header(first):
+            self._note(
+                self.numbers[0], " was read as a row; if it is a header, start its names with a letter"
+            )
+        if self._is_total(first[0]):
+            self._note(self.numbers[0], f", {first[0]!r}, was read as a row; if it is a summary, remove it")
         if (left := np.flatnonzero(self.unused)).size:
             listed = ", ".join(map(str, left[:5] + 1)) + ", ..." * (left.size > 5)
             counted = "1 line was" if left.size == 1 else f"{left.size} lines were"
-            yield f"{self.name}: {counted} left out as blank, comment, title or footer: {listed}"
-        comments = (number for number in left[:HEAD].tolist() if number in self.comments)
-        for number in comments:
-            if self._is_row(["", *self._cells(number)[1:]]):
+            self.notes.append(f"{self.name}: {counted} left out as blank, comment, title or footer: {listed}")
+        for number in left[:HEAD].tolist():
+            cells = self._cells(number)
+            if number in self.comments and self._is_row(["", *cells[1:]]):
                 remedy = "to have it read, remove the mark or put the first cell in quotes"
-                yield f"{self.name}: a comment such as line {number + 1} could be a row; {remedy}"
+                self.notes.append(
+                    f"{self.name}: a comment such as line {number + 1} could be a row; {remedy}"
+                )
+                break
+            is_title = number < self.numbers[0] and number not in self.comments
+            if is_title and len(cells) > 1 and _are_mostly_values(cells) and sum(map(is_value, cells)) > 1:
+                self._note(number, " could be a row of another table; to have that read, save it by itself")
                 break
 
     def _cells(self, number: int) -> list[str]:
         return split(self.lines[number], self.separator)
 
+    def _held(self, cells: list[str]) -> list[str]:
+        """What a line holds where the table has values, without the gaps."""
+        return _present([cells[index] for index in self.numeric]) if len(cells) == self.width else []
+
     def _is_row(self, cells: list[str]) -> bool:
-        """Whether the cells have values, or gaps, where the table has values."""
-        if len(cells) != self.width:
-            return False
-        held = [cells[index] for index in self.numeric if cells[index].lower() not in MISSING]
-        return bool(held) and all(map(is_value, held))
+        return bool(held := self._held(cells)) and all(map(is_value, held))
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Words over the columns of values, with perhaps none over the row labels."""
+        held = self._held(cells) if self.numeric else _present(cells)
+        return self._is_full(cells) and bool(held) and not any(map(is_value, held))
+
+    def _is_full(self, cells: list[str]) -> bool:
+        return len(cells) == self.width and 2 * sum(map(bool, cells)) >= self.width
+
+    def _is_numbered_header(self, cells: list[str]) -> bool:
+        """The column numbers that pandas and R write beside an empty corner, or years over other values."""
+        if self.width > 1 and cells in (["", *_count(start, self.width - 1)] for start in (0, 1)):
+            return True
+        years, below = self._held(cells), [cell for row in self.sample for cell in self._held(row)]
+        are_years = len(set(years)) > 1 and all(map(_YEAR.fullmatch, years))
+        return are_years and 2 * len(list(filter(_YEAR.fullmatch, below))) < len(below)
+
+    def _could_be_header(self, cells: list[str]) -> bool:
+        """pandas's 0, 1, ... over decimals, or an even scale, such as wavelengths, beside row labels."""
+        if cells == _count(0, self.width) and (self.separator == "," or self.width == 1):
+            return any("." in cell for row in self.sample for cell in row)
+        return 0 not in self.numeric and _is_scale(cells[1:]) and not _is_scale(self.sample[-1][1:])
+
+    def _repeats_a_label(self, cells: Sequence[str]) -> bool:
+        """Whether a word stands over or under the same word in the rows."""
+        pairs = (pair for row in self.sample for pair in zip(cells, row, strict=False))
+        return any(not is_value(cell) for cell in _present([one for one, other in pairs if one == other]))
+
+    def _is_total(self, label: str) -> bool:
+        return bool(_TOTAL.fullmatch(label)) and sum(label in row for row in self.sample) <= 1
 
     def _take_top(self) -> dict[int, list[str]]:
         """Take the lines above the first row away from the rows, and return their cells by line."""
         top: list[list[str]] = []
-        pandas_header = ["", *map(str, range(self.width - 1))]
-        for cells in map(self._cells, self.numbers[:HEAD]):
-            if self._is_row(cells) and (top or cells != pandas_header):
-                break
+        after_header, has_rows = 0, False
+        for number in self.numbers[:HEAD].tolist():
+            cells = self._cells(number)
+            if has_rows or (after_header and self._repeats_a_label(cells)):
+                # What looked like rows with gaps were settings, if a blank line and a header follow.
+                is_header = number - 1 in self.comments and self._is_header(cells)
+            else:
+                is_header = self._is_header(cells) or (not after_header and self._is_numbered_header(cells))
             top.append(cells)
-            if not self.numeric and self._is_header(cells):
+            if is_header:
+                after_header, has_rows = len(top), False
+            elif self._is_row(cells):
+                has_rows = True
+            is_complete = has_rows and len(self._held(cells)) == len(self.numeric)
+            if is_complete or (is_header and not self.numeric):
                 break
-        # A first row that is damaged or empty is still a row.
-        after_header = 0
-        for index, cells in enumerate(top):
-            if self._is_header(cells) and not (after_header and self._repeats_a_label(cells)):
-                after_header = index + 1
-        for index, cells in enumerate(top[after_header:], after_header):
-            if self.width > 1 and (cells == pandas_header or all(map(_UNIT.fullmatch, cells))):
-                continue
-            has_no_word = all(is_value(cell) or cell.lower() in MISSING for cell in cells)
-            is_full = len(cells) == self.width and 2 * sum(map(bool, cells)) >= self.width
-            if has_no_word or (after_header and (is_full or any(map(is_value, cells)))):
-                del top[index:]
-                break
-        above = dict(zip(self.numbers[: len(top)].tolist(), top, strict=True))
-        self.numbers = self.numbers[len(top) :]
+        end = next(
+            (i for i in range(after_header, len(top)) if self._is_data(top[i], after_header)), len(top)
+        )
+        above = dict(zip(self.numbers[:end].tolist(), top, strict=False))
+        self.numbers = self.numbers[end:]
         return above
 
-    def _is_header(self, cells: list[str]) -> bool:
-        """Words over the columns of values, with perhaps none over the row labels."""
-        if len(cells) != self.width:
+    def _is_data(self, cells: list[str], is_under_header: int) -> bool:
+        """A first row that is damaged or empty is still a row, and no title."""
+        if self._is_row(cells):
+            return True
+        if self.width > 1 and all(map(_UNIT.fullmatch, cells)):
             return False
-        held = [cells[index] for index in self.numeric or range(self.width)]
-        has_word = any(cell.lower() not in MISSING for cell in held)
-        return has_word and not any(map(is_value, held)) and 2 * sum(map(bool, cells)) >= self.width
-
-    def _repeats_a_label(self, cells: list[str]) -> bool:
-        pairs = (pair for row in self.sample for pair in zip(cells, row, strict=True))
-        return any(one == other and one.lower() not in MISSING for one, other in pairs)
+        if is_under_header and (self._is_full(cells) or any(map(is_value, cells))):
+            return True
+        return all(map(is_value, _present(cells)))
 
     def _names(self, above: dict[int, list[str]]) -> list[str]:
         """From the last full line above the rows that is not one of units, or else from a last comment."""
         full = [n for n, cells in above.items() if len(cells) == self.width]
-        named = [n for n in full if not all(map(_UNIT.fullmatch, above[n]))]
+        worded = [n for n, cells in above.items() if not all(map(_UNIT.fullmatch, cells))]
+        named = [n for n in full if n in worded]
         named = [n for n in named if all(above[n][1:-1])] or named
-        number = max(named or full or above or [self.numbers[0] - 1])
-        cells = above.get(number, [])
-        if not above and number in self.comments:
-            options = [split(self.lines[number].lstrip(marks), self.separator) for marks in ("#% ", "")]
-            cells = next((o for o in options if len(o) == self.width and not any(map(is_value, o))), [])
-        elif self.separator == "\t" and not full and len(" ".join(cells).split()) == self.width:
-            cells = " ".join(cells).split()
-        elif self.separator == "," and len(cells) > self.width:
-            raise InputError(
-                f"{self.name}, line {number + 1} has {len(cells)} names for {self.width} columns; "
-                "correct the line, or start it with # to leave it out"
-            )
-        elif cells and len(cells) == self.width - 1:
-            cells = self._pad(cells)
-        if len(cells) != self.width:
+        if not named and self.numbers.size and (names := self._names_in_comment(max(worded, default=-1))):
+            return names
+        if not above:
             return []
-        self.unused[number] = False
-        return cells
+        number = max(named or full or above)
+        names = above[number] if full else self._fit_names(above[number], number)
+        self.unused[number] = not names
+        if names and (repeats := self.lines[self.numbers] == self.lines[number]).any() and self.numeric:
+            self._note(
+                self.numbers[repeats][0], " repeats the header; the rows above and below it were joined"
+            )
+            self.numbers = self.numbers[~repeats]
+        return names
 
-    def _pad(self, names: list[str]) -> list[str]:
-        """A header that is one name short."""
+    def _names_in_comment(self, after: int) -> list[str]:
+        """From a comment with a word for each column, or a header whose first name starts like one."""
+        written = [n for n, line in self.comments.items() if after < n < self.numbers[0] and line]
+        for number in written[-1:]:
+            bare = self.lines[number].lstrip("#% ")
+            for cells in (split(bare, self.separator), self._cells(number), bare.split()):
+                if len(cells) == self.width and any(cells) and not any(map(is_value, cells)):
+                    self.unused[number] = False
+                    return cells
+        return []
+
+    def _fit_names(self, names: list[str], number: int) -> list[str]:
+        """The names in a line that has more or fewer cells than the rows. A title gives none."""
+        words = " ".join(names).split()
+        if self.separator == "\t" and len(words) == self.width:
+            return words
+        if len(names) > self.width and not any(names[self.width :]):
+            return names[: self.width]
+        if self.separator == "," and len(names) > self.width:
+            counts = f"{len(names)} names for {self.width} columns"
+            raise InputError(f"{self.name}, line {number + 1} has {counts}; {_CORRECT_IT}")
+        if len(names) != self.width - 1:
+            return []
         if self.separator == "," and all(re.fullmatch(r"-?\d+\|\d+", "|".join(row)) for row in self.sample):
             raise InputError(
                 f"{self.name} could be one column {names[0][:40]!r} with decimal commas, or two columns "
@@ -173,52 +262,83 @@ class TextTable:
             )
         if not any(row[-1] for row in self.sample):
             return [*names, ""]
-        return ["", *names] if len(names) > 1 else []  # R's write.table leaves the row labels unnamed
+        if not self.separator and DATE.fullmatch(" ".join(self.sample[0][:2])):
+            # The first name is that of a date and its time of day, so quotes make them one cell.
+            self.lines[self.numbers] = [
+                re.sub(r"\S+\s+\S+", r'"\g<0>"', row, count=1) for row in self._rows()
+            ]
+            self._survey()
+            return names
+        # R's write.table leaves the row labels unnamed, and quotes the names unless it is told not to.
+        is_quoted = self.lines[number].startswith('"')
+        if len(names) == 1 and not (is_quoted and self.lines[self.numbers[-1]].startswith('"')):
+            return []
+        if not is_quoted and 0 in self.numeric:
+            self._note(number, " has one name too few, so the first column was taken for row labels")
+        return ["", *names]
 
-    def _take_footer(self) -> list[str]:
-        """Take totals, remarks and an unfinished line from the end of the rows, and return notes on them."""
-        notes = []
-        while len(self.numbers) > 1:
-            last = self.numbers[-1]
-            cells = self._cells(last)
-            start, first = next(((i, cell) for i, cell in enumerate(cells) if cell), (0, ""))
-            is_word = len(cells) * self.width > 1 and not is_value(first) and first.lower() not in MISSING
-            is_remark = is_word and 2 * sum(map(is_value, cells)) < len(cells)
-            is_end = self.is_cut_off and last == len(self.lines) - 1
-            if is_end and not self.separator and len(cells) < self.width and not is_word:
-                notes.append(f"{self.name}: line {last + 1}, the last, is cut short and was left out")
-                self.unused[last] = False
-            elif _TOTAL.fullmatch(first) and sum(first in row for row in self.sample) <= 1:
-                notes.append(f"{self.name}: line {last + 1}, {first!r}, was taken for a summary of the rows")
-            elif not (is_remark and (len(cells) != self.width or start in self.numeric)):
+    def _take_footer(self) -> None:
+        """Take totals, remarks and an unfinished line from the end of the rows."""
+        end = len(self.numbers)
+        for row in range(end - 1, 0, -1):
+            number = self.numbers[row]
+            cells = self._cells(number)
+            label = next(filter(None, cells), "")
+            is_word = len(cells) * self.width > 1 and not is_value(label) and label.lower() not in MISSING
+            is_unfinished = self.is_cut_off and number == len(self.lines) - 1 and len(cells) < self.width
+            if is_unfinished and not self.separator and not is_word:
+                self._note(number, ", the last, is cut short and was left out")
+                self.unused[number] = False
+            elif self._is_total(label):
+                self._note(number, f", {label!r}, was taken for a summary; if it is a row, rename it")
+            elif _STATISTIC.fullmatch(label) and row > len(self.numbers) - _SAMPLE:
+                continue
+            elif not is_word or not self._is_remark(cells):
                 break
-            self.numbers = self.numbers[:-1]
-        return notes
+            end = row
+        self.numbers = self.numbers[:end]
+
+    def _is_remark(self, cells: list[str]) -> bool:
+        """Whether a last line that starts with a word is text, and no damaged row."""
+        if len(cells) == self.width:
+            starts_in_values = next(index for index, cell in enumerate(cells) if cell) in self.numeric
+            is_text = starts_in_values and not any(map(is_value, cells))
+        else:
+            is_text = not _are_mostly_values(cells)
+        return is_text and not self._repeats_a_label(cells)
 
     def _doubt(self, names: list[str]) -> str | None:
-        if names and names[0] and 2 * sum(map(is_value, names)) >= self.width:
-            return f"line {self.numbers[0]} could be a header or a damaged row; correct it, or remove it"
-        if self.width > 1:
-            return None
-        first, others = self.lines[self.numbers[0]], self.lines[self.numbers]
-        if not names and first == "0" and any("." in row for row in others):
-            remedy = "write 0.0, or name the column"
-            return f"line {self.numbers[0] + 1}: 0 could be a value or pandas's header; {remedy}"
-        steps = np.diff(self.numbers)
-        for number in self.numbers[:-1][steps > steps.min(initial=2)] + 1:
+        """Why the values may have shifted, which matters in a vector or a matrix."""
+        first = self.numbers[0]
+        if names and names[0] and _are_mostly_values(names):
+            return f"line {first} could be a header or a damaged row; correct it, or remove it"
+        if not names and 0 in self.numeric and self._could_be_header(self._cells(first)):
+            return f"line {first + 1} could be values or pandas's header; write 0.0, or name the columns"
+        steps = np.diff(self.numbers if self.width == 1 else [])
+        for number in self.numbers[np.flatnonzero(steps > steps.min(initial=2))] + 1:
             if not self.lines[number].strip():
                 return f"line {number + 1} is blank, as a missing value is; fill it in or remove it"
         return None
 
+    def _rows(self) -> Array:
+        return self.lines[self.numbers]
+
     @cached_property
     def _mark(self) -> str | None:
         """The decimal mark, if some number shows it. Three digits after a mark could be thousands."""
-        cells = "\n".join(cell for row in self.sample for cell in row[:_SAMPLE])
-        clear = r"^[-−]?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}})) ?[%€]?$"
-        comma = r"^[-+−]?[\d.]*,\d+([eE].*| ?[%€])?$" if self.separator == ";" else clear.format(",")
-        if re.search(comma, cells, re.MULTILINE):
+        spread = map(self._cells, self.numbers[:: len(self.numbers) // _SAMPLE + 1])
+        rows = (row[:_SAMPLE] for row in (*self.sample, *spread) if len(row) == self.width)
+        columns = ["\n".join(column) for column in zip(*rows, strict=False)]
+        if any(map(_CLEAR_COMMA.search, columns)):
             return ","
-        return "." if re.search(clear.format(r"\."), cells, re.MULTILINE) else None
+        has_point, has_comma = any(map(_CLEAR_POINT.search, columns)), any(map(_ANY_COMMA.search, columns))
+        if self.separator != ";":
+            return "." if has_point else None
+        if has_point:
+            return None if has_comma else "."
+        # Semicolons suggest a decimal comma, and so does 1.234 in a column that also has 987.
+        is_grouped = any(_GROUPED.search(column) and _UNGROUPED.search(column) for column in columns)
+        return "," if has_comma or is_grouped else None
 
     def _column(self, index: int) -> Array:
         """Floats if the file's numbers are all plain, and otherwise text."""
@@ -230,9 +350,9 @@ class TextTable:
 
     @cached_property
     def _plain(self) -> Array | None:
-        numeric = (re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?|nan", cell) for cell in self.sample[0])
+        types = [float if _PLAIN.fullmatch(cell) else "U1" for cell in self.sample[0]]
         with suppress(InputError):
-            return None if self._mark == "," else self._load([float if n else "U1" for n in numeric])
+            return None if self._mark == "," else self._load(types)
         return None
 
     @cached_property
@@ -240,7 +360,7 @@ class TextTable:
         return self._load([object] * self.width)
 
     def _load(self, types: list[Any]) -> Array:
-        dtype, rows = [(f"f{i}", kind) for i, kind in enumerate(types)], self.lines[self.numbers]
+        dtype, rows = [(f"f{i}", kind) for i, kind in enumerate(types)], self._rows()
         with suppress(ValueError):
             loaded = np.loadtxt(rows, dtype, None, self.separator, quotechar='"', ndmin=1)
             if len(loaded) == len(rows):
@@ -249,12 +369,7 @@ class TextTable:
             # A further cell is lost in a quote that is still open.
             found = len(split(f"{line}{self.separator or ' '}0", self.separator)) - 1
             if found != self.width:
-                is_open = found < len(self._cells(number))
-                fault = (
-                    "an unclosed quote" if is_open else f"{found} fields where other rows have {self.width}"
-                )
-                raise InputError(
-                    f"{self.name}, line {number + 1} has {fault}: {line[:60]!r}; "
-                    "correct the line, or start it with # to leave it out"
-                )
+                fault = f"{found} fields where other rows have {self.width}"
+                fault = "an unclosed quote" if found < len(self._cells(number)) else fault
+                raise InputError(f"{self.name}, line {number + 1} has {fault}: {line[:60]!r}; {_CORRECT_IT}")
         raise InputError(f"cannot read the rows of {self.name}; save it as CSV")
