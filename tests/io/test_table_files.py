@@ -234,7 +234,7 @@ ROWS = "a,1,2.5\nb,2,3.5\nc,3,4.5\n"
         ("id,x,y\na,1,2.5\n\ufeffid,x,y\nb,2,3.5\nc,3,4.5\n", "y", "line 3 repeats the header"),
         ("id,x,y\n" + ROWS + "Summary\nMean,2,3.5\nSD,1,1\n", "y", "3 lines were left out"),
         ("id,x,y\n" + ROWS + "Total (all),6,10.5\n", "y", "taken for a summary"),
-        ("id,x,y\nTotal,1,2.5\nb,2,3.5\nc,3,4.5\n", "y", "'Total', was read as a row"),
+        ("id,x,y\na,1,2.5\nTotal,2,3.5\nc,3,4.5\n", "y", "line 3, 'Total', was read as a row"),
         ("Device,AB,\nRate,1000,\n,,\nid,x,y\n" + ROWS, "y", "3 lines were left out"),
         ("u,v\n1,2\n\nid,x,y\n" + ROWS, "y", "line 2 could be a row of another table"),
         ('# made by R\n"x","y"\n' + ROWS, "y", "1 line was left out"),
@@ -244,6 +244,9 @@ ROWS = "a,1,2.5\nb,2,3.5\nc,3,4.5\n"
         ("state,x,y\nNY,1,2.5\nSC,2,3.5\nSD,3,4.5\n", "y", ""),
         ("1990,2000,2.5\n1991,2100,3.5\n1992,2300,4.5\n", 3, ""),
         ("# id x y\n" + ROWS, "y", ""),
+        ("dry weight (g)\n2.5\n3.5\n4.5\n", "dry weight", ""),
+        ("1 000\t2.5\n2 000\t3.5\n3 000\t4.5\n", 2, ""),
+        (ROWS, 3, ""),
         ("id,x,y,\n" + ROWS, "y", ""),
         ("id,1d,2d\n" + ROWS, "2d", ""),
         (("id,x,y\n" + ROWS).replace("\n", "\r\r\n"), "y", ""),
@@ -259,7 +262,13 @@ def test_layouts_give_their_rows_and_a_clean_one_no_note(saved, text, key, note)
 
 
 @pytest.mark.parametrize(
-    "text", ["0,1\n0.5,1.5\n2.5,0.5\n", "id,400,410,420\na,3,1,2\nb,5,9,1\n", "yes\nno\nyes\n"]
+    "text",
+    [
+        "0,1\n0.5,1.5\n2.5,0.5\n",
+        "id,400,410,420\na,3,1,2\nb,5,9,1\n",
+        "land,2019\na,3\nb,5\n",
+        "yes\nno\nyes\n",
+    ],
 )
 def test_a_first_line_that_could_be_a_header_or_a_row_is_named(saved, text):
     assert "header" in heard(read_table(saved(text)))

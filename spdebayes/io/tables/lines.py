@@ -24,6 +24,7 @@ _BLANK_OR_MARKED = re.compile(r"\n[ \t,;\xa0]*+(?=[\n#@%`&])")
 # A comment's mark, unless it starts #N/A or #DIV/0!; a Markdown fence; or the & that ends a set in an .xvg.
 _COMMENT = re.compile(r"\s*(#(?!N/?A\b|[A-Z/0]+[!?])|@|%|```|&\s*$)")
 _CROWDED = re.compile(r"\s*[-+.\deE]*\d(\s+[-+]?[.\d][-+.\deE]*)+\s*")  # numbers with blanks between
+_SPACED = re.compile(r"-?[1-9]\d{0,2}( \d{3})+(\.\d+)?")  # one number, as in 1 234
 
 
 def read_text(path: Path, name: str) -> str:
@@ -84,7 +85,8 @@ def find_separator(head: Array) -> str | None:
         # Numbers side by side in one cell: the tab was padding, or the comma a decimal mark.
         for mark in {"\t", ","}.intersection(found):
             is_named = mark == "," and any(line.count(",") == sample[0].count(",") for line in names)
-            if not is_named and any(_CROWDED.fullmatch(c) for line in sample for c in line.split(mark)):
+            crowded = [cell for line in sample for cell in line.split(mark) if _CROWDED.fullmatch(cell)]
+            if crowded and not is_named and not (mark == "\t" and all(map(_SPACED.fullmatch, crowded))):
                 found.remove(mark)
     found = [mark for mark in found if any(mark in line for line in names)] or found
     if len(found) > 1:

@@ -23,6 +23,7 @@ _UNIT = re.compile(r"|[\[(].*[\])]|:?-+:?")  # nothing, anything in brackets, or
 _YEAR = re.compile(r"(1[7-9]|2[01])\d\d")
 _PLAIN = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?|nan")
 _TOTAL = re.compile(r"((grand )?totals?|summe?|gesamt|mean|average)( ?\(.*\))?:?", re.IGNORECASE)
+_STARTS_AS_TOTAL = re.compile(rf'\n"?{_TOTAL.pattern}\b', re.IGNORECASE)
 # These are summaries only below a total or a mean, since SD and SE are also places, and Max is a name.
 _STATISTIC = re.compile(r"s\.?[de]\.?m?|st\.? ?d(ev)?\.?|var|cv|median|min|max|n|count", re.IGNORECASE)
 _CLEAR = r"(?m)^[-−]?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}})) ?[%€]?$"  # after a lone 0, or not before three digits
@@ -44,10 +45,9 @@ def _count(start: int, length: int) -> list[str]:
     return [str(start + step) for step in range(length)]
 
 
-def _is_scale(cells: list[str]) -> bool:
-    """Three or more numbers that rise in equal steps."""
-    steps = np.diff([float(cell) for cell in cells if _PLAIN.fullmatch(cell)])
-    return len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0])
+def _are_rising(cells: list[str]) -> bool:
+    values = [float(cell) for cell in cells if _PLAIN.fullmatch(cell)]
+    return len(values) > 1 and values == sorted(set(values))
 
 
 class TextTable:
@@ -102,23 +102,28 @@ class TextTable:
         for read_header in (plumed, gromacs):
             table, used = read_header(table, self.comments, self.numbers)
             self.unused[used] = False
-        self._account(table.names)
+        self._name_doubtful_rows(table.names)
+        self._count_unused()
         return table
 
-    def _note(self, number: int, remark: str) -> None:
-        self.notes.append(f"{self.name}: line {number + 1}{remark}")
+    def _note(self, number: int, remark: str, before: str = "") -> None:
+        self.notes.append(f"{self.name}: {before}line {number + 1}{remark}")
 
-    def _account(self, names: Sequence[str]) -> None:
-        """Count the lines that are not rows, and name any that may have been mistaken."""
+    def _name_doubtful_rows(self, names: Sequence[str]) -> None:
+        """Notes on a header that could be a row, and on rows that could be a header or a total."""
         if any(map(is_value, names)) or (not self.numeric and self._repeats_a_label(names)):
             self.notes.append(f"{self.name}: {', '.join(names)[:60]!r} was taken for the header")
-        first = self._cells(self.numbers[0])
-        if not any(names) and self._could_be_header(first):
-            self._note(
-                self.numbers[0], " was read as a row; if it is a header, start its names with a letter"
-            )
-        if self._is_total(first[0]):
-            self._note(self.numbers[0], f", {first[0]!r}, was read as a row; if it is a summary, remove it")
+        first = self.numbers[0]
+        if not any(names) and self._could_be_header(self._cells(first)):
+            self._note(first, " was read as a row; if it is a header, start its names with a letter")
+        text = "" if 0 in self.numeric else "\n" + "\n".join(self._rows())
+        if match := _STARTS_AS_TOTAL.search(text):
+            number = self.numbers[text.count("\n", 0, match.start())]
+            if self._is_total(label := self._cells(number)[0]):
+                self._note(number, f", {label!r}, was read as a row; if it is a summary, remove it")
+
+    def _count_unused(self) -> None:
+        """A note on the lines that are not rows, and one on the first of them that could be."""
         if (left := np.flatnonzero(self.unused)).size:
             listed = ", ".join(map(str, left[:5] + 1)) + ", ..." * (left.size > 5)
             counted = "1 line was" if left.size == 1 else f"{left.size} lines were"
@@ -127,12 +132,10 @@ class TextTable:
             cells = self._cells(number)
             if number in self.comments and self._is_row(["", *cells[1:]]):
                 remedy = "to have it read, remove the mark or put the first cell in quotes"
-                self.notes.append(
-                    f"{self.name}: a comment such as line {number + 1} could be a row; {remedy}"
-                )
+                self._note(number, f" could be a row; {remedy}", before="a comment such as ")
                 break
             is_title = number < self.numbers[0] and number not in self.comments
-            if is_title and len(cells) > 1 and _are_mostly_values(cells) and sum(map(is_value, cells)) > 1:
+            if is_title and _are_mostly_values(cells) and sum(map(is_value, cells)) > 1:
                 self._note(number, " could be a row of another table; to have that read, save it by itself")
                 break
 
@@ -163,10 +166,13 @@ class TextTable:
         return are_years and 2 * len(list(filter(_YEAR.fullmatch, below))) < len(below)
 
     def _could_be_header(self, cells: list[str]) -> bool:
-        """pandas's 0, 1, ... over decimals, or an even scale, such as wavelengths, beside row labels."""
+        """pandas's 0, 1, ... over decimals, or a year or rising numbers, such as doses, beside row labels."""
         if cells == _count(0, self.width) and (self.separator == "," or self.width == 1):
             return any("." in cell for row in self.sample for cell in row)
-        return 0 not in self.numeric and _is_scale(cells[1:]) and not _is_scale(self.sample[-1][1:])
+        if 0 in self.numeric or self._repeats_a_label(cells):
+            return False
+        is_year = _YEAR.fullmatch(cells[-1]) and not _YEAR.fullmatch(self.sample[-1][-1])
+        return bool(is_year) or (_are_rising(cells) and not all(map(_are_rising, self.sample)))
 
     def _repeats_a_label(self, cells: Sequence[str]) -> bool:
         """Whether a word stands over or under the same word in the rows."""
@@ -248,6 +254,8 @@ class TextTable:
         words = " ".join(names).split()
         if self.separator == "\t" and len(words) == self.width:
             return words
+        if self.width == 1 and not self.separator and not any(map(is_value, words)):
+            return [" ".join(words)]
         if len(names) > self.width and not any(names[self.width :]):
             return names[: self.width]
         if self.separator == "," and len(names) > self.width:
