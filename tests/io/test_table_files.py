@@ -230,7 +230,7 @@ ROWS = "a,1,2.5\nb,2,3.5\nc,3,4.5\n"
     [
         ("country,2019,2020\n" + ROWS, "2020", "taken for the header"),
         ("Source: ours\n\n,2019,2020\n" + ROWS, "2020", "taken for the header"),
-        ('"","1","2"\n' + ROWS, 3, "taken for the header"),
+        ('"","1","2"\n' + ROWS, "2", "taken for the header"),
         ("id,x,y\na,1,2.5\n\ufeffid,x,y\nb,2,3.5\nc,3,4.5\n", "y", "line 3 repeats the header"),
         ("id,x,y\n" + ROWS + "Summary\nMean,2,3.5\nSD,1,1\n", "y", "3 lines were left out"),
         ("id,x,y\n" + ROWS + "Total (all),6,10.5\n", "y", "taken for a summary"),
@@ -247,6 +247,7 @@ ROWS = "a,1,2.5\nb,2,3.5\nc,3,4.5\n"
         ("dry weight (g)\n2.5\n3.5\n4.5\n", "dry weight", ""),
         ("1 000\t2.5\n2 000\t3.5\n3 000\t4.5\n", 2, ""),
         (ROWS, 3, ""),
+        ("y\n\f\n2.5\n3.5\n4.5\n", "y", "1 line was left out"),
         ("id,x,y,\n" + ROWS, "y", ""),
         ("id,1d,2d\n" + ROWS, "2d", ""),
         (("id,x,y\n" + ROWS).replace("\n", "\r\r\n"), "y", ""),

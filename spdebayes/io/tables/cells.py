@@ -30,12 +30,30 @@ _STYLES = {
 }
 # Digits with any punctuation of numbers and dates, infinity, or a spreadsheet's error such as #DIV/0!.
 _VALUE = re.compile(r"[-+−–－<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*(?<![eEdDT])\)?|[-+]?inf|#[A-Z/0]+[!?]")
+_CLEAR = r"(?m)^[-−]?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}})) ?[%€]?$"  # after a lone 0, or not before three digits
+_CLEAR_COMMA, _CLEAR_POINT = re.compile(_CLEAR.format(",")), re.compile(_CLEAR.format(r"\."))
+_ANY_COMMA = re.compile(r"(?m)^[-+−]?[\d.]*,\d+([eE].*| ?[%€])?$")
+_GROUPED, _UNGROUPED = re.compile(r"(?m)^-?\d{1,3}\.\d{3}$"), re.compile(r"(?m)^-?[1-9]\d\d$")
 _FEW_MARKERS = 3  # more kinds of text than this in a column of numbers are not markers of gaps
 
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time, and so not like a column's name."""
     return any(shape.fullmatch(_AFFIX.sub("", cell)) for shape in (_VALUE, dates.DATE, dates.CLOCK))
+
+
+def decimal_mark(columns: list[str], separator: str | None) -> str | None:
+    """The file's decimal mark, if some number shows it. Each column is a text with a cell in each line."""
+    if any(map(_CLEAR_COMMA.search, columns)):
+        return ","
+    has_point, has_comma = any(map(_CLEAR_POINT.search, columns)), any(map(_ANY_COMMA.search, columns))
+    if separator != ";":
+        return "." if has_point else None
+    if has_point:
+        return None if has_comma else "."
+    # Semicolons suggest a decimal comma, and so does 1.234 in a column that also has 987.
+    is_grouped = any(_GROUPED.search(column) and _UNGROUPED.search(column) for column in columns)
+    return "," if has_comma or is_grouped else None
 
 
 def as_text(raw: Array) -> list[str]:

@@ -52,8 +52,6 @@ class Table:
 
     def index(self, key: str | int) -> int:
         """A name matches exactly or, failing that, without its case or a unit in brackets."""
-        if isinstance(key, int) and 1 <= key <= len(self.names):
-            return key - 1  # even where another column is called so
         key = str(key).strip()
         for form in (str, str.casefold, lambda name: re.sub(r"\s*[(\[].*", "", name).casefold()):
             for names in (self.names, *self.aliases):

@@ -144,7 +144,7 @@ def compact(values: Array) -> Array | None:
     present = values[~np.isnan(values)]
     if not present.size:
         return None
-    typical = np.quantile(present, 0.5, method="lower")
+    typical = float(np.quantile(present, 0.5, method="lower"))
     if _COMPACT.fullmatch(f"{100 * typical + 1:.15g}") and typical < 1e6:
         # YYYYMM is told from an id only if every value is a month, and they are of several years.
         if np.ptp(present // 100) == 0 or not np.isin(present % 100, range(1, 13)).all():

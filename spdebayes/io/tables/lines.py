@@ -20,7 +20,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "
 """Latin-1 accepts every byte, so that numbers under names in another script can be chosen by position."""
 _BLOCK = 1 << 22
 _FORECAST = 1 << 27  # after this many bytes, the rest of a file is taken to be like its start
-_BLANK_OR_MARKED = re.compile(r"\n[ \t,;\xa0]*+(?=[\n#@%`&])")
+_BLANK = re.compile(r"[\s,;]*")
+_BLANK_OR_MARKED = re.compile(r"\n(?:[^\S\n]|[,;])*+(?=[\n#@%`&])")
 # A comment's mark, unless it starts #N/A or #DIV/0!; a Markdown fence; or the & that ends a set in an .xvg.
 _COMMENT = re.compile(r"\s*(#(?!N/?A\b|[A-Z/0]+[!?])|@|%|```|&\s*$)")
 _CROWDED = re.compile(r"\s*[-+.\deE]*\d(\s+[-+]?[.\d][-+.\deE]*)+\s*")  # numbers with blanks between
@@ -65,7 +66,7 @@ def are_rows(text: str, lines: Array) -> Array:
     found = list(accumulate(text.count("\n", *between) for between in pairwise([0, *starts])))
     marked = [number for number in found if _COMMENT.match(lines[number])]
     rows = np.ones(len(lines), bool)
-    rows[marked] = rows[[number for number in found if not lines[number].strip(" \t,;\xa0")]] = False
+    rows[marked] = rows[[number for number in found if _BLANK.fullmatch(lines[number])]] = False
     if rows.sum() == 1 and not any(map(is_value, re.split(r"[\s,;|]+", header := lines[rows][0]))):
         # Under a lone header, lines with its separators are rows whose ids all start like a comment.
         for number in marked:

@@ -11,7 +11,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.io.tables.cells import MISSING, is_value
+from spdebayes.io.tables.cells import MISSING, decimal_mark, is_value
 from spdebayes.io.tables.columns import Table
 from spdebayes.io.tables.dates import DATE
 from spdebayes.io.tables.lines import HEAD, are_rows, close_quotes, find_separator, split
@@ -26,10 +26,6 @@ _TOTAL = re.compile(r"((grand )?totals?|summe?|gesamt|mean|average)( ?\(.*\))?:?
 _STARTS_AS_TOTAL = re.compile(rf'\n"?{_TOTAL.pattern}\b', re.IGNORECASE)
 # These are summaries only below a total or a mean, since SD and SE are also places, and Max is a name.
 _STATISTIC = re.compile(r"s\.?[de]\.?m?|st\.? ?d(ev)?\.?|var|cv|median|min|max|n|count", re.IGNORECASE)
-_CLEAR = r"(?m)^[-−]?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}})) ?[%€]?$"  # after a lone 0, or not before three digits
-_CLEAR_COMMA, _CLEAR_POINT = re.compile(_CLEAR.format(",")), re.compile(_CLEAR.format(r"\."))
-_ANY_COMMA = re.compile(r"(?m)^[-+−]?[\d.]*,\d+([eE].*| ?[%€])?$")
-_GROUPED, _UNGROUPED = re.compile(r"(?m)^-?\d{1,3}\.\d{3}$"), re.compile(r"(?m)^-?[1-9]\d\d$")
 _CORRECT_IT = "correct the line, or start it with # to leave it out"
 
 
@@ -333,20 +329,10 @@ class TextTable:
 
     @cached_property
     def _mark(self) -> str | None:
-        """The decimal mark, if some number shows it. Three digits after a mark could be thousands."""
         spread = map(self._cells, self.numbers[:: len(self.numbers) // _SAMPLE + 1])
         rows = (row[:_SAMPLE] for row in (*self.sample, *spread) if len(row) == self.width)
         columns = ["\n".join(column) for column in zip(*rows, strict=False)]
-        if any(map(_CLEAR_COMMA.search, columns)):
-            return ","
-        has_point, has_comma = any(map(_CLEAR_POINT.search, columns)), any(map(_ANY_COMMA.search, columns))
-        if self.separator != ";":
-            return "." if has_point else None
-        if has_point:
-            return None if has_comma else "."
-        # Semicolons suggest a decimal comma, and so does 1.234 in a column that also has 987.
-        is_grouped = any(_GROUPED.search(column) and _UNGROUPED.search(column) for column in columns)
-        return "," if has_comma or is_grouped else None
+        return decimal_mark(columns, self.separator)
 
     def _column(self, index: int) -> Array:
         """Floats if the file's numbers are all plain, and otherwise text."""
