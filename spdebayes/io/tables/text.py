@@ -329,7 +329,9 @@ class TextTable:
 
     @cached_property
     def _mark(self) -> str | None:
-        spread = map(self._cells, self.numbers[:: len(self.numbers) // _SAMPLE + 1])
+        # In a narrow table the sample has few cells, so rows from all over the file join it.
+        step = len(self.numbers) // _SAMPLE + 1
+        spread = map(self._cells, self.numbers[::step] if self.width < _SAMPLE else ())
         rows = (row[:_SAMPLE] for row in (*self.sample, *spread) if len(row) == self.width)
         columns = ["\n".join(column) for column in zip(*rows, strict=False)]
         return decimal_mark(columns, self.separator)
