@@ -470,3 +470,9 @@ def test_a_plain_file_loads_no_library_that_it_does_not_need(saved):
         "read_table(sys.argv[1]).matrix(); assert not lazy & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, saved("x,y\n2024-01-01,2.5\n")], check=True)
+
+
+def test_a_wide_matrix_keeps_its_order(tmp_path):
+    matrix = np.random.default_rng(0).standard_normal((3, 70))
+    np.savetxt(tmp_path / "wide.csv", matrix, delimiter=",")
+    np.testing.assert_array_equal(read_matrix(tmp_path / "wide.csv"), matrix)

@@ -15,6 +15,8 @@ from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.limits import MAX_ROWS, require_memory
 from spdebayes.io.tables import cells, dates
 
+_BAND = 16  # columns copied together, since one at a time misses the cache in a wide matrix
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -108,7 +110,11 @@ class Table:
         chosen = list(range(bool(others and all(others) and not first), len(self.names)))
         if others and not others[-1] and self.raw(chosen[-1]).dtype == object:
             chosen = chosen if any(cells.as_text(self.raw(chosen[-1]))) else chosen[:-1]
-        return np.array([self._column(index).values for index in chosen]).T.copy()  # faster than stacking
+        matrix = np.empty((self.rows, len(chosen)))
+        for start in range(0, len(chosen), _BAND):
+            band = slice(start, start + _BAND)
+            matrix[:, band] = np.transpose([self._column(index).values for index in chosen[band]])
+        return matrix
 
     def _title(self, index: int) -> str:
         names = self.names if index < len(self.names) else self.aliases[0]
