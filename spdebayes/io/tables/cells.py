@@ -19,20 +19,41 @@ MISSING = frozenset(
 _YES, _NO = {"yes", "y", "true", "t", "1"}, {"no", "n", "false", "f", "0"}
 _SPELLING = str.maketrans("−–－dD\xa0\u202f’．", "---ee  '.")
 _SIGN = r"[%‰]|[A-Z]{0,2}[$¢£¥฿₠-⃀]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč"
+# The next two search cells that are joined by \0: for a sign beside a number, and for (12.5) or 12.5-.
 _AFFIX = re.compile(rf"(?<![\w.,])(?:{_SIGN})[^\S\0]*|[^\S\0]*(?:{_SIGN})(?![\w.,])")
 _NEGATIVE = re.compile(r"\(([\d.,][^()\0]*)\)(?![^\0])|(?<![^\0])([\d.,][^-\0]*)-(?![^\0])")
+# A sign, digits that may be grouped in threes, a fraction and an exponent.
 _NUMBER = r"[-+]?(?={mark}?\d)(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d*)(?:{mark}\d*)?(?:[eE][-+]?\d+)?"
 _STYLES = {
     ".": (re.compile(_NUMBER.format(group=",", mark=r"\.")), str.maketrans("", "", ", '")),
     ",": (re.compile(_NUMBER.format(group=".", mark=",")), str.maketrans(",", ".", ". '")),
 }
-_VALUE = re.compile(r"[-+−–－<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*\)?|[-+]?inf|#[A-Z/0]+[!?]")
+# Digits with any punctuation of numbers and dates, infinity, or a spreadsheet's error such as #DIV/0!.
+_VALUE = re.compile(r"[-+−–－<>(]?[.,]?\d[-+\d.,．:/'’\seEdDTZ]*(?<![eEdDT])\)?|[-+]?inf|#[A-Z/0]+[!?]")
+_CLEAR = r"(?m)^[-−]?(0{0}\d+|\d+{0}(\d\d?|\d{{4,}})) ?[%€]?$"  # after a lone 0, or not before three digits
+_CLEAR_COMMA, _CLEAR_POINT = re.compile(_CLEAR.format(",")), re.compile(_CLEAR.format(r"\."))
+_ANY_COMMA = re.compile(r"(?m)^[-+−]?[\d.]*,\d+([eE].*| ?[%€])?$")
+_GROUPED, _UNGROUPED = re.compile(r"(?m)^-?\d{1,3}\.\d{3}$"), re.compile(r"(?m)^-?[1-9]\d\d$")
 _FEW_MARKERS = 3  # more kinds of text than this in a column of numbers are not markers of gaps
 
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time, and so not like a column's name."""
     return any(shape.fullmatch(_AFFIX.sub("", cell)) for shape in (_VALUE, dates.DATE, dates.CLOCK))
+
+
+def decimal_mark(columns: list[str], separator: str | None) -> str | None:
+    """The file's decimal mark, if some number shows it. Each column is a text with a cell in each line."""
+    if any(map(_CLEAR_COMMA.search, columns)):
+        return ","
+    has_point, has_comma = any(map(_CLEAR_POINT.search, columns)), any(map(_ANY_COMMA.search, columns))
+    if separator != ";":
+        return "." if has_point else None
+    if has_point:
+        return None if has_comma else "."
+    # Semicolons suggest a decimal comma, and so does 1.234 in a column that also has 987.
+    is_grouped = any(_GROUPED.search(column) and _UNGROUPED.search(column) for column in columns)
+    return "," if has_comma or is_grouped else None
 
 
 def as_text(raw: Array) -> list[str]:
@@ -78,7 +99,8 @@ def _parse(cells: list[str], mark: str | None) -> tuple[Array, bool, str]:
         values, reading = dates.days(cells)
         return values, True, reading
     if any(re.match(r"\d+:\d\d", cell) for cell in typical):
-        return dates.hours(cells), False, "hours, from times written HH:MM or HH:MM:SS"
+        values, reading = dates.hours(cells)
+        return values, False, reading
     # The cells are rewritten as one text, which is many times faster than one by one.
     text = "\0".join(cells)
     if "_" not in text and not (mark == "," and "." in text):
