@@ -19,7 +19,7 @@ from spdebayes.io.tables.binary import READERS
 from spdebayes.io.tables.columns import Column, Table, complete
 from spdebayes.io.tables.lines import read_text
 from spdebayes.io.tables.objects import from_python
-from spdebayes.io.tables.text import TextTable
+from spdebayes.io.tables.text import text_table
 
 __all__ = ["Column", "Missing", "Table", "complete", "names_file", "read_matrix", "read_table", "read_vector"]
 
@@ -88,7 +88,7 @@ def _read_file(name: str) -> Table:
     try:
         if suffix in READERS:
             return READERS[suffix](path, member, name)
-        return TextTable(read_text(path, name), name).table()
+        return text_table(read_text(path, name), name)
     except InputError:
         raise
     except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:

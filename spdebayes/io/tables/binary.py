@@ -16,7 +16,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.io.tables.columns import Table, require_room
 from spdebayes.io.tables.objects import from_python
-from spdebayes.io.tables.text import TextTable
+from spdebayes.io.tables.text import text_table
 
 _REAL_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 
@@ -148,7 +148,7 @@ def read_workbook(path: Path, member: str, name: str) -> Table:
         titles = ", ".join(repr(other.name) for other in (sheet, *others))
         raise InputError(f"{name} has data in the sheets {titles}; choose one, as in {name}:{sheet.name}")
     rows = ("\t".join(map(_quoted, row)) + "\n" for row in sheet.to_python(preserve_errors=True))
-    table = TextTable("\n" * (sheet.start or (0, 0))[0] + "".join(rows), name, "\t").table()
+    table = text_table("\n" * (sheet.start or (0, 0))[0] + "".join(rows), name, "\t")
     if len(filled) > 1:
         table.notes.append(f"{name}: of {len(filled)} sheets, only {sheet.name!r} has numbers and was read")
     return table

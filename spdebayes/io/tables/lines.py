@@ -1,6 +1,7 @@
 """A text file as lines: its encoding, its separator, and which lines are rows."""
 
 import gzip
+import json
 import re
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -16,7 +17,7 @@ from spdebayes.io.tables.dates import DATE
 HEAD = 400
 """The separator and the header are found in this many lines."""
 _MAX_LINE = 1 << 25  # room for a vector of the most modes in one row
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+_WESTERN = ["cp1252", "latin_1"]
 """Latin-1 accepts every byte, so that numbers under names in another script can be chosen by position."""
 _BLOCK = 1 << 22
 _FORECAST = 1 << 27  # after this many bytes, the rest of a file is taken to be like its start
@@ -42,9 +43,9 @@ def read_text(path: Path, name: str) -> str:
                 raise InputError(f"{name} has a line of over {_MAX_LINE >> 20} MB; save the numbers as .npy")
             whole = size / file.tell() if size and len(content) > _FORECAST else 1
             require_room(name, whole * count - HEAD, whole * (6 * len(content) + 150 * count))
-    matches = from_bytes(bytes(content), cp_isolation=_ENCODINGS, threshold=np.inf)
-    # In a short file it can rank first a reading without lines, or cp1252 for Greek letters in UTF-8.
-    text = str(max(matches, key=lambda m: ("\n" in str(m), m.encoding == "utf_8" and m.multi_byte_usage > 0)))
+    # A table is no prose to be judged. Shown one character, the library takes the tightest valid encoding.
+    codes = [json.detect_encoding(content).removesuffix("-sig"), *_WESTERN]
+    text = str(from_bytes(bytes(content), steps=1, chunk_size=1, threshold=np.inf, cp_isolation=codes).best())
     if "\0" in text:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
     if "\r" in text:
