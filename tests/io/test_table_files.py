@@ -287,6 +287,14 @@ def test_one_name_over_a_date_and_its_time_among_blanks(saved):
     assert_column(table, "y", [1, 2])
 
 
+def test_a_spreadsheet_s_serial_dates_stay_numbers_aloud(saved):
+    table = read_table(saved("date,time\n45280,1\n45283,45283\n"))
+    assert_column(table, "time", [1, 45283])
+    assert not table.notes
+    assert_column(table, "date", [45280, 45283])
+    assert "date format" in heard(table)
+
+
 def test_times_that_pass_midnight_are_noted(saved):
     table = read_table(saved("t,y\n23:00,1\n23:30,2\n00:00,3\n"))
     assert_column(table, "t", [23, 23.5, 0])

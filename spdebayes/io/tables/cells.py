@@ -139,7 +139,9 @@ def _numbers(text: str, mark: str | None) -> Array:
             raise CellError(row, "has another decimal mark than the rows above it; use one throughout")
         if len(words) <= _FEW_MARKERS and len(words) < len(set(cells)):
             raise CellError(row, "is not a number; correct it", is_stray=True)
-        raise CellError(row, "is not a number, nor are other cells; save the column as plain numbers")
+        raise CellError(
+            row, "is not a number, nor are other cells; remove the column, or save it as plain numbers"
+        )
     if len(readings) == 2 and (differ := np.flatnonzero(readings["."] != readings[","])).size:
         if mark and "," in text:
             return readings[mark]

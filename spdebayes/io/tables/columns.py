@@ -82,6 +82,8 @@ class Table:
         column = self._column(self.index(key))
         days = dates.compact(column.values) if compact_dates and not column.is_date else None
         if days is None:
+            if compact_dates and not column.is_date and dates.could_be_serial(column.name, column.values):
+                self._note(column.name, "numbers; if they are a spreadsheet's dates, give them a date format")
             return column
         if (wrong := np.isnan(days) & ~np.isnan(column.values)).any():
             row = int(wrong.argmax())

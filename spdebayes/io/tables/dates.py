@@ -132,6 +132,12 @@ def days(cells: list[str]) -> tuple[Array, str]:
     return values, f"dates from {first} to {last}, although its years have only two digits"
 
 
+def could_be_serial(name: str, values: Array) -> bool:
+    """Whether a column is named like dates, and holds what a spreadsheet keeps for those of 1970 to 2100."""
+    is_named = re.search("date|datum|day|time", name, re.IGNORECASE)
+    return bool(is_named) and not np.any((values < 25_569) | (values > 73_415))
+
+
 def _compact_day(value: float) -> float:
     with suppress(ValueError):
         if match := _COMPACT.fullmatch(f"{value:.15g}"):
