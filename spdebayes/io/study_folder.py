@@ -90,13 +90,10 @@ class StudyFolder:
     """For an input outside the spec's folder, the way to it from there: the two may be copied together."""
 
     @classmethod
-    def of(cls, path: PathLike, spec: Spec, inputs: Inputs, force: bool) -> Self:
-        """The folder for this spec's study, begun or not. One that is another's is refused, unless forced.
-
-        `inputs` are the files that the study is already known to read.
-        """
+    def of(cls, path: PathLike, spec: Spec, force: bool) -> Self:
+        """The folder for this spec's study, begun or not. One that is another's is refused, unless forced."""
         tables = json.loads(json.dumps(plain(spec.to_dict(), ""), default=_operator))
-        new = cls(Path(path), tables, spec.folder.resolve(), inputs)
+        new = cls(Path(path), tables, spec.folder.resolve(), {})
         nearest = next(folder for folder in (new.path, *new.path.absolute().parents) if folder.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file; name a folder for the study")
@@ -172,13 +169,16 @@ class StudyFolder:
             if checksum not in checksums([self._input_path(name)], self.source).values()
         ]
 
+    def _conflicts(self, inputs: Inputs) -> list[str]:
+        """The files that this study has recorded with another content."""
+        return [name for name, checksum in inputs.items() if self.inputs.get(name, checksum) != checksum]
+
     def _difference(self, other: Self) -> str | None:
         """The first key of the spec, or the first file, in which another study differs from this one."""
         changed = replace(other, source=self.source).changed_inputs
-        seen = (
-            name for name, checksum in self.inputs.items() if other.inputs.get(name, checksum) != checksum
+        return _difference(other.spec, self.spec) or next(
+            iter([*other._conflicts(self.inputs), *changed()]), None
         )
-        return _difference(other.spec, self.spec) or next(iter([*seen, *changed()]), None)
 
     def _refusal(self, what: str) -> InputError:
         return InputError(f"{self.path} holds {what}; choose another folder, or replace it with --force")
@@ -193,6 +193,12 @@ class StudyFolder:
         if differences and not force:
             raise self._refusal(f"another study ({differences[0]} differs)")
         return self
+
+    def knowing(self, inputs: Inputs, force: bool) -> Self:
+        """The folder, now that a model has been built from these files. Nothing is written yet."""
+        if self._conflicts(inputs):
+            return type(self)(self.path, self.spec, self.source, inputs)._find(force)
+        return replace(self, inputs={**self.inputs, **inputs})
 
     def _named(self, inputs: Inputs, force: bool) -> Self:
         """A study that the folder has no manifest of, with the name of its parts."""
@@ -221,14 +227,14 @@ class StudyFolder:
 
     def having_read(self, inputs: Inputs, always: bool = False) -> Self:
         """Record files that a task has read. They have to be as every earlier task found them."""
-        for name, checksum in inputs.items():
-            if self.inputs.get(name, checksum) != checksum:
-                raise InputError(
-                    f"{name} changed while the study was running; restore it to go on, "
-                    "or start again with --force"
-                )
+        if changed := self._conflicts(inputs):
+            raise InputError(
+                f"{changed[0]} changed while the study was running; restore it to go on, "
+                "or start again with --force"
+            )
+        inputs = {**self.inputs, **inputs}
         ways = {name: _way(self.source, Path(name)) for name in inputs if Path(name).is_absolute()}
-        grown = replace(self, inputs={**self.inputs, **inputs}, nearby={**ways, **self.nearby})
+        grown = replace(self, inputs=inputs, nearby={**ways, **self.nearby})
         if always or grown.inputs != self.inputs:
             grown._write_manifest()
         return grown

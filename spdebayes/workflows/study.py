@@ -108,9 +108,10 @@ def study(
     with ExitStack() as stack:
         stack.callback(forget_experiments)
         place = stack.enter_context(TemporaryDirectory()) if output is None else output
+        folder = StudyFolder.of(place, plan.spec, force)
         key = uuid.uuid4().hex  # workers may have served an earlier call, whose files have changed since
         is_threadable, inputs = first_look(key, plan.points[0])
-        folder = StudyFolder.of(place, plan.spec, inputs, force)
+        folder = folder.knowing(inputs, force)
         if table is not None:
             folder.require_outside(table)
             # A table may go into the study's own folder, which need not exist yet.

@@ -56,6 +56,31 @@ def test_an_edit_to_a_matrix_with_any_name_makes_another_study():
     assert spdebayes.study(INVERSE, "out", force=True) == spdebayes.study(INVERSE) != old
 
 
+def test_a_folder_that_has_no_record_of_an_input_keeps_its_parts_and_gains_the_record():
+    old = spdebayes.study(INVERSE, "out")
+    manifest = json.loads(Path("out/study.json").read_text())
+    Path("out/study.json").write_text(json.dumps(manifest | {"inputs": {}}))
+    written = {path: path.stat().st_mtime_ns for path in Path("out").rglob("*.npz")}
+    assert spdebayes.study(INVERSE, "out") == old
+    assert written == {path: path.stat().st_mtime_ns for path in Path("out").rglob("*.npz")}
+    np.savetxt("G", 5 * np.eye(2))
+    with pytest.raises(InputError, match="G differs"):
+        spdebayes.study(INVERSE, "out")
+
+
+def test_an_input_with_a_whole_path_is_not_mistaken_for_its_copy(tmp_path):
+    Path("p/specs").mkdir(parents=True)
+    shutil.copy("G", "p")
+    text = f'[model]\nkind = "inverse"\nforward = "{tmp_path}/p/G"\nprior = 1\ntruth = 1\nnoise = 1'
+    Path("p/specs/s.toml").write_text(text)
+    spdebayes.study("p/specs/s.toml", "p/out", overrides={"study": STUDY})
+    shutil.copytree("p", "q")
+    np.savetxt("p/G", 5 * np.eye(2))
+    with pytest.raises(InputError, match="G differs"):
+        spdebayes.study("q/specs/s.toml", "q/out", overrides={"study": STUDY})
+    assert spdebayes.study("q/specs/s.toml", "q/out", overrides={"study": STUDY}, force=True).complete
+
+
 def test_a_file_that_only_looks_like_an_input_is_none():
     Path("1").write_text("named like the prior")
     spdebayes.study(INVERSE | {"model": INVERSE["model"] | {"prior": "1"}}, "out")
