@@ -268,8 +268,9 @@ class StudyFolder:
         header = {"format_version": FORMAT_VERSION, "study": self.name, "name": name, "about": about}
         header["arrays"] = sorted(arrays)
         named: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
+        np.savez(content := BytesIO(), **named)  # a zip file that fails on the disk cannot be closed
         with self._writing(self.parts / f"{name}.npz") as draft:
-            np.savez(draft, **named)
+            draft.write_bytes(content.getbuffer())
 
     def read(self, name: str) -> tuple[Any, Arrays] | None:
         """None if the part is absent or damaged. The zip format's checksums cover every byte that is read."""
