@@ -31,4 +31,4 @@ def main() -> None:
         seconds = fastest(lambda: spdebayes.load(path))[1]
         print(f"loading {path.stat().st_size / 1e6:.0f} MB, with its checksums: {seconds:.2f} s")
     job["sampler"] |= {"draws": DRAWS, "thin": round(60e9 / (ours() * MODES * CHAINS * DRAWS))}
-    with_and_without("a minute's run of that size", lambda path: spdebayes.run(job, path), 1)
+    with_and_without("a minute's run of that size", lambda path: spdebayes.run(job, path), 2)

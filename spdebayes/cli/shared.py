@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from spdebayes.cli.failures import explain, leaving_when_stuck
-
 if TYPE_CHECKING:
     from spdebayes.core.results import Result
 
@@ -68,6 +66,8 @@ class Commands(click.Group):
     """Turns the failures that a user can act on into one line and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        from spdebayes.cli.failures import explain, leaving_when_stuck  # not for `--help`
+
         # Apple's BLAS reads this as it loads, and cannot be held to one thread later as the others are.
         os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
         try:
