@@ -154,7 +154,7 @@ def _require_intact(path: Path, layout: Layout) -> None:
     while True:
         with hdf5.reading(path) as file:
             committed = _committed(file)
-            part = altered_part(file, [name for name in (THETA, *layout.scalars) if name in file], *committed)
+            part = altered_part(file, layout.variables, *committed)
         if part is None:
             return
         # A run that is being written may have reused the slot meanwhile, but then its count has moved on.

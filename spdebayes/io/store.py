@@ -42,7 +42,7 @@ class _Writer(ExitStack):
         self, path: Path, layout: Layout, is_draft: bool, checksum: checksums.RunningChecksum | None = None
     ) -> None:
         super().__init__()
-        self.path, self.is_draft = path, is_draft
+        self.is_draft = is_draft
         self.raw = self.enter_context(path.open("r+b"))
         self.file = file = self.enter_context(hdf5.over(self.raw, "r+"))
         self.committed, self.slots = file["checkpoint/committed"], dict(file["state"])

@@ -53,9 +53,10 @@ class Inputs:
         given = {key: getattr(self.settings, key) for key in _BULK}
         return {key: value if _is_formula(value) else recorded(value) for key, value in given.items()}
 
-    def _read(self, key: str, reader: Callable[[Any], Array]) -> Array:
+    def _read(self, key: str, reader: Callable[[Any], Array], values: Array | None = None) -> Array:
+        """`values` stand in for what the settings give."""
         if key not in self.arrays:
-            given = located(getattr(self.settings, key), self.folder)
+            given = located(getattr(self.settings, key), self.folder) if values is None else values
             try:
                 table = read_table(given.toarray() if hasattr(given, "toarray") else given)
                 self.arrays[key] = reader(table)
@@ -111,10 +112,7 @@ class Inputs:
         require_memory(24.0 * rows * columns, "the matrix of model.forward", "use fewer rows")
         # Column by column, because a matvec written for vectors may mistreat a block.
         table = np.array([operator.matvec(column) for column in np.eye(columns)]).T
-        try:
-            return self.arrays.setdefault("forward", read_matrix(table))
-        except InputError as error:
-            raise InputError(f"model.forward: {error}") from None
+        return self._read("forward", read_matrix, table)
 
 
 def _check_adjoint(operator: Any) -> None:
