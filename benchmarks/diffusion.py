@@ -11,7 +11,7 @@ import spdebayes
 from benchmarks.harness import CORES, fastest
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
-from spdebayes.models.diffusion.problem import Diffusion
+from spdebayes.models.diffusion.diffusion_problem import Diffusion
 
 DOUBLE_WELL = {
     "kind": "diffusion",

@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spdebayes.analysis.credible import Credible
-from spdebayes.analysis.figures import chains, curves, distance, rates
-from spdebayes.analysis.figures.style import save
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.studies.results import Study
 from spdebayes.core.errors import InputError, unknown
+from spdebayes.reporting.figures import chains, curves, distance, rates
+from spdebayes.reporting.figures.style import save
 from spdebayes.workflows.analyze import analyze
 from spdebayes.workflows.report import Source, opened
 
@@ -126,7 +126,7 @@ def kl(study: Source, *, ax: Any = None) -> Figure:
 
 def _diffusion() -> Any:
     """Imported on use, as it loads the diffusion's kernels."""
-    from spdebayes.analysis.figures import diffusion
+    from spdebayes.reporting.figures import diffusion
 
     return diffusion
 

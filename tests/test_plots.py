@@ -11,7 +11,7 @@ import spdebayes
 from spdebayes import plots
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.credible import Credible
-from spdebayes.analysis.figures import curves
+from spdebayes.reporting.figures import curves
 from tests.pages import BASIS, LINEAR, TOO_SHORT, linear_run, linear_study, regression_run, wave
 
 

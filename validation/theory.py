@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 import spdebayes
-from spdebayes.analysis.exact import DistanceLaw
+from spdebayes.analysis.theory.exact import DistanceLaw
 
 LINEAR = {"kind": "linear", "n": 1000, "prior": "k**-2", "noise": "k**-2", "truth": "k**-2", "modes": 8}
 SAMPLERS = {

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from spdebayes.analysis.contraction import covering, drift_of, radius_bound
 from spdebayes.analysis.distances import Pool, moments_by_draw
-from spdebayes.analysis.drift import ORDERS, Drift, StrongDrift
-from spdebayes.analysis.exact import DistanceLaw, law_at_time, posterior_distance
 from spdebayes.analysis.ranks import ERROR, fewest_values
 from spdebayes.analysis.run import Run
+from spdebayes.analysis.theory.contraction import covering, drift_of, radius_bound
+from spdebayes.analysis.theory.drift import ORDERS, Drift, StrongDrift
+from spdebayes.analysis.theory.exact import DistanceLaw, law_at_time, posterior_distance
 from spdebayes.core.arrays import Array
 from spdebayes.core.results import HIDDEN, Result, cell
-from spdebayes.engine.diagnostics import GROUPS
+from spdebayes.engine.diagnostics.mixing import GROUPS
 from spdebayes.models.constants import BoundsSettings, constants_of
 from spdebayes.models.problem import GaussianLaw, Problem
-from spdebayes.models.sequence import SequenceProblem
+from spdebayes.models.sequence.sequence_problem import SequenceProblem
 
 _MOST_TIMES, _SHOWN_TIMES = 200, 5
 _MARGIN = 1.1

@@ -17,7 +17,7 @@ from spdebayes.core.digits import apart
 from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.engine.threads import single_blas
 from spdebayes.io.export import iso_dates
-from spdebayes.models.diffusion.problem import Diffusion
+from spdebayes.models.diffusion.diffusion_problem import Diffusion
 from spdebayes.models.diffusion.residuals import Residuals
 
 _SHOWN_ROWS, _RELAXATION_DRAWS = 11, 1000

@@ -9,9 +9,9 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.limits import require_memory
-from spdebayes.engine.langevin import Langevin
-from spdebayes.engine.metropolis import Metropolis
 from spdebayes.engine.sampler import Job, Sampler, Summary, next_block
+from spdebayes.engine.samplers.langevin import Langevin
+from spdebayes.engine.samplers.metropolis import Metropolis
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels import clock
 

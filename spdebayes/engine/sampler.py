@@ -12,7 +12,7 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.limits import MAX_CHAINS, MAX_DRAWS
 from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.core.settings import Positive, Settings
-from spdebayes.engine.gaussian import Gaussian
+from spdebayes.engine.approximation.gaussian import Gaussian
 from spdebayes.engine.target import Target
 
 

@@ -14,17 +14,17 @@ from spdebayes.io.spec import Spec
 from spdebayes.models.problem import Problem, Source
 
 FAMILIES = {
-    "linear": "linear:Linear",
-    "logcosh": "logcosh:LogCosh",
-    "quartic": "quartic:Quartic",
-    "phase-retrieval": "phase_retrieval:PhaseRetrieval",
-    "regression": "functions.regression:Regression",
-    "binary": "functions.binary:Binary",
-    "counts": "functions.counts:Counts",
-    "points": "functions.points:Points",
-    "density": "functions.density:Density",
+    "linear": "sequence.linear:Linear",
+    "logcosh": "sequence.logcosh:LogCosh",
+    "quartic": "sequence.quartic:Quartic",
+    "phase-retrieval": "sequence.phase_retrieval:PhaseRetrieval",
+    "regression": "likelihoods.normal:Regression",
+    "binary": "likelihoods.binomial:Binary",
+    "counts": "likelihoods.poisson:Counts",
+    "points": "likelihoods.point_process:Points",
+    "density": "likelihoods.density:Density",
     "inverse": "inverse:Inverse",
-    "diffusion": "diffusion.problem:Diffusion",
+    "diffusion": "diffusion.diffusion_problem:Diffusion",
     "python": "user:UserProblem",
 }
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.engine.lattice import Lattice
+from spdebayes.engine.laws import Law, with_law
 from spdebayes.engine.loop import create
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
+from spdebayes.engine.samplers.lattice import Lattice
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.calls import VALUE
 from spdebayes.kernels.compile import kernel
 from spdebayes.models.functions.settings import require_gaussian
-from spdebayes.models.priors import Law, with_law
+from spdebayes.models.priors.covariance import correlated
 from spdebayes.models.problem import GaussianLaw
-from spdebayes.models.user.covariance import correlated
 
 
 @kernel

@@ -13,15 +13,14 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, of_keys
 from spdebayes.core.settings import Modes, Positive, Settings
+from spdebayes.engine.laws import Law, with_law
 from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
-from spdebayes.models.bases import make_basis
 from spdebayes.models.conjugate import Conjugate, conjugate_sampler
 from spdebayes.models.constants import Constants, gaussian_norm_bound, prior_constants
-from spdebayes.models.functions.residuals import BEYOND_CHANCE, VARIANCE_RATIO
+from spdebayes.models.forward.operators import Inputs, prior_root, whitener
 from spdebayes.models.functions.settings import Box, Column, LogNormal, Scale, box, hyperparameters
-from spdebayes.models.operators import Inputs, prior_root, whitener
-from spdebayes.models.priors import Law, with_law
+from spdebayes.models.priors.bases import make_basis
 from spdebayes.models.problem import Curve, GaussianLaw, Problem, Source
 from spdebayes.models.user.interpreted import interpreted
 
@@ -183,26 +182,6 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
     @property
     def can_sample(self) -> bool:
         return self.is_dense or not self._is_restored
-
-    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
-        """If the model holds, the posterior mean's residuals are at most as large as the noise."""
-        if self.simulated:
-            return ()
-        noise = float(np.median(scalars.get("noise", self.medians["noise"])))
-        residuals = self.whiten(self.y - self.forward @ theta.mean(0)) * np.sqrt(self.n) / noise
-        ratio, variance = float(np.mean(residuals**2)), 2 / (9 * len(residuals))
-        # The cube root of a chi-square is nearly normal.
-        if ratio < VARIANCE_RATIO or np.cbrt(ratio) < 1 - variance + BEYOND_CHANCE * np.sqrt(variance):
-            return ()
-        is_free = any(free.name == "noise" for free in self.free)
-        remedy = "raise the median of model.noise" if is_free else "raise model.noise"
-        can_be_free = self.is_dense and self.settings.law == "gaussian"
-        if not is_free and can_be_free and self.settings.noise_covariance is None:
-            remedy = "leave model.noise out to estimate it"
-        return (
-            f"the residuals are {ratio**0.5:.3g} times as large as the noise allows; {remedy}, "
-            "or widen the prior, or check forward and n",
-        )
 
     def redraw(self, rng: np.random.Generator) -> Self:
         if not self.simulated:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from spdebayes.analysis.theory import Bounds, theory
+from spdebayes.analysis.theory.statement import Bounds, theory
 from spdebayes.io.spec import Overrides, SpecLike, load_spec
 from spdebayes.models import from_spec
 from spdebayes.models.constants import bounds_settings

@@ -59,7 +59,7 @@ def _drive(
 
 
 def _has_checks(problem: Problem, summary: Summary) -> bool:
-    return summary.converged and type(problem).findings is not Problem.findings
+    return summary.converged and (not problem.simulated or type(problem).findings is not Problem.findings)
 
 
 def _with_findings(problem: Problem, sampler: Sampler, summary: Summary) -> Summary:
@@ -67,9 +67,13 @@ def _with_findings(problem: Problem, sampler: Sampler, summary: Summary) -> Summ
     fresh = draw_more(sampler, -(-_JUDGED_DRAWS // sampler.chains), sampler.settings.thin or 1)
     pooled = {name: array.reshape(-1, *array.shape[2:])[: 2 * _JUDGED_DRAWS] for name, array in fresh.items()}
     theta = pooled.pop(THETA)
-    return replace(
-        summary, findings=problem.findings(theta, {name.split("/")[1]: v for name, v in pooled.items()})
-    )
+    scalars = {name.split("/")[1]: v for name, v in pooled.items()}
+    found = problem.findings(theta, scalars)
+    if not problem.simulated:
+        from spdebayes.fitting.battery import findings
+
+        found += findings(problem, theta, scalars)
+    return replace(summary, findings=found)
 
 
 def _in_memory(

@@ -15,15 +15,15 @@ from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.extremes import blaming, suspect
 from spdebayes.core.settings import convert
 from spdebayes.engine.sampler import SamplerSettings
+from spdebayes.fitting.choice import MEMORY, choose
+from spdebayes.fitting.draft import first_draft
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.inputs import own_ledger
 from spdebayes.io.spec import Overrides, load_spec
 from spdebayes.io.tables import Missing, read_table
 from spdebayes.models import family
-from spdebayes.models.functions.choice import MEMORY, choose
 from spdebayes.models.functions.data import read_data
 from spdebayes.models.functions.magnitudes import magnitudes
-from spdebayes.models.functions.plan import first_plan
 from spdebayes.workflows.execute import execute
 from spdebayes.workflows.predict import write_table
 from spdebayes.workflows.progress import progress_bar
@@ -112,9 +112,11 @@ def fit_function(
             )
     points, heard = read_points(at, settings, observed.x.shape[1])
     with blaming(lambda: magnitudes(settings, observed)):
-        plan = first_plan(settings, observed, None if points is None else points.reshape(len(points), -1))
+        draft = first_draft(settings, observed, None if points is None else points.reshape(len(points), -1))
         with progress_bar(progress and len(observed.x) > 5000) as update:
-            problem, chosen = choose(plan, correlated is False, lambda: update("choosing the model", 0, None))
+            problem, chosen = choose(
+                draft, correlated is False, lambda: update("choosing the model", 0, None)
+            )
         if problem.basis.modes > _MANY_MODES and kind != "regression" and spec.sampler == SamplerSettings():
             # The verdict is on the worst of all these modes; a value of the function mixes much faster.
             spec = replace(spec, sampler=SamplerSettings(chains=32, ess=400))

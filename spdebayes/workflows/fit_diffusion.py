@@ -19,7 +19,7 @@ from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.spec import Overrides, load_spec
 from spdebayes.io.tables import Missing
 from spdebayes.models import from_spec
-from spdebayes.models.diffusion.problem import Diffusion
+from spdebayes.models.diffusion.diffusion_problem import Diffusion
 from spdebayes.workflows.execute import execute
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from spdebayes.analysis.laplace import LaplaceError, laplace_error, with_hyperparameters
-from spdebayes.analysis.laplace_gaussians import Hessian, check_hessian
+from spdebayes.analysis.laplace_error.error import LaplaceError, laplace_error, with_hyperparameters
+from spdebayes.analysis.laplace_error.gaussians import Hessian, check_hessian
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.core.limits import MAX_DRAWS

@@ -8,7 +8,7 @@ from spdebayes.core.errors import InputError
 from spdebayes.io.export import write_csv
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.inputs import own_ledger
-from spdebayes.models.functions.problem import FunctionProblem
+from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.workflows.load import load
 
 

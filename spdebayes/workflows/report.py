@@ -7,9 +7,6 @@ from typing import TypeAlias
 
 from spdebayes.analysis.bands import check_level
 from spdebayes.analysis.comparison import Analysis
-from spdebayes.analysis.figures import style
-from spdebayes.analysis.page.content import Page
-from spdebayes.analysis.page.html import render
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.studies.results import Study
 from spdebayes.core.errors import InputError, unknown
@@ -18,6 +15,9 @@ from spdebayes.io.export import write_csv
 from spdebayes.io.files import PathLike, check_output, make_folder, require_no_input, writing
 from spdebayes.io.inputs import note_input, own_ledger
 from spdebayes.models.constants import bounds_settings
+from spdebayes.reporting.figures import style
+from spdebayes.reporting.page.content import Page
+from spdebayes.reporting.page.html import render
 from spdebayes.workflows.load import load
 
 Source: TypeAlias = Run | Study | PathLike
@@ -120,11 +120,11 @@ def report(
     check_output(path, force)
     analysis: Analysis | Study | None
     if isinstance(subject := opened(source, delta), Study):
-        from spdebayes.analysis.page.of_study import study_page
+        from spdebayes.reporting.page.of_study import study_page
 
         page, analysis = study_page(subject, name), subject
     else:
-        from spdebayes.analysis.page.of_run import run_page
+        from spdebayes.reporting.page.of_run import run_page
 
         page, analysis = run_page(subject, bounds_settings(subject.spec.bounds, delta), level)
     drawn = _targets(figures, [plot.name for plot in page.plots], format, force)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from spdebayes.analysis.contraction import (
+from spdebayes.analysis.theory.contraction import (
     drift_of,
     printed_strong,
     printed_weak,
@@ -13,9 +13,9 @@ from spdebayes.analysis.contraction import (
     strong_drift,
     weak_drift,
 )
-from spdebayes.analysis.drift import StrongDrift
-from spdebayes.analysis.exact import posterior_distance
-from spdebayes.analysis.profiles import psi_fault, w3_fault, w4_limit, zeta_fault
+from spdebayes.analysis.theory.drift import StrongDrift
+from spdebayes.analysis.theory.exact import posterior_distance
+from spdebayes.analysis.theory.profiles import psi_fault, w3_fault, w4_limit, zeta_fault
 from spdebayes.models.constants import ONE, Constants, Profile, bounds_settings, constants_of
 from tests.model_n import case
 from tests.models.contract import problem_of

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spdebayes.analysis.exact import DistanceLaw, law_at_time, posterior_distance
-from spdebayes.analysis.risk import exact_risk, known_rate
+from spdebayes.analysis.theory.exact import DistanceLaw, law_at_time, posterior_distance
+from spdebayes.analysis.theory.risk import exact_risk, known_rate
 from spdebayes.models.problem import GaussianLaw
 from tests.model_n import case
 from tests.models.contract import problem_of

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import spdebayes
-from spdebayes.analysis.laplace_bounds import explicit_bound, printed_bound
+from spdebayes.analysis.laplace_error.kl_bounds import explicit_bound, printed_bound
 from spdebayes.models.constants import BoundsSettings, Constants
 from tests.model_n import case, spec_of
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from spdebayes.analysis import ranks
-from spdebayes.analysis.exact import DistanceLaw
+from spdebayes.analysis.theory.exact import DistanceLaw
 from tests.model_n import case
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from spdebayes.engine.bridge import bridge, variance_of_sum
+from spdebayes.engine.approximation.bridge import bridge, variance_of_sum
 
 
 def gamma_against_normal(shape, rng, draws=32, chains=64, repeat=1):

@@ -9,12 +9,12 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from spdebayes.core.errors import InputError
-from spdebayes.engine import centring
 from spdebayes.engine.hyper import Hyperparameter, climb, values_at
-from spdebayes.engine.joint import Joint
-from spdebayes.engine.lattice import Lattice, lay_nodes
 from spdebayes.engine.loop import THETA, draw, draw_more
 from spdebayes.engine.sampler import Job, SamplerSettings
+from spdebayes.engine.samplers import centring
+from spdebayes.engine.samplers.joint import Joint
+from spdebayes.engine.samplers.lattice import Lattice, lay_nodes
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.compile import kernel
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from spdebayes.core.errors import InputError
-from spdebayes.engine import langevin, loop, relaxation
+from spdebayes.engine import loop
+from spdebayes.engine.samplers import langevin, relaxation
 from spdebayes.engine.target import Potential, Target
 from tests.engine.targets import Levels, draws, orthonormal, sampler, z_score
 from tests.engine.test_metropolis import two_wells

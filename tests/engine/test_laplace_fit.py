@@ -5,8 +5,8 @@ import pytest
 from scipy.optimize import brentq
 
 from spdebayes.core.errors import InputError
-from spdebayes.engine.laplace import fit_laplace
-from spdebayes.engine.optimise import find_map
+from spdebayes.engine.approximation.laplace_fit import fit_laplace
+from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.target import Potential, Target
 from tests.engine.targets import Levels, draws, orthonormal
 from tests.engine.test_metropolis import two_wells

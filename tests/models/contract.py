@@ -8,7 +8,7 @@ import pytest
 
 import spdebayes
 from spdebayes.core.settings import plain
-from spdebayes.engine.laplace import fit_laplace
+from spdebayes.engine.approximation.laplace_fit import fit_laplace
 from spdebayes.kernels.calls import GRADIENT, VALUE
 from spdebayes.models import build
 from spdebayes.models.problem import Source

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from spdebayes.core.errors import InputError
-from spdebayes.models.bases import Eigenbasis, make_basis, unit_values
-from spdebayes.models.spectra import stationary_variances
-from spdebayes.models.wavelets import wavelet
+from spdebayes.models.priors.bases import Eigenbasis, make_basis, unit_values
+from spdebayes.models.priors.spectra import stationary_variances
+from spdebayes.models.priors.wavelets import wavelet
 
 
 @pytest.mark.parametrize("name", ["cosine", "sine", "fourier", "haar", "db4", "db10"])

@@ -7,7 +7,7 @@ from scipy.sparse.linalg import LinearOperator
 
 import spdebayes
 from spdebayes import InputError
-from spdebayes.models import operators
+from spdebayes.models.forward import operators
 from spdebayes.models.inverse import Inverse
 from tests.models.functions.cases import build
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from spdebayes.engine.laws import with_law
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.compile import kernel
-from spdebayes.models.priors import with_law
 
 MEAN, VARIANCE = np.array([1.0, -2.0, 0.0]), np.array([4.0, 0.25, 1.0])
 LAWS = {"uniform": stats.uniform(-(3**0.5), 12**0.5), "laplace": stats.laplace(0, 0.5**0.5)}

@@ -8,8 +8,8 @@ import spdebayes
 from spdebayes.core.errors import InputError
 from spdebayes.core.settings import plain
 from spdebayes.models import build
+from spdebayes.models.infinite_sums import beyond
 from spdebayes.models.problem import Source
-from spdebayes.models.series import beyond
 from tests.model_n import case
 from tests.models.contract import Contract, negative_log_density, problem_of
 from tests.quadrature import definition, marginals

@@ -8,8 +8,8 @@ from scipy import stats
 
 import spdebayes
 from spdebayes.cli import main
-from spdebayes.engine import langevin
-from spdebayes.engine.optimise import find_map
+from spdebayes.engine.approximation.optimise import find_map
+from spdebayes.engine.samplers import langevin
 from tests.model_n import CASES, case, spec_of
 from tests.models.contract import problem_of
 from tests.quadrature import definition, marginals

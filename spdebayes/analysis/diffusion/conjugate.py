@@ -17,15 +17,15 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.limits import MAX_DRAWS, require_memory
 from spdebayes.core.results import PRIVATE, Result
-from spdebayes.engine.diagnostics import RunningSums
+from spdebayes.engine.diagnostics.mixing import RunningSums
 from spdebayes.engine.loop import DEFAULT_MAX_TIME
 from spdebayes.engine.sampler import next_block
 from spdebayes.engine.streams import aligned, new_streams
 from spdebayes.engine.threads import each, thread_count
 from spdebayes.kernels import bridges
 from spdebayes.kernels.noise import LANES
-from spdebayes.models.bases import Series, make_basis, unit_values
 from spdebayes.models.diffusion.piecewise import Interval
+from spdebayes.models.priors.bases import Series, make_basis, unit_values
 
 MAX_SINES = 256
 MAX_LAG = 4.0

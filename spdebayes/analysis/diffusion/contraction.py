@@ -15,8 +15,8 @@ from spdebayes.analysis.diffusion import checks
 from spdebayes.analysis.diffusion.spectral import WINDOW, CosineMoments, most_terms
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
+from spdebayes.models.diffusion.diffusion_problem import Diffusion
 from spdebayes.models.diffusion.piecewise import Interval, quadrature
-from spdebayes.models.diffusion.problem import Diffusion
 from spdebayes.models.problem import Problem
 
 SIGMA, DRIFT = "sigma^2", "drift"

@@ -21,9 +21,9 @@ from spdebayes.engine.hyper import values_at
 from spdebayes.engine.threads import single_blas
 from spdebayes.io.spec import SpecLike, load_spec
 from spdebayes.models import from_spec
+from spdebayes.models.diffusion.diffusion_problem import Diffusion
 from spdebayes.models.diffusion.fields import Expansion
 from spdebayes.models.diffusion.prior import Prior
-from spdebayes.models.diffusion.problem import Diffusion
 from spdebayes.models.diffusion.process import Process
 
 MAX_PRIOR_DRAWS = 10**6

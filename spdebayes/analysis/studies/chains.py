@@ -10,13 +10,13 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.engine.gaussian import Gaussian
-from spdebayes.engine.langevin import Langevin
-from spdebayes.engine.laplace import fit_laplace
+from spdebayes.engine.approximation.gaussian import Gaussian
+from spdebayes.engine.approximation.laplace_fit import fit_laplace
+from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.loop import THETA, Draws, draw, draw_more
-from spdebayes.engine.metropolis import Metropolis
-from spdebayes.engine.optimise import find_map
 from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings, Summary
+from spdebayes.engine.samplers.langevin import Langevin
+from spdebayes.engine.samplers.metropolis import Metropolis
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import LANES, Target
 from spdebayes.kernels.descent import descend
@@ -41,7 +41,7 @@ class Tuning:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class Sample:
     sampler: Sampler
     summary: Summary
     theta: Array
@@ -128,7 +128,7 @@ class Chains:
     def _per_chain(self, sampler: Sampler) -> int:
         return math.ceil(self.count / sampler.chains)
 
-    def sample(self, problem: Problem, seed: np.random.SeedSequence, tuning: Tuning) -> Posterior:
+    def sample(self, problem: Problem, seed: np.random.SeedSequence, tuning: Tuning) -> Sample:
         """If the pilot's tuning does not suit this data set, it is given a whole warm-up of its own."""
         settings = structs.replace(self.settings, thin=tuning.thin) if self._thins else self.settings
         for attempt, hint in enumerate(dict.fromkeys((tuning.hint, None))):
@@ -145,8 +145,8 @@ class Chains:
             if made.summary.converged:
                 # A sampler that had to refine its target has taken a new job, and the MAP may have moved.
                 mode = mode if getattr(sampler, "job", None) is job else None
-                return Posterior(sampler, made.summary, self._spaced(sampler, made), mode)
-        return Posterior(sampler, made.summary, np.empty((0, sampler.dimension)))
+                return Sample(sampler, made.summary, self._spaced(sampler, made), mode)
+        return Sample(sampler, made.summary, np.empty((0, sampler.dimension)))
 
     def _spaced(self, sampler: Sampler, made: Draws) -> Array:
         first = made.summary.first_stationary_draw(made.thin)

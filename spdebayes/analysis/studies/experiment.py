@@ -10,7 +10,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from spdebayes.analysis.studies.chains import Chains, Posterior, Tuning
+from spdebayes.analysis.studies.chains import Chains, Sample, Tuning
 from spdebayes.analysis.studies.norms import OnCurves, Sobolev, make_norm, sobolev_order
 from spdebayes.analysis.studies.plan import Point
 from spdebayes.analysis.studies.records import ClosedForm, empty_records, from_draws
@@ -19,9 +19,9 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
+from spdebayes.models.infinite_sums import beyond, enough_modes
 from spdebayes.models.problem import Problem
-from spdebayes.models.sequence import SequenceProblem
-from spdebayes.models.series import beyond, enough_modes
+from spdebayes.models.sequence.sequence_problem import SequenceProblem
 
 _PILOTS = 3
 _KL_DRAWS = 4096
@@ -168,9 +168,9 @@ class Experiment:
             record["kl"] = self._divergence(problem, posterior, replicate)
         return None
 
-    def _divergence(self, problem: Problem, posterior: Posterior | None, replicate: int) -> float:
+    def _divergence(self, problem: Problem, posterior: Sample | None, replicate: int) -> float:
         """KL(posterior | Laplace); infinite where the two overlap too little for an estimate."""
-        from spdebayes.analysis.laplace import laplace_error
+        from spdebayes.analysis.laplace_error.error import laplace_error
 
         seed = self.point.seed(_REPLICATE, replicate, _KL)
         found = laplace_error(problem, posterior.sampler if posterior else None, draws=_KL_DRAWS, seed=seed)

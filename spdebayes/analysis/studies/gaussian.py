@@ -13,8 +13,8 @@ from typing import Self
 
 import numpy as np
 
-from spdebayes.analysis.exact import DistanceLaw
 from spdebayes.analysis.studies.norms import Sobolev
+from spdebayes.analysis.theory.exact import DistanceLaw
 from spdebayes.core.arrays import Array
 from spdebayes.core.roots import crossing
 from spdebayes.models.problem import GaussianLaw, Problem

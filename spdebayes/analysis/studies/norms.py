@@ -13,7 +13,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate
 from spdebayes.models.problem import Problem
-from spdebayes.models.sequence import SequenceProblem
+from spdebayes.models.sequence.sequence_problem import SequenceProblem
 
 _SOBOLEV = re.compile(r"H(?:\^?(-?\d*\.?\d+))?")
 _ON_CURVES = re.compile(r"(sup|L2)(?:\((.+)\))?", re.DOTALL)

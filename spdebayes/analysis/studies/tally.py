@@ -6,7 +6,6 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from spdebayes.analysis.drift import ORDERS
 from spdebayes.analysis.ranks import (
     at_rank,
     inner_interval,
@@ -18,6 +17,7 @@ from spdebayes.analysis.studies.experiment import Pilot
 from spdebayes.analysis.studies.plan import Point
 from spdebayes.analysis.studies.results import Moment, Row
 from spdebayes.analysis.studies.slopes import RESAMPLES, plausible_quantiles
+from spdebayes.analysis.theory.drift import ORDERS
 from spdebayes.core.arrays import Array
 
 _ORDINARY_DELTA = 0.01

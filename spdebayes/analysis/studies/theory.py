@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spdebayes.analysis.contraction import covering, drift_of, radius_bound
-from spdebayes.analysis.drift import ORDERS
-from spdebayes.analysis.risk import known_rate
 from spdebayes.analysis.studies.gaussian import GaussianFamily
 from spdebayes.analysis.studies.norms import Norm, Sobolev
 from spdebayes.analysis.studies.plan import Point
+from spdebayes.analysis.theory.contraction import covering, drift_of, radius_bound
+from spdebayes.analysis.theory.drift import ORDERS
+from spdebayes.analysis.theory.risk import known_rate
 from spdebayes.models.constants import bounds_settings, constants_of
 from spdebayes.models.problem import Problem
 

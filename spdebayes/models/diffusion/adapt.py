@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.engine.centring import Centre, Quadratic, find_centre
 from spdebayes.engine.hyper import Peak, climb, values_at
+from spdebayes.engine.samplers.centring import Centre, Quadratic, find_centre
 from spdebayes.engine.target import Target
 from spdebayes.models.diffusion.prior import Prior
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.models.diffusion.posterior import MOST_TIES, Posterior, calibrate
+from spdebayes.models.diffusion.calibration import MOST_TIES, Calibration, calibrate
 from spdebayes.models.diffusion.residuals import Residuals
-from spdebayes.models.diffusion.series import Series
+from spdebayes.models.diffusion.trajectories import Trajectories
 
 _FEWEST = 100  # transitions; with fewer, a check that passes says little
 _DOUBLINGS = 10
@@ -29,7 +29,7 @@ class Rung:
     """The fit to every so many observations, by its Laplace approximation."""
 
     every: int
-    posterior: Posterior
+    posterior: Calibration
 
     @cached_property
     def _draws(self) -> Array:
@@ -82,7 +82,7 @@ class Rung:
 class Ladder:
     """Fits at the lag asked for, at twice that, at four times, and so on, made as they are needed."""
 
-    def __init__(self, series: Series, posterior: Posterior) -> None:
+    def __init__(self, series: Trajectories, posterior: Calibration) -> None:
         self._series, self._rungs = series, [Rung(posterior.settings.lag, posterior)]
         self._ended = False
 

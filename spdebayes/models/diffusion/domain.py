@@ -11,8 +11,8 @@ from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion import screening
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.piecewise import Interval
-from spdebayes.models.diffusion.series import Reading, Series
 from spdebayes.models.diffusion.settings import DiffusionSettings
+from spdebayes.models.diffusion.trajectories import Reading, Trajectories
 
 _EMPTY_ARC = 0.25  # a circle with this share never visited is cut open there
 _TOUCHES = 20  # values this many, within a fifth of a step of the extreme, show a wall
@@ -107,7 +107,9 @@ def _best_scale(pairs: Pairs, plain: Domain) -> Domain:
     return best if ratio >= _LOG_RATIO and fit(best) > fit(plain) + 20 else plain
 
 
-def _on_circle(series: Series, period: float, lower: float | None) -> tuple[Series, Domain | None]:
+def _on_circle(
+    series: Trajectories, period: float, lower: float | None
+) -> tuple[Trajectories, Domain | None]:
     """The angles in one turn; or, with no domain, unwrapped along the only arc that they visit."""
     if lower is None:
         lower = -period / 2 if np.nanmin(series.x) < 0 else 0.0
@@ -153,7 +155,7 @@ def _require_within(reading: Reading, lower: float, upper: float) -> None:
         )
 
 
-def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Series, Domain, tuple[str, ...]]:
+def settle(reading: Reading, settings: DiffusionSettings) -> tuple[Trajectories, Domain, tuple[str, ...]]:
     """The series as it will be fitted, its domain, and notes on both."""
     series, name, stated = reading.series, repr(reading.x.name), reading.x.period
     screening.require_enough(series.transitions()[0], name)

@@ -13,10 +13,10 @@ from numpy.polynomial import legendre
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.models.bases import combined, unit_values
 from spdebayes.models.diffusion.piecewise import Function, Interval, quadrature
 from spdebayes.models.diffusion.process import Process
-from spdebayes.models.wavelets import wavelet
+from spdebayes.models.priors.bases import combined, unit_values
+from spdebayes.models.priors.wavelets import wavelet
 
 _DEGREE = 4  # of the polynomial that frees the ends of a cosine series
 _POLYNOMIAL_SD = 2.0  # relative to the cosines of the same index

@@ -7,8 +7,8 @@ from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import RangeError
 from spdebayes.models.diffusion.pairs import Pairs
-from spdebayes.models.diffusion.series import Series
 from spdebayes.models.diffusion.settings import FEWEST_TRANSITIONS
+from spdebayes.models.diffusion.trajectories import Trajectories
 
 _FEWEST_VALUES = 5
 _SPIKE = 8.0  # mean steps, which is 6.4 sd
@@ -46,7 +46,7 @@ def wrap_arounds(pairs: Pairs, width: float) -> Array:
     return np.empty(0, int)
 
 
-def _far_off(series: Series) -> Array:
+def _far_off(series: Trajectories) -> Array:
     """Rows that a gap wider than the bulk of the data parts from the rest of their trajectory."""
     values = np.sort(series.x[~np.isnan(series.x)])
     low, high = len(values) // 50, len(values) - 1 - len(values) // 50
@@ -61,7 +61,7 @@ def _far_off(series: Series) -> Array:
     return beyond[np.isin(series.trajectory[beyond], within)]
 
 
-def _spikes(series: Series) -> Array:
+def _spikes(series: Trajectories) -> Array:
     """Single rows beyond the range of all others, reached and left by jumps far longer than those nearby."""
     pairs, rows = series.transitions()
     jump = pairs.jumps(None) / np.sqrt(pairs.lag)
@@ -75,17 +75,20 @@ def _spikes(series: Series) -> Array:
     return spikes[(series.x[spikes] < np.nanmin(others)) | (series.x[spikes] > np.nanmax(others))]
 
 
-def without_wild(series: Series) -> tuple[Series, Array]:
+def without_wild(series: Trajectories) -> tuple[Trajectories, Array]:
     """The series with the values that would stretch its range to no purpose made missing, and their rows."""
     wild = np.empty(0, int)
     for find in (_far_off, _spikes):
         if len(rows := find(series)):
-            series, wild = Series(series.x.copy(), series.time, series.trajectory), np.union1d(wild, rows)
+            series, wild = (
+                Trajectories(series.x.copy(), series.time, series.trajectory),
+                np.union1d(wild, rows),
+            )
             series.x[rows] = np.nan
     return series, wild
 
 
-def uncrossed(series: Series) -> list[str]:
+def uncrossed(series: Trajectories) -> list[str]:
     """A note on the first stretch of values that parts some trajectories from the others."""
     firsts = np.flatnonzero(np.diff(series.trajectory, prepend=-1))
     lows, highs = np.fmin.reduceat(series.x, firsts), np.fmax.reduceat(series.x, firsts)

@@ -9,20 +9,20 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.engine.centring import Centre
+from spdebayes.engine.laws import with_law
 from spdebayes.engine.loop import create
 from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
+from spdebayes.engine.samplers.centring import Centre
 from spdebayes.engine.target import Target
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels.calls import VALUE
+from spdebayes.kernels.nodes import EXPONENTIAL
+from spdebayes.models.forward.point_values import PointValues
+from spdebayes.models.forward.rules import Quadrature, integrate_window, product, reduce_data
 from spdebayes.models.functions.data import Data
+from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.guard import DRAWS, GuardedJoint, GuardedMetropolis, tolerance
-from spdebayes.models.functions.kernels import EXPONENTIAL
-from spdebayes.models.functions.likelihood import Likelihood
-from spdebayes.models.functions.problem import FunctionProblem
-from spdebayes.models.functions.rules import Rule, integrate_window, product, reduce_data
 from spdebayes.models.functions.settings import is_stationary, require_gaussian
-from spdebayes.models.priors import with_law
 
 _MOST_NODES = 1 << 18
 """A window's quadrature is not refined beyond this."""
@@ -38,7 +38,7 @@ class ExponentialProblem(FunctionProblem):
     centre: Centre | None = None
     """Where the hyperparameters' posterior lies, if the caller has already looked."""
     level: int
-    _likelihood: Likelihood | None
+    _likelihood: PointValues | None
     _constant: float
 
     @abstractmethod
@@ -56,7 +56,7 @@ class ExponentialProblem(FunctionProblem):
     def refine(self, level: int) -> None:
         self.level, self._likelihood = level, None
 
-    def _rule(self, level: int) -> Rule:
+    def _rule(self, level: int) -> Quadrature:
         data = self.data
         if data.y is None:
             return integrate_window(self.basis, self.window, level)
@@ -78,11 +78,11 @@ class ExponentialProblem(FunctionProblem):
         return shares @ np.array(parts)
 
     @property
-    def likelihood(self) -> Likelihood:
+    def likelihood(self) -> PointValues:
         if self._likelihood is None:
             events, mean = self.data.weigh(self.data.y), self.settings.mean
             statistic, rows = self._statistic(events), len(self.x) * self.NORMALISED
-            self._likelihood = Likelihood(
+            self._likelihood = PointValues(
                 self.basis, self._rule(self.level), self.LINK, mean, statistic, rows, self.level
             )
             self._constant = self.base_measure() + mean * events.sum()
@@ -91,7 +91,7 @@ class ExponentialProblem(FunctionProblem):
     def full_potential(self, theta: Array) -> Array:
         """(points,): the potential at theta (modes, points) over every row, or on a much finer quadrature."""
         data = self.data
-        rule = self._rule(self.level + 2) if data.y is None else Rule(data.x, data.weigh(data.exposure))
+        rule = self._rule(self.level + 2) if data.y is None else Quadrature(data.x, data.weigh(data.exposure))
         finer = replace(self.likelihood, rule=rule)
         return finer.potential(theta, VALUE)[0] if finer.is_tensor else finer.sum_at(theta)
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
-from spdebayes.engine.joint import Joint
-from spdebayes.engine.metropolis import DEFAULT_ESS, Metropolis
 from spdebayes.engine.sampler import SamplerSettings, Summary
+from spdebayes.engine.samplers.joint import Joint
+from spdebayes.engine.samplers.metropolis import DEFAULT_ESS, Metropolis
 
 if TYPE_CHECKING:
     _Base = Metropolis

@@ -13,8 +13,8 @@ from spdebayes.core.formula import Values
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.core.settings import Positive, Settings
 from spdebayes.engine.hyper import Hyperparameter
-from spdebayes.models.priors import Law
-from spdebayes.models.spectra import SPECTRA
+from spdebayes.engine.laws import Law
+from spdebayes.models.priors.spectra import SPECTRA
 
 MAX_FUNCTION_MODES = 1 << 14
 PADDING = 0.25

@@ -10,8 +10,8 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.limits import MAX_MODES
-from spdebayes.models.bases import make_basis
-from spdebayes.models.priors import Law
+from spdebayes.engine.laws import Law
+from spdebayes.models.priors.bases import make_basis
 
 _GRID = 201
 

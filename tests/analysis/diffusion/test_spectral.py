@@ -4,8 +4,8 @@ import pytest
 from spdebayes import InputError, UnreliableError
 from spdebayes.analysis.diffusion import Simulator, spectral_estimate
 from spdebayes.analysis.diffusion.spectral import CosineMoments
-from spdebayes.models.bases import unit_values
 from spdebayes.models.diffusion.piecewise import quadrature
+from spdebayes.models.priors.bases import unit_values
 from tests.diffusions import DOUBLE_WELL, process
 
 SMOOTH = process("exp(0.3*cos(pi*x))", "sin(2*pi*x)")

@@ -12,8 +12,8 @@ from spdebayes.analysis.bands import bands
 from spdebayes.analysis.studies.chains import Chains
 from spdebayes.analysis.studies.norms import make_norm
 from spdebayes.analysis.studies.slopes import interval, plausible_quantiles
+from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.loop import draw
-from spdebayes.engine.optimise import find_map
 from spdebayes.engine.sampler import SamplerSettings
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec

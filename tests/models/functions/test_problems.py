@@ -6,7 +6,7 @@ from scipy import integrate, special
 
 import spdebayes
 from spdebayes import InputError, models
-from spdebayes.engine.optimise import find_map
+from spdebayes.engine.approximation.optimise import find_map
 from tests.models.functions.cases import build
 from validation.calibration import CASES, LIMIT, worst_score
 

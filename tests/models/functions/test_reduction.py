@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import spdebayes
-from spdebayes.models.functions import exponential, rules
+from spdebayes.models.forward import rules
+from spdebayes.models.functions import exponential
 from tests.models.functions.cases import build
 
 RNG = np.random.default_rng(0)

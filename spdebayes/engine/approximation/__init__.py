@@ -1,0 +1,1 @@
+"""The MAP, Gaussians about it, and the evidence."""

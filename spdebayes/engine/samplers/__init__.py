@@ -1,0 +1,1 @@
+"""The samplers, and what they tune. `engine.select` chooses among them."""

@@ -1,0 +1,301 @@
+"""How `fit` improves its draft: padding and modes that do not shape the answer, and a noise that fits.
+
+Every rule is free of units. Sizes move in coarse steps, so that rounding in the data cannot tip them.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from msgspec import structs
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import RangeError
+from spdebayes.engine.hyper import Peak
+from spdebayes.engine.threads import single_blas
+from spdebayes.fitting.draft import Draft
+from spdebayes.fitting.findings import repeated_values, row_correlation
+from spdebayes.fitting.quick_fit import (
+    TOO_SKEWED,
+    QuickFit,
+    longer_basis,
+    most_modes,
+    omitted_share,
+    omitted_variance,
+    posterior_variance,
+)
+from spdebayes.fitting.residuals import neighbour_order
+from spdebayes.fitting.scatter import Scatter, dispersion, first_dispersion, noise_profile
+from spdebayes.models.functions.data import Data
+from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.functions.settings import LogNormal, is_stationary
+from spdebayes.models.likelihoods.normal import UNEVEN_WEIGHTS
+
+_LEFT_OUT = {1: 0.02, 2: 0.1}
+"""By dimension: the omitted modes' share of the posterior variance. Bands narrow by half of it."""
+_FEWEST_MODES = {1: 48, 2: 128}
+_PADDING = {1: (1.5, 1.0), 2: (1.25, 0.5)}
+"""In length scales, and at most this share of the window's side."""
+_SUSPECT = 4.0
+"""Standard errors of structure in the residuals that make another form of model worth a try."""
+_NARROWEST = 1 / 200
+_EXACT = 2e-5
+"""Data whose noise is below this share of their spread count as exact."""
+_UNEVEN = 10
+"""A noise this many times above the floor of a typical row is real: only heavy rows have raised the floor."""
+MEMORY = LogNormal(median=3.0, spread=1.25)
+
+
+def _step(value: float, per_doubling: int) -> float:
+    """The next value up on a geometric ladder."""
+    return 2 ** (math.ceil(per_doubling * math.log2(value) - 1e-6) / per_doubling)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    draft: Draft
+    pilot: QuickFit
+
+    @classmethod
+    def of(cls, draft: Draft) -> "Trial":
+        pilot = QuickFit.of(draft.problem(), draft.start, draft.near)
+        if any(h.name == "noise" for h in pilot.problem.free):
+            # Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
+            rows, weights = len(draft.data.x), draft.data.weigh()
+            # Rounding comes from the heaviest rows, while a typical row shows whether the data are exact.
+            heavy, usual = np.sqrt([weights.mean(), np.median(weights)]) * pilot.problem.y.std()
+            rounding = 3e-7 * math.sqrt(rows)
+            least = float(max(rounding * heavy, _EXACT * min(usual, heavy)))
+            if (noise := pilot.values()["noise"]) < least:
+                if noise > _UNEVEN * max(rounding, _EXACT) * usual:
+                    raise RangeError(UNEVEN_WEIGHTS)
+                note = f"the data are almost exact; their noise is taken to be {10 * least:.2g}"
+                settings = structs.replace(draft.settings, noise=10 * least)
+                return cls.of(replace(draft, settings=settings, notes=(*draft.notes, note)))
+        return cls(replace(draft, start=pilot.values(), near=pilot), pilot)
+
+    @property
+    def evidence(self) -> float:
+        return self.pilot.peak.log_evidence
+
+    @property
+    def structure(self) -> float:
+        """The most standard errors by which the residuals depart from independence."""
+        residuals = self.pilot.residuals
+        serial = residuals.serial(neighbour_order(residuals.unit)).score
+        # Following the data makes neighbouring residuals differ, unless the noise is modelled as correlated.
+        return max([abs(serial) if self.draft.memory else serial, *(e.score for e in residuals.clustering)])
+
+    def limit(self) -> int:
+        problem = self.pilot.problem
+        basis = longer_basis(problem)
+        hidden = (np.pi * basis.indices.T / basis.sides > self.draft.finest * (1 + 1e-6)).any(1)
+        most = min(most_modes(problem), max(int(hidden.argmax()), 4) if hidden.any() else math.inf)
+        if "memory" in problem.medians:  # whose sums cost rows * modes**2
+            most = min(most, max(128, math.sqrt(4e10 / len(problem.x))))
+        return int(most)
+
+    def resized(self) -> Draft | None:
+        """The draft with the padding and the modes that this fit calls for, unless it has them."""
+        draft, pilot, problem = self.draft, self.pilot, self.pilot.problem
+        dimension, sides, modes = len(draft.window), np.diff(draft.window)[:, 0], problem.basis.modes
+        lengths, widest = _PADDING[dimension]
+        length = max(values["length"] for values in pilot.plausible) * draft.aspect ** np.arange(dimension)
+        padding = np.clip(lengths * length / sides, 1 / 32, widest)
+        is_padded = np.all((padding <= 1.2 * draft.padding) & (draft.padding <= 2.5 * padding))
+        padding = draft.padding if is_padded else np.array([_step(share, 2) for share in padding])
+        allowed = _LEFT_OUT[dimension] * posterior_variance(problem, pilot.draws)
+        omitted = omitted_variance(problem, pilot.plausible)
+        # A few more modes cost nothing while there are few.
+        needed: float = max(int(np.sum(omitted > allowed)), min(int(np.sum(omitted > allowed / 4)), 256))
+        growth = float(np.prod(1 + 2 * (padding - draft.padding) * sides / problem.basis.sides))
+        limit = self.limit()
+        limit = limit if limit == most_modes(problem) else min(int(limit * growth), most_modes(problem))
+        needed = min(max(min(needed, 4 * modes) * growth, _FEWEST_MODES[dimension]), limit)
+        if (is_padded or draft.settings.domain) and (
+            draft.settings.modes or needed <= modes <= min(2 * needed, limit)
+        ):
+            return None
+        return replace(draft, padding=padding, modes=min(round(_step(1.1 * needed, 4)), limit))
+
+
+def _settled(trial: Trial) -> Trial:
+    for _ in range(8):
+        if (draft := trial.resized()) is None:
+            break
+        trial = Trial.of(draft)
+    return trial
+
+
+def _resolved(trial: Trial) -> Trial:
+    """Settle the size; then, if the residuals hold finer detail, see whether the evidence favours it."""
+    trial = _settled(trial)
+    for _ in range(2):
+        draft, problem = trial.draft, trial.pilot.problem
+        excess = max(trial.pilot.residuals.clustering, key=lambda e: e.score, default=None)
+        if excess is None or excess.score < _SUSPECT or problem.basis.modes >= trial.limit():
+            break
+        length = 2 * float(np.diff(draft.window)[0, 0]) / excess.cells
+        padding = np.minimum(draft.padding, max(_step(8 / excess.cells, 2), 1 / 32))
+        modes = min(round(_step(np.prod(2 * excess.cells * (1 + 2 * padding)), 4)), most_modes(problem))
+        if np.isfinite(draft.finest).any():
+            modes = min(
+                modes, int(np.prod(draft.finest * np.diff(draft.window)[:, 0] * (1 + 2 * padding) / 4))
+            )
+        finer = Trial.of(
+            replace(draft, modes=max(modes, 4), padding=padding, start={**draft.start, "length": length})
+        )
+        if finer.evidence < trial.evidence + 1:
+            break
+        trial = _settled(finer)
+    return trial
+
+
+def _with_aspect(trial: Trial) -> Trial:
+    """Halve or double the second axis's length scale, relative to the first's, while the evidence rises."""
+    first = trial
+    for factor in (2.0, 0.5):
+        for _ in range(4):
+            draft = trial.draft
+            start = {**draft.start, "length": draft.start["length"] / math.sqrt(factor)}
+            other = Trial.of(replace(draft, aspect=draft.aspect * factor, start=start))
+            if other.evidence < trial.evidence + 0.7:
+                break
+            trial = other
+        if trial is not first:
+            return _settled(trial)
+    return trial
+
+
+def _reweighted(trial: Trial, estimate: Callable[[QuickFit, Array], Scatter | None]) -> Trial:
+    """Alternate between the fit and the rows' weights, until the weights stand still."""
+    for _ in range(6):
+        current = trial.draft.relative_variance
+        draft = replace(trial.draft, scatter=estimate(trial.pilot, current))
+        if np.sqrt(np.mean(np.log(draft.relative_variance / current) ** 2)) < 0.08:
+            break
+        trial = Trial.of(draft)
+        trial = Trial.of(resized) if (resized := trial.resized()) else trial
+    else:
+        trial = _settled(trial)
+    return trial
+
+
+def _in_order(data: Data, order: Array) -> Data:
+    return Data.from_arrays({name: values[order] for name, values in data.to_arrays().items()})
+
+
+def _with_memory(first: Trial) -> Trial:
+    """Slow variation in the residuals may be signal or correlated noise. The evidence decides."""
+    draft, x = first.draft, first.draft.data.x
+    order = neighbour_order(x)
+    has_ties = np.mean(np.diff(x[order, 0]) == 0) > 0.5
+    # A small table's fit can follow its noise so closely that the residuals show nothing.
+    if has_ties or (len(x) > 5000 and first.pilot.residuals.serial(order).score < _SUSPECT):
+        return _resolved(first)
+    correlated = Trial.of(replace(draft, data=_in_order(draft.data, order), memory=MEMORY, start={}))
+    if (
+        correlated.evidence < first.evidence + 1
+        and (first := _resolved(first)).evidence + 1 > correlated.evidence
+    ):
+        return first
+    correlated = _settled(correlated)
+    if correlated.pilot.problem.basis.modes > max(len(x), 512):  # no noise is left to speak of
+        return _resolved(first)
+    if (left := correlated.structure) < _SUSPECT and len(x) > 300:
+        return correlated
+    independent = _resolved(first)
+    if left >= _SUSPECT > independent.structure or independent.evidence + 1 > correlated.evidence:
+        note = "the curve follows fast variation; if that is correlated noise to you, add --correlated"
+        return replace(independent, draft=replace(independent.draft, notes=(*draft.notes, note)))
+    return correlated
+
+
+def _held_if_separated(trial: Trial) -> Trial:
+    """Where x all but decides y, the posterior is a prior cut off by a wall. Chains crawl along that wall
+    if the prior's scales move too."""
+    draft, values = trial.draft, trial.pilot.values()
+    information = trial.pilot.residuals.variance.sum()
+    is_separated = values["amplitude"] > 3 and information < np.clip(0.02 * len(draft.data.x), 5, 30)
+    if not is_separated or not (free := trial.pilot.problem.free):
+        return trial
+    note = (
+        "x almost separates the two outcomes, so the data bound the curve's steepness only from below; "
+        f"held at the most probable value: {', '.join(f'{h.name} {values[h.name]:.3g}' for h in free)}"
+    )
+    settings = structs.replace(draft.settings, **{h.name: float(values[h.name]) for h in free})
+    held = replace(draft, settings=settings, notes=(*draft.notes, note))
+    return Trial(held, replace(trial.pilot, problem=held.problem(), peak=Peak(np.empty(0), np.eye(0), 0.0)))
+
+
+@single_blas()
+def choose(
+    draft: Draft, independent: bool = False, started: Callable[[], None] = lambda: None
+) -> tuple[FunctionProblem, tuple[str, ...]]:
+    """The problem to sample, and notes on what was chosen. `independent` rules out correlated noise."""
+    settings, data = draft.settings, draft.data
+    if independent:
+        shuffled = np.random.default_rng(0).permutation(len(data.x))
+        draft = replace(draft, data=(data := _in_order(data, shuffled)))
+    problem = draft.problem()
+    is_usual = is_stationary(settings) and problem.basis.name == "cosine" and settings.law == "gaussian"
+    if repeated_values(problem):
+        # The run only has to carry this verdict, and such data can make free hyperparameters very slow.
+        return replace(draft, settings=structs.replace(settings, **problem.medians)).problem(), ()
+    if not is_usual:
+        return problem, ()
+    if data.y is None:
+        middle = np.ptp(np.quantile(data.x, [0.25, 0.75], axis=0), axis=0) / np.diff(draft.window)[:, 0]
+        if len(data.x) >= 20 and 0 < middle.min() < _NARROWEST:
+            raise InputError(
+                f"half the values of x lie within 1/{1 / middle.min():.0f} of its range; {TOO_SKEWED}"
+            )
+    started()
+    is_count = settings.kind == "counts" or getattr(settings, "trials", None) is not None
+    if is_count:
+        draft = replace(draft, scatter=first_dispersion(data, settings.kind == "binary"))
+    trial, is_regression = Trial.of(draft), settings.kind == "regression"
+    has_free_noise = is_regression and not isinstance(trial.draft.settings.noise, float)
+    if has_free_noise and len(draft.window) == 1 and not independent and settings.memory is None:
+        trial = _with_memory(trial)
+    else:
+        trial = _resolved(trial)
+    if len(draft.window) == 2 and settings.kind != "points" and settings.aspect is None:
+        trial = _with_aspect(trial)
+    if is_count or (has_free_noise and not isinstance(trial.draft.settings.noise, float)):
+        weighted = _reweighted(trial, dispersion if is_count else noise_profile)
+        trial = trial if weighted is trial else _resolved(weighted)
+    if settings.kind == "binary":
+        trial = _held_if_separated(trial)
+    trial.pilot.trim_quadrature()
+    return trial.pilot.problem, _notes(trial)
+
+
+def _notes(trial: Trial) -> tuple[str, ...]:
+    draft, notes = trial.draft, list(trial.draft.notes)
+    if draft.settings.kind == "points" and not (draft.settings.window or draft.settings.domain):
+        notes.append("the region searched is taken to be the points' range; if it was larger, give --window")
+    if steps := getattr(draft.settings, "rounding", None):
+        sizes = " and ".join(f"{step:.3g}" for step in steps if step)
+        notes.append(f"x is rounded to steps of {sizes}, so the curve is smoothed over about one step")
+    if draft.memory is not None:
+        notes.append(
+            f"the noise of neighbouring rows is correlated ({math.exp(-1 / draft.start['memory']):.2f}) and "
+            "is modelled so; with --independent the curve follows that variation instead"
+        )
+    if correlation := row_correlation(trial.pilot.problem, trial.pilot.residuals):
+        notes.append(
+            f"neighbouring rows have correlated residuals ({correlation:.2f}), as rows from one "
+            "place or time do; the band takes them as independent"
+        )
+    problem = trial.pilot.problem
+    if problem.basis.modes >= most_modes(problem) or draft.memory:
+        share = omitted_share(problem, trial.pilot.draws, trial.pilot.values())
+        if share > _LEFT_OUT[2] / 1.5:
+            notes.append(
+                f"the data have detail finer than {problem.basis.modes} modes resolve: the band is for the "
+                "function without it; model.modes can be raised with --set"
+            )
+    return (*notes, *([] if draft.scatter is None else [draft.scatter.note]))

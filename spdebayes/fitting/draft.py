@@ -1,0 +1,113 @@
+"""The settings that `fit` fills in for a function model, and its first guess at them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.fitting.quick_fit import QuickFit
+from spdebayes.fitting.residuals import rounding
+from spdebayes.fitting.scatter import Scatter
+from spdebayes.models import family
+from spdebayes.models.functions.data import Data
+from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.functions.settings import DATA_RANGE, LogNormal, box, listed
+from spdebayes.models.problem import Source
+
+_FURTHEST = 10
+
+
+def _window(kind: str, x: Array) -> Array:
+    ends = []
+    for axis in x.T:
+        low, high, step = axis.min(), axis.max(), rounding(axis) / 2
+        margins = np.zeros(2)
+        if kind == "points":
+            margins += max((high - low) / len(axis), step)
+        elif kind == "density":
+            # The outermost values lie close together at a sharp edge, and far apart in a tail.
+            inner = min(4, len(axis) // 2)
+            near = np.partition(axis, [inner, -1 - inner])[[inner, -1 - inner]]
+            margins += np.minimum(np.abs(near - [low, high]), 0.2 * (high - low)) + step
+        start = low - margins[0]
+        # Quantities that are never negative, and come near zero, seldom could be.
+        ends.append([max(start, 0.0) if low > 0 or low == step == 0 else start, high + margins[1]])
+    return np.array(ends)
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """`settings` hold what the user gave; the other fields fill in what they left open."""
+
+    settings: Any
+    data: Data
+    window: Array
+    reach: Array
+    """(dimension, 2): the window, and the points at which predictions are wanted."""
+    finest: Array
+    """(dimension,): the highest angular frequency that the rounding of x leaves visible."""
+    modes: int
+    padding: Array
+    """(dimension,), as shares of the window's sides."""
+    aspect: float = 1.0
+    memory: LogNormal | None = None
+    scatter: Scatter | None = None
+    start: Mapping[str, float] = field(default_factory=dict)
+    near: QuickFit | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def relative_variance(self) -> Array:
+        return np.ones(len(self.data.x)) if self.scatter is None else self.scatter.variance
+
+    def problem(self) -> FunctionProblem:
+        domain = self.reach + self.padding[:, None] * np.diff(self.window) * [-1, 1]
+        chosen = {"domain": listed(domain), "window": listed(self.window), "modes": self.modes}
+        chosen |= {"memory": self.memory, "aspect": self.aspect if len(domain) == 2 else None}
+        open_keys = {key: v for key, v in chosen.items() if v and getattr(self.settings, key) is None}
+        data = self.data
+        if self.scatter is not None:
+            data = replace(data, weights=data.weigh() / self.scatter.variance)
+        source = Source(np.random.default_rng(0), stored=data.to_arrays())
+        problem = family(self.settings.kind).build(structs.replace(self.settings, **open_keys), source)
+        assert isinstance(problem, FunctionProblem)
+        return problem
+
+
+def _is_coarse(steps: Array, rows: int) -> bool:
+    """Whether rounding, in shares of the window's sides, leaves few cells or many rows in each."""
+    return bool(steps.max() > 0.02 or rows * steps.prod() > 10)
+
+
+def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
+    dimension, is_pattern = data.x.shape[1], data.y is None
+    given = settings.window or settings.domain
+    if given is None:
+        window = box(DATA_RANGE, listed(_window(settings.kind, data.x)))
+    else:
+        window = box("window", given, dimension)
+    reach = window
+    if at is not None:
+        reach = np.column_stack([np.minimum(reach[:, 0], at.min(0)), np.maximum(reach[:, 1], at.max(0))])
+        if settings.kind == "density" and (reach != window).any():
+            raise InputError(f"the density is fitted on {listed(window)}; for points outside, give --window")
+        if (np.diff(reach) > _FURTHEST * np.diff(window)).any():
+            raise InputError(
+                f"at lies too far beyond the data, which span {listed(window)}; "
+                f"together they may span {_FURTHEST} times that"
+            )
+    steps = np.array([rounding(axis) if is_pattern else 0.0 for axis in data.x.T])
+    with np.errstate(divide="ignore"):
+        finest = np.pi / steps
+    sides = np.diff(window)[:, 0]
+    if is_pattern and settings.rounding is None and _is_coarse(steps / sides, len(data.x)):
+        settings = structs.replace(settings, rounding=steps.tolist())
+    # The two axes of a point pattern are in the same units; others need not be.
+    aspect = settings.aspect or (1.0 if settings.kind == "points" else float(sides[-1] / sides[0]))
+    modes = max(4, int(min(96 if dimension == 1 else 256, np.prod(finest * sides * 1.5 / 4))))
+    modes = min(round(modes * np.prod(np.diff(reach) / np.diff(window))), 2048)
+    return Draft(settings, data, window, reach, finest, modes, np.full(dimension, 0.5 / dimension), aspect)

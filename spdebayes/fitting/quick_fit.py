@@ -1,0 +1,133 @@
+"""A quick fit at the most probable hyperparameters, to choose a model's size and form by."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.engine.hyper import Peak, scores_of, values_at
+from spdebayes.engine.samplers.centring import find_centre
+from spdebayes.fitting.residuals import Residuals
+from spdebayes.models.forward.rules import product
+from spdebayes.models.functions.exponential import ExponentialProblem
+from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.likelihoods.normal import Regression
+from spdebayes.models.priors import smooth
+from spdebayes.models.priors.bases import Series
+
+_DRAWS, _POINTS = 256, 400
+TOO_SKEWED = "one length scale cannot describe that: fit the logarithm or arcsinh of x, or a shorter range"
+
+
+def most_modes(problem: FunctionProblem) -> int:
+    """The most that `fit` chooses."""
+    return 8192 if len(problem.window) == 2 and problem.settings.kind != "regression" else 2048
+
+
+def _is_plane_pattern(problem: FunctionProblem) -> bool:
+    """Whether the quadrature is a grid, whose size sets the cost."""
+    return len(problem.window) == 2 and problem.data.y is None
+
+
+def longer_basis(problem: FunctionProblem) -> Series:
+    """The problem's basis, continued until what is still left out does not matter."""
+    basis: Any = problem.basis
+    return replace(basis, modes=min(max(8 * basis.modes, 1024), 1 << 15))
+
+
+def omitted_variance(problem: FunctionProblem, values: Sequence[Mapping[str, float]]) -> Array:
+    """Element k is the prior variance of f beyond the first k modes, averaged over these hyperparameters."""
+    basis = longer_basis(problem)
+    variances = np.mean([smooth.variances(problem.settings, basis, each) for each in values], axis=0)
+    return np.cumsum(variances[::-1])[::-1]
+
+
+def posterior_variance(problem: FunctionProblem, theta: Array) -> float:
+    """Of f where the data are, and where they say more than usual: its lower quartile over the rows."""
+    rows = np.random.default_rng(0).permutation(len(problem.x))[:_POINTS]
+    f = problem.latent(theta, problem.x[rows])
+    if problem.settings.kind == "density":
+        f -= f.mean(1, keepdims=True)
+    return float(np.quantile(f.var(0), 0.25))
+
+
+def omitted_share(problem: FunctionProblem, theta: Array, values: Mapping[str, float]) -> float:
+    """The variance of the omitted modes, relative to the posterior's."""
+    return omitted_variance(problem, [values])[problem.basis.modes] / posterior_variance(problem, theta)
+
+
+@dataclass(frozen=True, eq=False)
+class QuickFit:
+    problem: FunctionProblem
+    peak: Peak
+    mode: Array
+    draws: Array
+    """(draws, mode), from the Gaussian approximation at the peak."""
+
+    @classmethod
+    def of(
+        cls, problem: FunctionProblem, start: Mapping[str, float], near: "QuickFit | None" = None
+    ) -> "QuickFit":
+        """The problem keeps the peak, so that its sampler need not look for it again."""
+        rng, model = np.random.default_rng(0), problem
+        if isinstance(model, Regression):
+            model.peaks = [peak := model.climb(start)]
+            target = model.target_at(values_at(model.free, peak.scores))
+            normals = rng.standard_normal((target.dimension, _DRAWS))
+            return cls(model, peak, target.theta(target.mean), target.theta(normals).T)
+        assert isinstance(model, ExponentialProblem)
+        if _is_plane_pattern(model):
+            model.refine(0)
+        scores, theta = scores_of(model.free, start), None if near is None else near.carried_to(model)
+        centre = find_centre(model.free, model.variance_at, model.target(), scores, theta)
+        if not (np.isfinite(centre.peak.height) and np.isfinite(centre.quadratic.block).all()):
+            raise InputError(f"the data are too concentrated in part of the range of x; {TOO_SKEWED}")
+        model.centre = centre
+        return cls(model, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
+
+    def carried_to(self, other: FunctionProblem) -> Array:
+        """The mode's coefficients in another problem's basis."""
+        basis: Any = other.basis
+        middles = [(np.arange(count) + 0.5) / count for count in basis.shape]
+        x = basis.domain[:, 0] + product(middles) * basis.sides
+        f = self.problem.basis.synthesise(self.mode, x) + self.problem.settings.mean - other.settings.mean
+        return other.pinned(basis.project(x, f / len(x)))
+
+    def trim_quadrature(self) -> None:
+        """Start the sampler on the coarsest rule that is accurate on these draws. It checks again."""
+        problem: Any = self.problem
+        while (
+            _is_plane_pattern(problem)
+            and problem.level < 3
+            and problem.reduction_error(self.draws[:16].T) > 0.006
+        ):
+            problem.refine(problem.level + 1)
+
+    def values(self, shift: Array | float = 0.0) -> dict[str, float]:
+        return self.problem.medians | values_at(self.problem.free, self.peak.scores + shift)
+
+    @property
+    def plausible(self) -> list[dict[str, float]]:
+        """Hyperparameters that span their posterior."""
+        return [self.values(sign * 1.5 * axis) for axis in self.peak.root.T for sign in (1, -1)] or [
+            self.values()
+        ]
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return Residuals.of(self.problem, self.mode[None], self.values())
+
+    @cached_property
+    def leverage(self) -> Array:
+        """(rows,): the share of each row's variance that the fit has used up."""
+        problem, values = self.problem, self.values()
+        if len(problem.x) > 30 * problem.basis.modes or "memory" in values:
+            return np.zeros(len(problem.x))
+        precision = (
+            problem.data.weigh() / values["noise"] ** 2 if "noise" in values else self.residuals.variance
+        )
+        return np.minimum(precision * problem.latent(self.draws, problem.x).var(0), 0.9)

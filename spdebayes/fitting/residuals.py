@@ -1,0 +1,154 @@
+"""What a fitted function leaves unexplained, and statistics that find structure in it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.models.forward.normal_equations import innovations
+from spdebayes.models.forward.rules import product
+from spdebayes.models.functions.function_problem import FunctionProblem
+
+BEYOND_CHANCE = 4.5
+"""Standard errors."""
+VARIANCE_RATIO = 1.6
+"""This makes a band a fifth too narrow."""
+_FINE = 1 << 15
+"""Beyond twice this many rows, a function on an interval is interpolated from a grid of this size."""
+
+
+def rounding(values: Array) -> float:
+    """The step that values were rounded to, or 0 if they have few ties."""
+    distinct = np.unique(values)
+    if len(distinct) > 0.9 * len(values) or len(distinct) < 2:
+        return 0.0
+    return float(np.quantile(np.diff(distinct), 0.25, method="lower"))
+
+
+def neighbour_order(x: Array) -> Array:
+    """An order of the rows in which each is near the next: by x, or to and fro along strips."""
+    if x.shape[1] == 1:
+        return np.argsort(x[:, 0], kind="stable")
+    strips = (np.argsort(np.argsort(x[:, 0], kind="stable")) / np.sqrt(len(x))).astype(int)
+    return np.lexsort((x[:, 1] * (-1) ** strips, strips))
+
+
+@dataclass(frozen=True)
+class Excess:
+    """A statistic, and by how many standard errors it exceeds what the model allows."""
+
+    size: float
+    score: float
+    cells: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Deviations of the rows, or of a grid's counts. If the model holds, they have these variances."""
+
+    unit: Array
+    """(rows, dimension): x, with the window mapped to the unit interval or square."""
+    deviation: Array
+    variance: Array
+    fitted: Array
+    """The expected y."""
+    is_discrete: bool
+    most_cells: float = math.inf
+    """Along one axis: smaller cells would show the rounding of x."""
+
+    @classmethod
+    def of(cls, problem: FunctionProblem, theta: Array, values: dict[str, float]) -> "Residuals":
+        """From the mean response of draws theta (draws, mode), at these hyperparameters."""
+        data, kind = problem.data, problem.settings.kind
+        if data.y is None:
+            return cls._of_pattern(problem, theta)
+        weights, unit = data.weigh(), _unit(problem, data.x)
+        if kind == "regression":
+            model: Any = problem
+            fitted = _response(problem, theta.mean(0, keepdims=True), data.x)
+            scaled = np.sqrt(weights) * (data.y - fitted) / values["noise"]
+            return cls(
+                unit, innovations(scaled, model.correlation(values)), np.ones_like(fitted), fitted, False
+            )
+        rate = _response(problem, theta, data.x)
+        fitted = rate if data.exposure is None else rate * data.exposure
+        variance = fitted * (1 - rate) if kind == "binary" else fitted
+        return cls(unit, weights * (data.y - fitted), weights * variance, fitted, True)
+
+    @classmethod
+    def _of_pattern(cls, problem: FunctionProblem, theta: Array) -> "Residuals":
+        x, dimension = problem.x, len(problem.window)
+        side = 128 if dimension == 2 else 1 << 13
+        # Undoing the rounding at random keeps its comb out of the counts.
+        steps = np.array([rounding(axis) for axis in x.T])
+        blur = np.random.default_rng(0).uniform(-0.5, 0.5, x.shape) * steps
+        counts = np.bincount(_cells(_unit(problem, x + blur), side), minlength=side**dimension)
+        unit = product([(np.arange(side) + 0.5) / side] * dimension)
+        f = problem.latent(theta, problem.window[:, 0] + unit * np.diff(problem.window).T)
+        shares = np.exp(f - f.max(1, keepdims=True))
+        fitted = len(x) * np.mean(shares / shares.sum(1, keepdims=True), axis=0)
+        most = 1 / max(3 * np.max(steps / np.diff(problem.window).T), 1e-9)
+        return cls(unit, counts - fitted, fitted, fitted, True, most)
+
+    def _dispersion(self, deviation: Array, variance: Array, cells: int) -> Excess:
+        """Pearson's statistic, cushioned so that no nearly empty cell rules it."""
+        weight = 1 / (variance + 1) if self.is_discrete else (variance > 0) / np.maximum(variance, 1)
+        squares, expected = weight @ deviation**2, weight @ variance + 1e-300
+        error = np.sqrt(weight**2 @ (2 * variance**2 + self.is_discrete * variance) + 1e-300)
+        # The cube root of a chi-square is nearly normal, however few the cells.
+        return Excess(squares / expected, 3 * expected / error * (np.cbrt(squares / expected) - 1), cells)
+
+    @property
+    def dispersion(self) -> Excess:
+        """The ratio of the rows' variance to the model's."""
+        return self._dispersion(self.deviation, self.variance, len(self.unit))
+
+    @cached_property
+    def clustering(self) -> list[Excess]:
+        """The same for sums over equal cells, from coarse to fine. `cells` counts those along one axis."""
+        dimension, found = self.unit.shape[1], []
+        side = 1 << int(np.log2(max(len(self.unit) / 2, 1)) / dimension)
+        cells = _cells(self.unit, side)
+        sums = np.array([np.bincount(cells, v, side**dimension) for v in (self.deviation, self.variance)])
+        # Only what the rows' own scatter does not account for.
+        own = 1.0 if self.is_discrete else max(1.0, self.dispersion.size)
+        while side >= 4:
+            found.append(self._dispersion(sums[0].ravel() / np.sqrt(own), sums[1].ravel(), side))
+            side //= 2
+            sums = sums.reshape(2, *(side, 2) * dimension).sum((2, 4)[:dimension])
+        return [excess for excess in found[::-1] if excess.cells <= self.most_cells]
+
+    @cached_property
+    def standardised(self) -> Array:
+        return self.deviation / np.sqrt(self.variance + 0.1 * self.is_discrete)
+
+    def serial(self, order: Array | slice = slice(None)) -> Excess:
+        """The correlation of each row with the next, with an error that allows for unequal variances."""
+        rows = self.standardised[order]
+        products = rows[1:] * rows[:-1]
+        return Excess(
+            products.sum() / (rows @ rows + 1e-300), products.sum() / np.sqrt(products @ products + 1e-300)
+        )
+
+
+def _unit(problem: FunctionProblem, x: Array) -> Array:
+    return (x - problem.window[:, 0]) / np.diff(problem.window).T
+
+
+def _cells(unit: Array, side: int) -> Array:
+    # The offset keeps evenly spaced rows off the cells' edges, where rounding would decide.
+    return np.clip((unit * side + 1e-6).astype(int), 0, side - 1) @ [side, 1][-unit.shape[1] :]
+
+
+def _response(problem: FunctionProblem, theta: Array, x: Array) -> Array:
+    if x.shape[1] == 1 and len(x) > 2 * _FINE:
+        grid = _response(problem, theta, np.linspace(problem.window[:, 0], problem.window[:, 1], _FINE + 1))
+        place = _unit(problem, x)[:, 0] * _FINE
+        left = np.minimum(place.astype(int), _FINE - 1)
+        return grid[left] + np.diff(grid)[left] * (place - left)
+    if len(theta) == 1 or len(x) > 2 * _FINE:
+        return problem.response(problem.latent(theta.mean(0), x))
+    return problem.response(problem.latent(theta, x)).mean(0)

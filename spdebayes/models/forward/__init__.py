@@ -1,0 +1,1 @@
+"""Forward maps: from coefficients to what the data measure, and back."""

@@ -1,0 +1,1 @@
+"""Likelihoods of the function models, one in each file."""

@@ -1,0 +1,1 @@
+"""Prior terms: bases, spectra, and the variances that hyperparameters give them."""

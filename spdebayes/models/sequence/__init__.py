@@ -1,0 +1,1 @@
+"""The sequence models, whose modes are independent and whose theory is explicit."""

@@ -1,0 +1,127 @@
+"""What the chains did: their traces, and the posterior of modes and hyperparameters."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from spdebayes.analysis.comparison import Analysis
+from spdebayes.analysis.run import Run
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.reporting.figures import style
+from spdebayes.reporting.figures.names import hyperparameter_name
+
+_TRACED_CHAINS, _BAND_CHAINS, _TRACED_DRAWS = 3, 512, 300
+HISTOGRAM_DRAWS = 200_000
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+def warning(run: Run | Analysis) -> str | None:
+    """What a figure of this run has to say of itself."""
+    if not run.converged:
+        return "Not converged: this is not the posterior"
+    return "The data contradict the model: do not rely on this" if run.findings else None
+
+
+def hyperparameter_names(run: Run) -> list[str]:
+    return [name for name in run.posterior if name not in ("theta", "distance")]
+
+
+def require_draws(run: Run) -> None:
+    if not run.draws:
+        raise InputError(f"this run holds no draw, so there is nothing to plot: {'. '.join(run.reasons)}")
+
+
+def _traced(run: Run, stride: int) -> dict[str, Array]:
+    """(chain, draw) of each quantity worth a panel. The size does not depend on the run's."""
+    box = slice(_BAND_CHAINS), slice(stride - 1, None, stride)
+    series = {name: run.posterior[name][box] for name in ("distance", *hyperparameter_names(run))}
+    if "lp" in run.stats:
+        series["log density"] = run.stats["lp"][box]
+    leading = run.theta[(*box, slice(max(4, len(series) + len(series) % 2) - len(series)))]
+    return series | {f"θ{k + 1}".translate(_SUBSCRIPTS): leading[..., k] for k in range(leading.shape[2])}
+
+
+def traces(run: Run, ax: Any = None) -> Figure:
+    require_draws(run)
+    stride = -(-run.draws // _TRACED_DRAWS)
+    clock = (np.arange(1, run.draws + 1) if run.time is None else run.time)[stride - 1 :: stride]
+    series = _traced(run, stride)
+    figure, axes = style.panels(len(series), columns=2, height=1.9, ax=ax)
+    settled = run.first_stationary_draw // stride
+    for index, (panel, (name, values)) in enumerate(zip(axes, series.items(), strict=True)):
+        values = style.drawable(values)
+        if len(values) >= 20:
+            low, high = np.quantile(values, [0.05, 0.95], axis=0)
+            panel.fill_between(clock, low, high, label=f"middle 90% of {len(values)} chains", **style.OUTER)
+        for chain, (path, colour) in enumerate(zip(values[:_TRACED_CHAINS], style.SERIES, strict=False)):
+            dots = "." if len(clock) < 4 else None
+            panel.plot(clock, path, color=colour, linewidth=0.7, marker=dots, label=f"chain {chain + 1}")
+        if run.converged and 0 < settled < len(clock):
+            panel.axvline(clock[settled], color=style.GREY, linestyle=":", label="stationary from here")
+        is_lowest = index >= len(axes) - 2 or ax is not None
+        style.label(panel, ("draw" if run.time is None else "time t") if is_lowest else None, name)
+        if run.time is None:
+            panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        panel.margins(x=0)
+    style.legend(axes[0], own_figure=ax is None)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure
+
+
+def histogram(values: Array) -> tuple[Array, Array]:
+    """Densities and edges. The outer 0.01% are left out, so that one stray draw cannot flatten the rest."""
+    bins = int(np.clip(2 * len(values) ** (1 / 3), 8, 90))
+    low, high = np.quantile(values, [1e-4, 1 - 1e-4]) if len(values) else (0.0, 1.0)
+    margin = 0.0 if high - low > 1e-9 * abs(high) else 1e-3 * abs(high) or 1.0
+    counts, edges = np.histogram(values, bins, (low - margin, high + margin))
+    return counts / np.diff(edges) / max(len(values), 1), edges
+
+
+def coefficients(run: Run, ax: Any = None) -> Figure:
+    run.require_converged()
+    problem = run.problem()
+    figure, (panel,) = style.panels(height=3.0, ax=ax)
+    k = np.unique(np.geomspace(1, run.modes, 600).round().astype(int)) - 1
+    dots: dict[str, Any] = {"marker": "o", "markersize": 3} if run.modes <= 32 else {}
+    panel.plot(k + 1, np.abs(run.mean[k]), ".", color=style.ORANGE, markersize=4, label="|posterior mean|")
+    panel.plot(k + 1, run.sd[k], label="posterior sd", **style.ESTIMATE, **dots)
+    if len(problem.prior_variance) == run.modes and not hyperparameter_names(run):
+        prior_sd = np.sqrt(problem.prior_variance[k])
+        panel.plot(k + 1, prior_sd, color=style.GREY, linestyle=":", label="prior sd", **dots)
+    if problem.truth is not None and problem.truth.any():
+        panel.plot(k + 1, np.abs(problem.truth[k]), label="|truth|", **style.EXACT)
+    style.logarithmic(panel, *("xy" if run.modes > 16 else "y"))
+    if run.modes <= 16:
+        panel.set_xticks(k + 1)
+    style.label(panel, "mode k", "coefficient")
+    style.legend(panel, own_figure=ax is None)
+    style.stamp(panel, warning(run), own_figure=ax is None)
+    return figure
+
+
+def hyperparameters(run: Run, ax: Any = None) -> Figure:
+    """Priors are log-normal, so each is drawn as a density of the logarithm."""
+    run.require_converged()
+    if not (names := hyperparameter_names(run)):
+        raise InputError("this run integrates over no hyperparameter, so there is none to plot")
+    priors = {free.name: free for free in getattr(run.problem(), "free", ())}
+    figure, axes = style.panels(len(names), columns=2 if len(names) == 4 else 3, height=2.2, ax=ax)
+    for panel, name in zip(axes, names, strict=True):
+        values = run.subsample(name, HISTOGRAM_DRAWS)
+        heights, edges = histogram(np.log(values))
+        panel.stairs(heights, np.exp(edges), label="posterior", **style.BARS)
+        if prior := priors.get(name):
+            logs = np.linspace(edges[0], edges[-1], 100)
+            density = np.exp(-(((logs - np.log(prior.median)) / prior.spread) ** 2) / 2)
+            density /= prior.spread * np.sqrt(2 * np.pi)
+            panel.plot(np.exp(logs), density, color=style.GREY, linestyle=":", label="prior")
+        style.logarithmic(panel, "x")
+        style.label(panel, hyperparameter_name(run, name))
+        panel.set_yticks([])
+        panel.spines["left"].set_visible(False)
+    style.legend(axes[0], own_figure=ax is None)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure

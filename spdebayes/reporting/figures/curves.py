@@ -1,0 +1,175 @@
+"""A run's functions: curves with their credible bands, and maps in two dimensions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+
+from spdebayes.analysis.bands import Band
+from spdebayes.analysis.run import Run
+from spdebayes.core.arrays import Array
+from spdebayes.reporting.figures import style
+from spdebayes.reporting.figures.chains import warning
+from spdebayes.reporting.figures.names import argument_names, value_name
+
+_FUNCTION_MODELS = ("regression", "binary", "counts", "points", "density")
+
+
+def has_curves(run: Run) -> bool:
+    """Of a converged run. Asked first, since bands may need fresh draws."""
+    return bool(run.problem().curves(run.mean[None]))
+
+
+def as_dates(ax: Axes) -> None:
+    """Label an x axis that counts days since 1970, which is Matplotlib's own count unless it was changed."""
+    if date2num(np.datetime64("1970-01-01")) == 0:
+        locator = AutoDateLocator(maxticks=9)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def _visits(ax: Axes, problem: Any, x: Array) -> None:
+    """The share of a diffusion's observations at each place, which the invariant density should follow."""
+    seen = problem.series.x[np.isfinite(problem.series.x)]
+    if period := problem.domain.period:
+        seen = x[0] + (seen - x[0]) % period
+    counts, edges = np.histogram(seen, int(np.clip(3 * len(seen) ** (1 / 3), 10, 80)), (x[0], x[-1]))
+    ax.stairs(counts / np.diff(edges) / len(seen), edges, **style.OUTLINE)
+
+
+def _where_determined(ax: Axes, band: Band) -> None:
+    """Scale a diffusion's panel so that places which the path seldom visits do not flatten the rest."""
+    if band.name in ("sigma", "diffusivity") and band.upper.max() > 10 * band.lower.min() > 0:
+        ax.set_ylim(band.lower.min() / 1.3, 1.3 * min(band.upper.max(), 100 * np.median(band.upper)))
+        style.logarithmic(ax, "y")
+    elif band.name == "drift":
+        narrow = (width := band.upper - band.lower) <= np.median(width)
+        low, high = band.lower[narrow].min(), band.upper[narrow].max()
+        ax.set_ylim(*np.clip(ax.get_ylim(), low - 2 * (high - low), high + 2 * (high - low)))
+
+
+def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
+    level = style.percent(band.level)
+    width = 1.8 if len(band.x) < 1000 else 0.9  # a detailed curve would hide its own band
+    centre = "median" if run.model == "diffusion" else "mean"  # as in its table
+    ax.plot(
+        band.x,
+        getattr(band, centre),
+        label=f"posterior {centre}",
+        zorder=3,
+        color=style.BLUE,
+        linewidth=width,
+    )
+    ax.fill_between(band.x, band.lower, band.upper, label=f"{level} pointwise", zorder=2, **style.INNER)
+    ax.fill_between([], [], label=f"{level} simultaneous", **style.OUTER)  # its place in the legend
+    if band.truth is not None:
+        ax.plot(band.x, band.truth, label="truth", zorder=4, **style.EXACT)
+    if run.model in _FUNCTION_MODELS:
+        from spdebayes.reporting.figures.observations import under_curve
+
+        under_curve(ax, run.problem())  # type: ignore[arg-type]
+    elif (run.model, band.name) == ("diffusion", "density"):
+        _visits(ax, run.problem(), band.x)
+    if draws is not None:
+        lines = ax.plot(band.x, draws.T, color=style.BLUE, linewidth=0.5, alpha=0.5, zorder=2.5)
+        lines[0].set_label("draws")
+    low, high = ax.dataLim.intervaly
+    outer = style.drawable(band.simultaneous_lower), style.drawable(band.simultaneous_upper)
+    ax.fill_between(band.x, *outer, zorder=2, **style.OUTER)
+    # Where there are no data the simultaneous band may be wide enough to flatten all else.
+    reach = (high - low) / 2
+    low, high = np.clip(ax.dataLim.intervaly, low - reach, high + reach)
+    if high > low:
+        ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
+    if run.model == "diffusion":
+        _where_determined(ax, band)
+    if band.name == "probability":
+        ax.set_ylim(0, 1)
+    elif band.name in ("intensity", "density"):
+        ax.set_ylim(bottom=0)
+    elif band.name == "drift":
+        ax.axhline(0, color=style.GREY, linewidth=0.6, zorder=0)
+    ax.margins(x=0.01)
+    style.label(ax, argument_names(run)[0], value_name(run, band))
+    if run.spec.model.get("dates"):
+        as_dates(ax)
+
+
+def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None, ax: Any = None) -> Figure:
+    """A panel for each band. `draws` holds, for each, some curves (draws, points) to show with it."""
+    if bands[0].x.ndim == 2:
+        return _maps(run, bands[0], ax)
+    figure, axes = style.panels(len(bands), columns=2, height=3.9 if len(bands) == 1 else 2.6, ax=ax)
+    for index, (panel, band) in enumerate(zip(axes, bands, strict=True)):
+        _curve(panel, run, band, None if draws is None else draws[index])
+    fullest = max(axes, key=lambda panel: len(panel.get_legend_handles_labels()[1]))
+    style.legend(fullest, own_figure=ax is None)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure
+
+
+def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
+    east, north = np.unique(x[:, 0]), np.unique(x[:, 1])
+    if len(east) * len(north) != len(x):
+        return ax.tripcolor(x[:, 0], x[:, 1], values, shading="gouraud", rasterized=True, **options)
+    grid = values[np.lexsort(x.T)].reshape(len(north), len(east))
+    return ax.pcolormesh(east, north, grid, shading="gouraud", rasterized=True, **options)
+
+
+def _colour_scale(band: Band) -> Normalize:
+    """It spans the mean, and all but the extremes of the limits."""
+    if band.name == "probability":
+        return Normalize(0, 1)
+    low = min(np.quantile(band.lower, 0.005), band.mean.min())
+    high = max(np.quantile(band.upper, 0.995), band.mean.max())
+    if band.name in ("rate", "intensity", "density") and high > 30 * low > 0:
+        return LogNorm(max(low, high / 1e4), high)
+    return Normalize(low, high)
+
+
+def _maps(run: Run, band: Band, ax: Any) -> Figure:
+    """The mean, the mean under the data or else the truth, and the two limits, on one colour scale."""
+    level, has_data = style.percent(band.level), run.model in _FUNCTION_MODELS
+    layers = {
+        "posterior mean": band.mean,
+        "truth" if band.truth is not None else "with the data": band.mean
+        if band.truth is None
+        else band.truth,
+        f"lower limit, {level} pointwise": band.lower,
+        f"upper limit, {level} pointwise": band.upper,
+    }
+    if band.truth is None and not has_data:
+        del layers["with the data"]
+    width, height = np.ptp(band.x, axis=0)
+    # Axes of like extent are most likely lengths in one unit, which a map should not distort.
+    shape = height / width if 1 / 2.5 < height / width < 1.5 else 0.75
+    figure, axes = style.panels(len(layers), 2, 0.45 + 3.1 * shape, ax, sharex=True, sharey=True)
+    scale = _colour_scale(band)
+    east, north = argument_names(run, 2)
+    for index, (panel, (title, values)) in enumerate(zip(axes, layers.items(), strict=True)):
+        image = _paint(panel, band.x, values, norm=scale, cmap="viridis")
+        if index == 1 and has_data:
+            from spdebayes.reporting.figures.observations import on_map
+
+            on_map(panel, run.problem())  # type: ignore[arg-type]
+        panel.set(
+            xlim=(band.x[:, 0].min(), band.x[:, 0].max()), ylim=(band.x[:, 1].min(), band.x[:, 1].max())
+        )
+        panel.set_box_aspect(shape)
+        style.label(panel, east if index >= len(axes) - 2 else None, None if index % 2 else north, title)
+        if run.spec.model.get("dates"):
+            as_dates(panel)
+    below, above = band.lower.min() < scale.vmin, band.upper.max() > scale.vmax
+    beyond = ("neither", "min", "max", "both")[int(below) + 2 * int(above)]
+    bar = axes[0].figure.colorbar(image, ax=axes, shrink=0.8, aspect=30, extend=beyond)
+    if isinstance(scale, LogNorm):
+        style.logarithmic(bar.ax, "y")
+    style.label(bar.ax, y=value_name(run, band))
+    bar.outline.set_visible(False)
+    style.legend(axes[1], own_figure=ax is None)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure
