@@ -194,7 +194,7 @@ class Fit(Fitted):
 
     def shown(self) -> dict[str, Any]:
         shown = super().shown()
-        curve = first_rows(getattr(self.run.problem(), "CURVE", "curve"), shown.pop("curve"))
+        curve = first_rows(vars(self.run.problem())["likelihood"].CURVE, shown.pop("curve"))
         return shown | curve
 
     @cached_property

@@ -12,6 +12,7 @@ from spdebayes.core.errors import UnreliableError
 from spdebayes.core.results import PRIVATE, Result
 from spdebayes.engine.loop import MORE_TIME, THETA
 from spdebayes.engine.sampler import Sampler, Summary
+from spdebayes.engine.select import select
 from spdebayes.engine.threads import thread_count
 from spdebayes.io.record import UNFINISHED, Record
 from spdebayes.io.spec import Spec
@@ -178,8 +179,8 @@ class Run(Result):
 
     def sampler(self, model: Any = None, threads: int | None = None) -> Sampler:
         """A copy of the chains as the run left them."""
-        sampler = self.problem(model).sampler(
-            self.record.header.requested, self.spec.sampler_seed, thread_count(threads)
+        sampler = select(
+            self.problem(model), self.record.header.requested, self.spec.sampler_seed, thread_count(threads)
         )
         sampler.restore(self.record.tuning(), self.record.state())
         return sampler

@@ -24,6 +24,17 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 S = TypeVar("S", bound=Settings)
 
 
+def _distribution(frozen: Any, key: str) -> dict[str, Any]:
+    """A frozen SciPy distribution as a table, so that a stored spec keeps it without code."""
+    from scipy import stats
+
+    law = frozen.dist
+    if not (hasattr(law, "pdf") and isinstance(vars(stats).get(law.name), law.__class__)):
+        raise InputError(f"{key} must be one of the continuous distributions of scipy.stats")
+    names = [*(law.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    return {"distribution": law.name, "parameters": dict(zip(names, frozen.args, strict=False)) | frozen.kwds}
+
+
 def plain(value: Any, key: str) -> Any:
     """The value in built-in types, as TOML would give it, so that arrays and paths serve in a dict."""
     if isinstance(value, Settings):
@@ -32,6 +43,8 @@ def plain(value: Any, key: str) -> Any:
         return {
             name: plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items() if item is not None
         }
+    if hasattr(value, "dist") and hasattr(value, "ppf"):
+        return plain(_distribution(value, key), key)
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple | range):

@@ -1,114 +1,121 @@
-"""Hyperparameters: positive numbers with log-normal priors, which a sampler integrates over."""
+"""Hyperparameters: named scalars with priors of their own, which a sampler integrates over.
+
+Samplers work with a hyperparameter's score, which is N(0, 1) under its prior. Its value is the prior's
+quantile at that score.
+"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
+from msgspec import Meta
 
-from spdebayes.core.arrays import Array, Arrays
-from spdebayes.core.errors import InputError
-from spdebayes.engine.sampler import Job
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError, unknown
+from spdebayes.core.settings import Positive, Settings
 
 REACH = 30.0
 """No score is tried beyond this."""
 
+Values: TypeAlias = Mapping[str, float]
+"""Hyperparameters by name."""
+
+
+class HyperPrior(Settings, frozen=True, kw_only=True):
+    """A log-normal law by its median, or else one of SciPy's by its name."""
+
+    median: Positive | None = None
+    spread: Annotated[float, Meta(gt=0, le=10)] = 1.0
+    """The standard deviation of the logarithm."""
+    distribution: str | None = None
+    parameters: dict[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.distribution is None and (self.median is None or self.parameters is not None):
+            raise ValueError(
+                "missing the key `distribution`" if self.parameters else "missing the key `median`"
+            )
+        if self.distribution is not None and (self.median, self.spread) != (None, 1.0):
+            raise ValueError("give either a distribution, or a median and a spread")
+
+
+Scale: TypeAlias = Positive | HyperPrior | None
+"""A number fixes it; otherwise it is integrated over."""
+
+
+def _frozen(name: str, prior: HyperPrior) -> Any:
+    from scipy import stats
+
+    known = {key: law for key, law in vars(stats).items() if isinstance(law, stats.rv_continuous)}
+    if prior.distribution not in known:
+        raise unknown(f"distribution of {name}", str(prior.distribution), known)
+    try:
+        law = known[prior.distribution](**prior.parameters or {})
+    except TypeError:
+        law = None
+    if law is None or not np.isfinite(law.median()):
+        raise InputError(f"{name}: {prior.parameters or {}} are not valid parameters of {prior.distribution}")
+    return law
+
 
 @dataclass(frozen=True)
 class Hyperparameter:
-    """ln(value) = ln(median) + spread * score, where the score is N(0, 1) under the prior."""
+    """Unless it has a `law`, ln(value) = ln(median) + spread * score."""
 
     name: str
     median: float
     spread: float
+    """With a law of positive values: about how far ln(value) moves with each unit of the score."""
+    law: Any = None
+    """A frozen SciPy distribution."""
+
+    @classmethod
+    def of(cls, name: str, prior: HyperPrior, positive: bool = True) -> Self:
+        """`positive` refuses a law that allows negative values, as a scale must."""
+        if prior.median is not None:
+            return cls(name, prior.median, prior.spread)
+        law = _frozen(name, prior)
+        low, median, high = law.ppf([0.16, 0.5, 0.84]).tolist()
+        if law.support()[0] >= 0:
+            return cls(name, median, math.log(high / max(low, 1e-9 * high)) / 2, law)
+        if positive:
+            raise InputError(f"{name} is positive, and its {prior.distribution} prior is not; try halfnorm")
+        return cls(name, median, 1.0, law)
+
+    def value(self, scores: Array | float) -> Array:
+        if self.law is None:
+            return self.median * np.exp(self.spread * scores)
+        from scipy.special import ndtr
+
+        # Each tail is taken from its own side, where small probabilities keep their digits.
+        tail = ndtr(-np.abs(scores))
+        values = np.where(np.less(scores, 0), self.law.ppf(tail), self.law.isf(tail))
+        if self.law.support()[0] < 0:
+            return values
+        return np.clip(values, 1e-60 * self.median, 1e60 * self.median)
+
+    def score(self, value: float) -> float:
+        if self.law is None:
+            return math.log(value / self.median) / self.spread
+        from scipy.special import ndtri
+
+        score = ndtri(self.law.cdf(value)) if value < self.median else -ndtri(self.law.sf(value))
+        return float(np.clip(score, 1 - REACH, REACH - 1))
+
+
+def split(given: Mapping[str, Scale]) -> tuple[dict[str, float], tuple[Hyperparameter, ...]]:
+    """The fixed value or the prior median of each that is given, and those that are free."""
+    free = tuple(Hyperparameter.of(name, v) for name, v in given.items() if isinstance(v, HyperPrior))
+    fixed = {name: v for name, v in given.items() if not (v is None or isinstance(v, HyperPrior))}
+    return fixed | {h.name: h.median for h in free}, free
 
 
 def values_at(free: Sequence[Hyperparameter], scores: Array) -> dict[str, float]:
-    return {h.name: h.median * math.exp(h.spread * score) for h, score in zip(free, scores, strict=True)}
+    return {h.name: float(h.value(score)) for h, score in zip(free, scores, strict=True)}
 
 
-def scores_of(free: Sequence[Hyperparameter], values: Mapping[str, float]) -> Array:
+def scores_of(free: Sequence[Hyperparameter], values: Values) -> Array:
     """The inverse of `values_at`. A value left out is at its median."""
-    return np.array([math.log(values.get(h.name, h.median) / h.median) / h.spread for h in free])
-
-
-@dataclass(frozen=True, eq=False)
-class Peak:
-    """A Gaussian approximation to the posterior of the scores: scores + root @ N(0, I)."""
-
-    scores: Array
-    root: Array
-    """Lower triangular."""
-    height: float
-    """ln(evidence at the peak) - |scores|**2 / 2."""
-
-    @property
-    def log_evidence(self) -> float:
-        """With the hyperparameters integrated out."""
-        return self.height + float(np.log(np.diag(self.root)).sum())
-
-
-def climb(log_evidence: Callable[[Array], float], start: Array, iterations: int = 40) -> Peak:
-    """Maximise evidence times prior over the scores, by Newton's method on finite differences."""
-
-    def height(scores: Array) -> float:
-        value = log_evidence(scores) - scores @ scores / 2 if np.all(np.abs(scores) < REACH) else -math.inf
-        return value if math.isfinite(value) else -math.inf
-
-    scores, top = start, height(start)
-    steps, covariance = np.full(len(start), 0.02), np.eye(len(start))
-    for _ in range(iterations if len(start) else 0):
-        moves = np.diag(steps)
-        ahead, behind = (np.array([height(scores + sign * move) for move in moves]) for sign in (1, -1))
-        if not np.isfinite(ahead + behind).all():
-            break
-        bend = np.diag(2 * top - ahead - behind)
-        for i, j in combinations(range(len(scores)), 2):
-            both = height(scores + moves[i] + moves[j]) + height(scores - moves[i] - moves[j])
-            bend[i, j] = bend[j, i] = (2 * top - both - bend[i, i] - bend[j, j]) / 2
-        if not np.isfinite(bend).all():
-            break
-        curvatures, axes = np.linalg.eigh(bend / np.outer(steps, steps))
-        covariance = axes / np.maximum(np.abs(curvatures), 0.5) @ axes.T
-        slope = (ahead - behind) / (2 * steps)
-        step = covariance @ slope
-        steps = np.clip(0.3 * steps / np.sqrt(np.abs(np.diag(bend)) + 1e-12), 1e-5, 0.02)
-        if slope @ step < 0.02:
-            break
-        step /= max(1.0, np.abs(step).max())
-        for _ in range(12):
-            if (trial := height(scores + step)) > top:
-                break
-            step /= 3
-        else:
-            break
-        # Far from the peak the evidence is exponential in a score, and Newton's steps are too short.
-        while trial - top > 3 and np.abs(step).max() < 1 and (further := height(scores + 2 * step)) > trial:
-            step, trial = 2 * step, further
-        scores, top = scores + step, trial
-    return Peak(scores, np.linalg.cholesky(covariance), top)
-
-
-def check_job(job: Job, free: Sequence[Hyperparameter]) -> None:
-    """Refuse the settings that make sense only for one fixed prior."""
-    given = job.settings
-    if given.kind == "spde" or given.reference == "prior" or given.start not in (None, "map"):
-        key = "kind = 'spde'" if given.kind == "spde" else "reference" if given.reference else "start"
-        names = " and ".join(f"model.{h.name}" for h in free)
-        raise InputError(f"sampler.{key} needs a fixed prior; set {names} to a number")
-
-
-def scalar_names(free: Sequence[Hyperparameter]) -> tuple[str, ...]:
-    return ("posterior/distance", *(f"posterior/{h.name}" for h in free))
-
-
-def store_draws(
-    out: Arrays, first: int, free: Sequence[Hyperparameter], theta: Array, scores: Array, centre: Array
-) -> None:
-    """Write theta (chain, draw, mode) and scores (chain, draw, score) into a sampler's output."""
-    part, room = slice(first, first + theta.shape[1]), out["posterior/theta"]
-    room[:, part] = theta[..., : room.shape[2]]
-    out["posterior/distance"][:, part] = np.linalg.norm(theta - centre, axis=2)
-    for index, h in enumerate(free):
-        out[f"posterior/{h.name}"][:, part] = h.median * np.exp(h.spread * scores[..., index])
+    return np.array([h.score(values.get(h.name, h.median)) for h in free])

@@ -9,19 +9,10 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.limits import require_memory
-from spdebayes.engine.sampler import Job, Sampler, Summary, next_block
-from spdebayes.engine.samplers.langevin import Langevin
-from spdebayes.engine.samplers.metropolis import Metropolis
+from spdebayes.engine.sampler import Sampler, Summary, next_block
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels import clock
 
-SAMPLERS: dict[str, Callable[[Job], Sampler]] = {
-    "auto": Metropolis,
-    "pcn": Metropolis,
-    "mala": Metropolis,
-    "hmc": Metropolis,
-    "spde": Langevin,
-}
 THETA = "posterior/theta"
 DEFAULT_MAX_TIME = 600.0
 DEFAULT_BYTES = 1e9
@@ -30,10 +21,6 @@ MORE_TIME = "raise sampler.max_time"
 _FEWEST_DRAWS = 20
 _LAST_RESTART, _LAST_WARMUP = 1 / 3, 2 / 3
 """A new warm-up discards the draws, so it has to begin and end within these shares of the time limit."""
-
-
-def create(job: Job) -> Sampler:
-    return SAMPLERS[job.settings.kind](job)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What the run loop asks of a sampler, and what it gets back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -13,6 +13,7 @@ from spdebayes.core.limits import MAX_CHAINS, MAX_DRAWS
 from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.core.settings import Positive, Settings
 from spdebayes.engine.approximation.gaussian import Gaussian
+from spdebayes.engine.hyper import Hyperparameter
 from spdebayes.engine.target import Target
 
 
@@ -29,6 +30,8 @@ class SamplerSettings(Settings, frozen=True, kw_only=True):
     thin: Annotated[int, Meta(ge=1, le=MAX_DRAWS)] | None = None
     start: str | float | list[float] | None = None
     ess: Annotated[float, Meta(gt=0, le=MAX_DRAWS)] | None = None
+    least_ess: Annotated[float, Meta(gt=0, le=MAX_DRAWS)] | None = None
+    """Raises the default ESS. Unlike `ess`, it leaves every other check of a default run in force."""
     max_time: Positive | None = None
 
 
@@ -94,6 +97,8 @@ class Job:
     hint: Hint | None = None
     gaussian: Gaussian | None = None
     """A first reference, which spares the search for the MAP."""
+    rivals: Array | None = None
+    """With it, any other modes that matter: x (dimension, rivals)."""
 
     @property
     def usable_threads(self) -> int:
@@ -107,6 +112,7 @@ class Sampler(ABC):
     `review` whether to go on. A sampler is saved as `tuning` and `state`.
     """
 
+    job: Job
     settings: SamplerSettings
     """As resolved, once warm."""
     chains: int
@@ -137,8 +143,9 @@ class Sampler(ABC):
     def advance(self, iterations: int, thin: int, out: Arrays) -> None:
         """Move every chain on. Each iteration whose count is a multiple of `thin` gives a draw.
 
-        `out` has "posterior/theta" (chain, draw, leading modes) and each of `scalars` (chain, draw), with
-        room for just these draws. They are views whose memory runs in the order (draw, chain, mode).
+        `out` has "posterior/theta" (chain, draw, leading modes) and `scalars` (chain, draw), with room for
+        just these draws. They are views whose memory runs in the order (draw, chain, mode). An older file
+        has no room for the scalars that were added since.
         """
 
     @abstractmethod
@@ -155,6 +162,10 @@ class Sampler(ABC):
         """The time of SPDE (5) after these numbers of iterations, if the chains follow it."""
         return None
 
+    def log_evidence(self) -> tuple[float, float] | None:
+        """With its error, if the sampler comes by it on the way."""
+        return None
+
     @abstractmethod
     def tuning(self) -> Arrays:
         """What stays fixed between one warm-up or review and the next."""
@@ -166,6 +177,23 @@ class Sampler(ABC):
     @abstractmethod
     def restore(self, tuning: Arrays, state: Arrays) -> None:
         """Become the sampler that was saved."""
+
+
+class ExactChains(Sampler):
+    """Metropolis-corrected chains on `job.target`, about a reference Gaussian."""
+
+    @property
+    @abstractmethod
+    def gaussian(self) -> Gaussian:
+        """The reference, as warm-up has fitted it."""
+
+    @abstractmethod
+    def points(self) -> Array:
+        """Where the chains are: x (dimension, chain)."""
+
+
+def scalar_names(named: Sequence[Hyperparameter]) -> tuple[str, ...]:
+    return ("posterior/distance", *(f"posterior/{h.name}" for h in named))
 
 
 def next_block(iterations: int, seconds: float) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels import calls
+from spdebayes.engine.hyper import Hyperparameter
+from spdebayes.kernels import calls, differences
 from spdebayes.kernels.noise import LANES
 
 COSTLY_LANES = 8
@@ -71,6 +72,20 @@ class Potential:
         )
         return np.concatenate(values), np.concatenate(gradients, axis=1)
 
+    def differenced(self, steps: Array) -> "Potential":
+        """The same, with a gradient from central differences of values: two calls for each row."""
+        return self.wrap(differences.differenced, [steps], has_gradient=True)
+
+    def hessian_times(self, x: Array, moves: Array, lanes: int, central: bool = True) -> Array:
+        """The Hessian at the vector x times each column of `moves`, which are small, from gradients.
+
+        Differences that are not central cost half as much. Where one is not finite it counts as zero.
+        """
+        ahead = self.in_tiles(x[:, None] + moves, lanes, calls.GRADIENT)[1]
+        behind = self.in_tiles(x[:, None] - (moves if central else 0.0), lanes, calls.GRADIENT)[1]
+        with np.errstate(all="ignore"):
+            return np.nan_to_num((ahead - behind) / (2 if central else 1), copy=False, posinf=0, neginf=0)
+
     def terms(self, x: Array) -> tuple[Array, Array]:
         """A separable potential's value and derivative in each mode, at points (dimension, points)."""
         tile = np.array(x, dtype=float, order="C")
@@ -94,9 +109,9 @@ class Target:
     log_scale: float = 0.0
     """The log evidence is log_scale + ln E exp(-potential), the mean taken under the Gaussian."""
     transform: Callable[[Array], Array] | None = None
-    """The map from x to theta, on arrays (..., dimension, points), if it is not the identity."""
+    """The map from x to the outputs, on arrays (..., dimension, points), if it is not the identity."""
     inverse: Callable[[Array], Array] | None = None
-    """The x of one theta, or of a point near it that the prior allows, if there is a transform."""
+    """With a transform: the x of one vector of outputs, or of a point near it that the prior allows."""
     hessian: Callable[[Array], Array] | None = None
     """The potential's Hessian at x, as a matrix or its diagonal. Without it, gradients are differenced."""
     fold: Callable[[Array, Array], Potential] | None = None
@@ -108,6 +123,10 @@ class Target:
     symmetric: bool = False
     """The law is unchanged by the sign of each coordinate, so modes may be bimodal."""
 
+    one_mode: bool = False
+    """The model vouches that the law has one mode and no long tail, so that nothing searches for them."""
+    named: tuple[Hyperparameter, ...] = ()
+    """The outputs are theta, and then the scores of these."""
     prior_variance: Array | None = None
     """Of the centred prior, where the Gaussian is more than the prior. Only `start = "prior"` needs it."""
 
@@ -124,8 +143,13 @@ class Target:
             return np.sqrt(self.prior_variance)[:, None] * normals
         return self.mean[:, None] + np.sqrt(self.variance)[:, None] * normals
 
-    def theta(self, x: Array) -> Array:
-        """The user's coordinates of points (..., dimension, points), or of one vector."""
+    def outputs(self, x: Array) -> Array:
+        """Of points (..., dimension, points), or of one vector."""
         if self.transform is None:
             return x
         return self.transform(x[:, None])[:, 0] if x.ndim == 1 else self.transform(x)
+
+    def theta(self, x: Array) -> Array:
+        """The outputs without the scores."""
+        outputs, end = self.outputs(x), -len(self.named) or None
+        return outputs[:end] if x.ndim == 1 else outputs[..., :end, :]

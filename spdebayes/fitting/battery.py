@@ -20,8 +20,7 @@ def _of_inverse(problem: Inverse, theta: Array, scalars: Arrays) -> tuple[str, .
         return ()
     is_free = any(free.name == "noise" for free in problem.free)
     remedy = "raise the median of model.noise" if is_free else "raise model.noise"
-    can_be_free = problem.is_dense and problem.settings.law == "gaussian"
-    if not is_free and can_be_free and problem.settings.noise_covariance is None:
+    if not is_free and problem.settings.noise_covariance is None:
         remedy = "leave model.noise out to estimate it"
     return (
         f"the residuals are {ratio**0.5:.3g} times as large as the noise allows; {remedy}, "

@@ -13,7 +13,8 @@ from msgspec import structs
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import RangeError
-from spdebayes.engine.hyper import Peak
+from spdebayes.engine.approximation.peak import Peak
+from spdebayes.engine.hyper import HyperPrior
 from spdebayes.engine.threads import single_blas
 from spdebayes.fitting.draft import Draft
 from spdebayes.fitting.findings import repeated_values, row_correlation
@@ -30,8 +31,8 @@ from spdebayes.fitting.residuals import neighbour_order
 from spdebayes.fitting.scatter import Scatter, dispersion, first_dispersion, noise_profile
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.functions.settings import LogNormal, is_stationary
-from spdebayes.models.likelihoods.normal import UNEVEN_WEIGHTS
+from spdebayes.models.functions.regression import UNEVEN_WEIGHTS
+from spdebayes.models.functions.settings import is_stationary
 
 _LEFT_OUT = {1: 0.02, 2: 0.1}
 """By dimension: the omitted modes' share of the posterior variance. Bands narrow by half of it."""
@@ -45,7 +46,7 @@ _EXACT = 2e-5
 """Data whose noise is below this share of their spread count as exact."""
 _UNEVEN = 10
 """A noise this many times above the floor of a typical row is real: only heavy rows have raised the floor."""
-MEMORY = LogNormal(median=3.0, spread=1.25)
+MEMORY = HyperPrior(median=3.0, spread=1.25)
 
 
 def _step(value: float, per_doubling: int) -> float:
@@ -65,7 +66,7 @@ class Trial:
             # Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
             rows, weights = len(draft.data.x), draft.data.weigh()
             # Rounding comes from the heaviest rows, while a typical row shows whether the data are exact.
-            heavy, usual = np.sqrt([weights.mean(), np.median(weights)]) * pilot.problem.y.std()
+            heavy, usual = np.sqrt([weights.mean(), np.median(weights)]) * pilot.problem.data.response.std()
             rounding = 3e-7 * math.sqrt(rows)
             least = float(max(rounding * heavy, _EXACT * min(usual, heavy)))
             if (noise := pilot.values()["noise"]) < least:
@@ -256,7 +257,7 @@ def choose(
     is_count = settings.kind == "counts" or getattr(settings, "trials", None) is not None
     if is_count:
         draft = replace(draft, scatter=first_dispersion(data, settings.kind == "binary"))
-    trial, is_regression = Trial.of(draft), settings.kind == "regression"
+    trial, is_regression = Trial.of(draft), problem.has_closed_form
     has_free_noise = is_regression and not isinstance(trial.draft.settings.noise, float)
     if has_free_noise and len(draft.window) == 1 and not independent and settings.memory is None:
         trial = _with_memory(trial)

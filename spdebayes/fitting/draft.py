@@ -9,13 +9,14 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.engine.hyper import HyperPrior
 from spdebayes.fitting.quick_fit import QuickFit
 from spdebayes.fitting.residuals import rounding
 from spdebayes.fitting.scatter import Scatter
 from spdebayes.models import family
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.functions.settings import DATA_RANGE, LogNormal, box, listed
+from spdebayes.models.functions.settings import DATA_RANGE, box, listed
 from spdebayes.models.problem import Source
 
 _FURTHEST = 10
@@ -54,7 +55,7 @@ class Draft:
     padding: Array
     """(dimension,), as shares of the window's sides."""
     aspect: float = 1.0
-    memory: LogNormal | None = None
+    memory: HyperPrior | None = None
     scatter: Scatter | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     near: QuickFit | None = None
@@ -73,7 +74,9 @@ class Draft:
         if self.scatter is not None:
             data = replace(data, weights=data.weigh() / self.scatter.variance)
         source = Source(np.random.default_rng(0), stored=data.to_arrays())
-        problem = family(self.settings.kind).build(structs.replace(self.settings, **open_keys), source)
+        problem = family(self.settings.kind, self.settings.family).build(
+            structs.replace(self.settings, **open_keys), source
+        )
         assert isinstance(problem, FunctionProblem)
         return problem
 

@@ -94,7 +94,7 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
         elif data.y is None and (marker := _atom(values)):
             found.append(
                 f"column {name!r} is exactly {marker[0]:.7g} in {marker[1]} rows, which no smooth "
-                f"{problem.CURVE} gives; fit the other rows with --missing={marker[0]:.15g}"
+                f"{problem.likelihood.CURVE} gives; fit the other rows with --missing={marker[0]:.15g}"
             )
     if data.y is None or settings.kind != "regression" or len(data.y) < 20:
         return tuple(found)

@@ -9,13 +9,13 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.engine.hyper import Peak, scores_of, values_at
-from spdebayes.engine.samplers.centring import find_centre
+from spdebayes.engine.approximation.centre import find_centre
+from spdebayes.engine.approximation.peak import Peak, climb
+from spdebayes.engine.hyper import scores_of, values_at
 from spdebayes.fitting.residuals import Residuals
 from spdebayes.models.forward.rules import product
 from spdebayes.models.functions.exponential import ExponentialProblem
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.likelihoods.normal import Regression
 from spdebayes.models.priors import smooth
 from spdebayes.models.priors.bases import Series
 
@@ -25,7 +25,7 @@ TOO_SKEWED = "one length scale cannot describe that: fit the logarithm or arcsin
 
 def most_modes(problem: FunctionProblem) -> int:
     """The most that `fit` chooses."""
-    return 8192 if len(problem.window) == 2 and problem.settings.kind != "regression" else 2048
+    return 8192 if len(problem.window) == 2 and not problem.has_closed_form else 2048
 
 
 def _is_plane_pattern(problem: FunctionProblem) -> bool:
@@ -50,7 +50,7 @@ def posterior_variance(problem: FunctionProblem, theta: Array) -> float:
     """Of f where the data are, and where they say more than usual: its lower quartile over the rows."""
     rows = np.random.default_rng(0).permutation(len(problem.x))[:_POINTS]
     f = problem.latent(theta, problem.x[rows])
-    if problem.settings.kind == "density":
+    if problem.likelihood.IS_NORMALISED:
         f -= f.mean(1, keepdims=True)
     return float(np.quantile(f.var(0), 0.25))
 
@@ -74,16 +74,16 @@ class QuickFit:
     ) -> "QuickFit":
         """The problem keeps the peak, so that its sampler need not look for it again."""
         rng, model = np.random.default_rng(0), problem
-        if isinstance(model, Regression):
-            model.peaks = [peak := model.climb(start)]
-            target = model.target_at(values_at(model.free, peak.scores))
+        scores, free = scores_of(model.free, start), model.free
+        if model.has_closed_form:
+            model.peaks = [peak := climb(lambda s: model.closed_form(values_at(free, s)).log_scale, scores)]
+            target = model.closed_form(values_at(free, peak.scores))
             normals = rng.standard_normal((target.dimension, _DRAWS))
             return cls(model, peak, target.theta(target.mean), target.theta(normals).T)
         assert isinstance(model, ExponentialProblem)
         if _is_plane_pattern(model):
             model.refine(0)
-        scores, theta = scores_of(model.free, start), None if near is None else near.carried_to(model)
-        centre = find_centre(model.free, model.variance_at, model.target(), scores, theta)
+        centre = find_centre(model.declare(), scores, None if near is None else near.carried_to(model))
         if not (np.isfinite(centre.peak.height) and np.isfinite(centre.quadratic.block).all()):
             raise InputError(f"the data are too concentrated in part of the range of x; {TOO_SKEWED}")
         model.centre = centre
@@ -103,7 +103,7 @@ class QuickFit:
         while (
             _is_plane_pattern(problem)
             and problem.level < 3
-            and problem.reduction_error(self.draws[:16].T) > 0.006
+            and problem.reduction_error(self.draws[:16].T, self.values()) > 0.006
         ):
             problem.refine(problem.level + 1)
 

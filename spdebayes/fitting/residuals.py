@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.models.forward.normal_equations import innovations
 from spdebayes.models.forward.rules import product
 from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.likelihoods.normal import correlation
 
 BEYOND_CHANCE = 4.5
 """Standard errors."""
@@ -67,12 +67,9 @@ class Residuals:
             return cls._of_pattern(problem, theta)
         weights, unit = data.weigh(), _unit(problem, data.x)
         if kind == "regression":
-            model: Any = problem
             fitted = _response(problem, theta.mean(0, keepdims=True), data.x)
             scaled = np.sqrt(weights) * (data.y - fitted) / values["noise"]
-            return cls(
-                unit, innovations(scaled, model.correlation(values)), np.ones_like(fitted), fitted, False
-            )
+            return cls(unit, innovations(scaled, correlation(values)), np.ones_like(fitted), fitted, False)
         rate = _response(problem, theta, data.x)
         fitted = rate if data.exposure is None else rate * data.exposure
         variance = fitted * (1 - rate) if kind == "binary" else fitted
@@ -150,5 +147,5 @@ def _response(problem: FunctionProblem, theta: Array, x: Array) -> Array:
         left = np.minimum(place.astype(int), _FINE - 1)
         return grid[left] + np.diff(grid)[left] * (place - left)
     if len(theta) == 1 or len(x) > 2 * _FINE:
-        return problem.response(problem.latent(theta.mean(0), x))
-    return problem.response(problem.latent(theta, x)).mean(0)
+        return problem.likelihood.response(problem.latent(theta.mean(0), x))
+    return problem.likelihood.response(problem.latent(theta, x)).mean(0)

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.engine.hyper import HyperPrior
 from spdebayes.fitting.quick_fit import QuickFit
 from spdebayes.fitting.residuals import neighbour_order
 from spdebayes.models.functions.data import Data
-from spdebayes.models.functions.settings import LogNormal
-from spdebayes.models.likelihoods.poisson import Counts, CountsSettings
+from spdebayes.models.functions.exponential import ExponentialProblem
+from spdebayes.models.likelihoods.poisson import CountsSettings
 from spdebayes.models.problem import Source
 
 _EVIDENCE = 3.0
@@ -50,12 +51,14 @@ def noise_profile(pilot: QuickFit, current: Array) -> Scatter | None:
         data="residuals",
         domain=[[-0.25, 1.25]] * dimension,
         modes=40 if dimension == 1 else 100,
-        length=LogNormal(median=0.3, spread=0.7),
+        length=HyperPrior(median=0.3, spread=0.7),
     )
     spread = 2.0
     for _ in range(3):
         data = Data(x, np.ones(len(x)), np.bincount(cell, freedom * squares) / total, total / spread)
-        profile = QuickFit.of(Counts(settings, Source(np.random.default_rng(0), stored=data.to_arrays())), {})
+        profile = QuickFit.of(
+            ExponentialProblem(settings, Source(np.random.default_rng(0), stored=data.to_arrays())), {}
+        )
         variance = np.exp(-profile.problem.latent(profile.mode, x))[cell]
         # With heavy tails, each square says less about the variance.
         found = float(np.var(squares / variance))

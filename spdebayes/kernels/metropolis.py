@@ -170,9 +170,13 @@ def leap(
 
 
 @kernel
-def accept(error: Array, uniform: Array, tallies: Array) -> None:
-    """The accept rule: turn `uniform` into 1 with probability min(1, exp(-error)), else 0. NaN is refused."""
+def accept(error: Array, uniform: Array, tallies: Array, record: Array) -> None:
+    """The accept rule: turn `uniform` into 1 with probability min(1, exp(-error)), else 0. NaN is refused.
+
+    The last three rows of `record` gain the error if it is accepted, the chance, and any divergence.
+    """
     wide_vectors()
+    hamiltonian, chances, divergences = record[1], record[2], record[3]
     for b in range(len(error)):
         accepted, diverged, invalid = tallies[ACCEPTANCE, b], tallies[DIVERGED, b], tallies[NON_FINITE, b]
         for i in range(error.shape[1]):
@@ -183,6 +187,17 @@ def accept(error: Array, uniform: Array, tallies: Array) -> None:
             accepted[i] += chance
             diverged[i] += 1.0 if finite & (gain > DIVERGENT) else 0.0
             invalid[i] += 0.0 if finite else 1.0
+            hamiltonian[i] += gain if uniform[b, i] > 0 else 0.0
+            chances[i] += chance
+            divergences[i] += 1.0 if finite & (gain > DIVERGENT) else 0.0
+
+
+@kernel
+def _add_rows(rows: Array, total: Array) -> None:
+    wide_vectors()
+    for b in range(len(rows)):
+        for i in range(len(total)):
+            total[i] += rows[b, i]
 
 
 @kernel
@@ -203,9 +218,12 @@ def move(
     rule: tuple[float, float, int, bool, bool, bool],
     tallies: Array,
     path: Array,
-    energies: Array,
+    statistics: Array,
 ) -> None:
-    """Make one move for each entry of `path` (move, mode, lane), which receives y, as `energies` does J.
+    """Make one move for each entry of `path` (move, mode, lane), which receives y.
+
+    `statistics` (move, 4, lane) receive J, the Hamiltonian, the chance of acceptance (for a separable
+    potential, its mean over the modes), and 1 if the move diverged.
 
     `rule` is (step, jitter, steps, kicks, flips, leaps). A chain's angle is step * U(1 - jitter, 1 + jitter).
     With leaps, a `leap` follows, which is not tallied. With flips, for a target that is even in every
@@ -221,7 +239,10 @@ def move(
     p = noise[: u.size].reshape(modes, lanes)
     chosen, angle = uniform[: energy.size].reshape(parts, lanes), uniform[energy.size : energy.size + lanes]
     uncounted = np.zeros((3, parts if leaps else 0, lanes))
+    spare = np.zeros((4, lanes))
     for j in range(len(path)):
+        record = statistics[j]
+        record[:] = 0.0
         for leaping in range(2 if leaps else 1):
             fill_normal(streams, noise)
             fill_uniform(streams, uniform)
@@ -230,8 +251,10 @@ def move(
             else:
                 for i in range(lanes):
                     angle[i] = step * (1 + jitter * (2 * angle[i] - 1))
+                _add_kinetic(p, 1.0, record[1:2])
+                _add_rows(energy, record[1])
                 propose(state, new, p, angle, steps, kicks, model, error)
-            accept(error, chosen, uncounted if leaping else tallies)
+            accept(error, chosen, uncounted if leaping else tallies, spare if leaping else record)
             _select(chosen, new[0], u)
             _select(chosen, new[2], energy)
             if kicks:
@@ -244,11 +267,10 @@ def move(
                     u[k, i] *= sign
                     force[k, i] *= sign
         _place(u, model[0], path[j])
-        total = energies[j]
-        total[:] = 0.0
-        for b in range(parts):
-            for i in range(lanes):
-                total[i] += energy[b, i]
+        _add_rows(energy, record[0])
+        for i in range(lanes):
+            record[2, i] /= parts
+            record[3, i] = 1.0 if kicks and record[3, i] > 0 else 0.0
 
 
 @kernel
@@ -259,5 +281,5 @@ def no_potential(_x: Array, gradient: Array, value: Array, _data: Array, _layout
 
 @kernel
 def path_room(moves: int, modes: int, lanes: int) -> tuple[Array, Array]:
-    """Room for the `path` and `energies` of `move`."""
-    return scratch_tile(moves * modes, lanes).reshape(moves, modes, lanes), scratch_tile(moves, lanes)
+    """Room for the `path` and `statistics` of `move`."""
+    return scratch_tile(moves * modes, lanes).reshape(moves, modes, lanes), np.empty((moves, 4, lanes))

@@ -2,16 +2,18 @@
 
     S = sum_j w_j A(f_j),    potential = (S, or rows ln S for a density) - theta . statistic
 
-A is ln(1 + e**f) or e**f. The three kernels differ only in how they get from theta to the nodes and back.
-All begin their data with (mean, rows or 0, statistic, weights) and their layout with (link, nodes).
+A is the likelihood's cumulant. The three kernels differ only in their way from theta to the nodes and back.
+All begin their data with (mean, rows or 0, statistic, weights), and their layout with (the address of A's
+kernel, nodes).
 """
 
 import numpy as np
+from numba import float64, int64, void
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels import vmath
 from spdebayes.kernels.bits import wide_vectors
-from spdebayes.kernels.calls import GRADIENT, VALUE
+from spdebayes.kernels.calls import GRADIENT, VALUE, caller
 from spdebayes.kernels.compile import inline, kernel
 from spdebayes.kernels.cosines import from_grid, to_grid
 from spdebayes.kernels.logistic import logistic
@@ -19,7 +21,9 @@ from spdebayes.kernels.mirrored import mix, product
 from spdebayes.kernels.noise import scratch
 from spdebayes.kernels.packs import WIDTH, load, repeat, store
 
-LOGISTIC, EXPONENTIAL = 0, 1
+CUMULANT = void(float64[::1], float64[::1], float64, int64)
+"""cumulant(f, terms, mean, flags) sets terms = A(mean + f) if a value is wanted, and f = A'(mean + f)."""
+_call_cumulant = caller(CUMULANT)
 SPAN = 6
 """Grid points under the narrowest spline."""
 _NODES = 256
@@ -32,15 +36,29 @@ def _head(data: Array, modes: int, nodes: int) -> tuple[Array, Array]:
     return data[2 + modes : 2 + modes + nodes], data[2 + modes + nodes :]
 
 
+@inline
+def _with_sum(flags: int, data: Array) -> int:
+    """The gradient of ln S needs S itself."""
+    return flags | VALUE if data[1] > 0 else flags
+
+
 @kernel
-def _link(f: Array, terms: Array, mean: float, link: int, flags: int) -> None:
-    """On flat arrays: terms = A(mean + f) if the value is asked for, and f = A'(mean + f)."""
+def exponential(f: Array, terms: Array, mean: float, _flags: int) -> None:
+    """A(f) = e**f."""
     wide_vectors()
-    if link == EXPONENTIAL:
-        for i in range(len(f)):
-            terms[i] = f[i] = vmath.exp(mean + f[i])
-    else:
-        logistic(f, terms, mean, flags & VALUE > 0)
+    for i in range(len(f)):
+        terms[i] = f[i] = vmath.exp(mean + f[i])
+
+
+@kernel
+def softplus(f: Array, terms: Array, mean: float, flags: int) -> None:
+    """A(f) = ln(1 + e**f)."""
+    logistic(f, terms, mean, flags & VALUE > 0)
+
+
+@inline
+def _link(f: Array, terms: Array, mean: float, link: int, flags: int) -> None:
+    _call_cumulant(link, (f, terms, mean, flags))
 
 
 @kernel
@@ -53,7 +71,7 @@ def _weigh(f: Array, weights: Array, total: Array, mean: float, link: int, flags
         weight = weights[j]
         for lane in range(f.shape[1]):
             f[j, lane] *= weight
-        if flags & VALUE or link == EXPONENTIAL:
+        if flags & VALUE:
             for lane in range(f.shape[1]):
                 total[lane] += weight * terms[j, lane]
 
@@ -92,7 +110,7 @@ def dense(x: Array, gradient: Array, value: Array, data: Array, layout: Array, f
     More data: the design (nodes, modes); then, if wanted, a shift for each f and one for theta . statistic.
     """
     wide_vectors()
-    modes, lanes, nodes = x.shape[0], x.shape[1], layout[1]
+    modes, lanes, nodes, flags = x.shape[0], x.shape[1], layout[1], _with_sum(flags, data)
     weights, rest = _head(data, modes, nodes)
     design, offsets = rest[: nodes * modes].reshape(nodes, modes), rest[nodes * modes :]
     value[0] = 0.0
@@ -150,6 +168,7 @@ def tensor(x: Array, gradient: Array, value: Array, data: Array, layout: Array, 
     """
     wide_vectors()
     modes, lanes, rows, p, q = x.shape[0], x.shape[1], layout[2], layout[3], layout[4]
+    flags = _with_sum(flags, data)
     columns, depths, places = layout[1] // rows, layout[6 : 6 + q], layout[6 + q :]
     weights, tables = _head(data, modes, layout[1])
     down, up = tables[: rows * p // 2], tables[rows * p // 2 : rows * p]
@@ -200,6 +219,7 @@ def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, fl
     """
     wide_vectors()
     modes, lanes, link, nodes = x.shape[0], x.shape[1], layout[0], layout[1]
+    flags = _with_sum(flags, data)
     rows, columns, used, span = layout[2], layout[3], layout[4], layout[5]
     places, stencils = layout[6 : 6 + modes], layout[6 + modes :]
     weights, rest = _head(data, modes, nodes)
@@ -209,7 +229,7 @@ def fast(x: Array, gradient: Array, value: Array, data: Array, layout: Array, fl
     size, pitch = rows * (columns + 1), (columns + 1) * WIDTH
     grid, sums = scratch(size * WIDTH), scratch(size * WIDTH)
     f, terms = scratch(_NODES * WIDTH), scratch(_NODES * WIDTH)
-    zero, summed = repeat(0.0), flags & VALUE or link == EXPONENTIAL
+    zero, summed = repeat(0.0), flags & VALUE
     for start in range(0, lanes, WIDTH):
         for i in range(size):
             store(grid, i * WIDTH, zero)

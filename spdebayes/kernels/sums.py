@@ -9,13 +9,13 @@ from spdebayes.kernels.compile import kernel, reduction
 
 @kernel
 def distances(path: Array, centre: Array, out: Array) -> None:
-    """out (state, lane) = the norm of each state less the centre."""
+    """out (state, lane) = the norm of each state less the centre, over the modes that the centre has."""
     wide_vectors()
     lanes = path.shape[2]
     for j in range(len(path)):
         total = out[j]
         total[:] = 0.0
-        for k in range(path.shape[1]):
+        for k in range(len(centre)):
             row, origin = path[j, k], centre[k]
             for i in range(lanes):
                 total[i] += (row[i] - origin) * (row[i] - origin)

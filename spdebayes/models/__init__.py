@@ -1,8 +1,9 @@
-"""Priors and likelihoods. A family is one module, and one entry in `FAMILIES`."""
+"""Models: priors, forward maps and likelihoods, and the kinds of problem that combine them."""
 
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,36 +12,50 @@ from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.extremes import blaming, require_finite, suspect
 from spdebayes.core.settings import convert
 from spdebayes.io.spec import Spec
+from spdebayes.models.likelihoods import LIKELIHOODS, likelihood_class
 from spdebayes.models.problem import Problem, Source
 
-FAMILIES = {
+if TYPE_CHECKING:
+    from spdebayes.models.likelihoods.likelihood import Likelihood
+
+FAMILIES: dict[str, str | None] = {
     "linear": "sequence.linear:Linear",
     "logcosh": "sequence.logcosh:LogCosh",
     "quartic": "sequence.quartic:Quartic",
     "phase-retrieval": "sequence.phase_retrieval:PhaseRetrieval",
-    "regression": "likelihoods.normal:Regression",
-    "binary": "likelihoods.binomial:Binary",
-    "counts": "likelihoods.poisson:Counts",
-    "points": "likelihoods.point_process:Points",
-    "density": "likelihoods.density:Density",
+    **dict.fromkeys(kind for kind, _ in LIKELIHOODS),
     "inverse": "inverse:Inverse",
     "diffusion": "diffusion.diffusion_problem:Diffusion",
     "python": "user:UserProblem",
 }
 
 
-def family(kind: Any) -> type[Problem]:
+def family(kind: Any, name: Any = None) -> type[Problem]:
+    """The problems of a `model.kind`. For a function model, `name` is `model.family`."""
     if kind is None:
         raise InputError(f"model.kind is missing; choose from {', '.join(FAMILIES)}")
     if str(kind) not in FAMILIES:
         raise unknown("model.kind", str(kind), FAMILIES)
-    module, name = FAMILIES[kind].split(":")
-    return getattr(import_module(f"spdebayes.models.{module}"), name)
+    if (place := FAMILIES[kind]) is None:
+        return _function_model(likelihood_class(kind, name))
+    module, _, attribute = place.partition(":")
+    return getattr(import_module(f"spdebayes.models.{module}"), attribute)
+
+
+@cache
+def _function_model(likelihood: "type[Likelihood]") -> type[Problem]:
+    """A likelihood, with the fastest way to it from a series that its form allows."""
+    from spdebayes.models.functions.exponential import ExponentialProblem
+    from spdebayes.models.functions.regression import Regression
+    from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+
+    base = ExponentialProblem if issubclass(likelihood, ExponentialLikelihood) else Regression
+    return type(base.__name__, (base,), {"SETTINGS": likelihood.SETTINGS, "TEMPLATE": likelihood.TEMPLATE})
 
 
 def build(table: Mapping[str, Any], source: Source) -> Problem:
     """The problem that a spec's [model] table describes."""
-    cls = family(table.get("kind"))
+    cls = family(table.get("kind"), table.get("family"))
     settings = convert(table, cls.SETTINGS, "model")
     with blaming(lambda: cls.magnitudes(settings, source)):
         problem = cls.build(settings, source)

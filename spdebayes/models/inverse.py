@@ -1,7 +1,7 @@
 """A linear inverse problem: y = G theta + noise * Gamma**(1/2) N(0, I) / sqrt(n), for a user's G."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,15 +13,19 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, of_keys
 from spdebayes.core.settings import Modes, Positive, Settings
-from spdebayes.engine.laws import Law, with_law
-from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
+from spdebayes.engine.approximation.quadratic import Quadratic
+from spdebayes.engine.declaration import Declaration
+from spdebayes.engine.hyper import HyperPrior, Scale, Values, split
+from spdebayes.engine.laws import Law
 from spdebayes.engine.target import Target
-from spdebayes.models.conjugate import Conjugate, conjugate_sampler
 from spdebayes.models.constants import Constants, gaussian_norm_bound, prior_constants
+from spdebayes.models.forward.linear_maps import quadratic_target
 from spdebayes.models.forward.operators import Inputs, prior_root, whitener
-from spdebayes.models.functions.settings import Box, Column, LogNormal, Scale, box, hyperparameters
+from spdebayes.models.functions.settings import Box, Column, box
+from spdebayes.models.likelihoods.normal import with_free_noise
 from spdebayes.models.priors.bases import make_basis
-from spdebayes.models.problem import Curve, GaussianLaw, Problem, Source
+from spdebayes.models.priors.covariance import correlated
+from spdebayes.models.problem import Curve, Problem, Source
 from spdebayes.models.user.interpreted import interpreted
 
 
@@ -84,18 +88,17 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         if settings.noise is None:
             settings = structs.replace(settings, noise=self._default_noise(settings, y))
         self.settings = structs.replace(settings, modes=modes, **self.inputs.recorded())
-        self.medians, self.free = hyperparameters(settings)
+        self.medians, self.free = split({"amplitude": settings.amplitude, "noise": settings.noise})
         self.prior_variance = self.eigenvalues * self.medians.get("amplitude", 1.0) ** 2
         if settings.law != "gaussian" and self.root.ndim == 2:
             raise InputError(f"a {settings.law} prior is independent; give model.prior, not a matrix")
-        if not self.is_dense and (self.free or self.root.ndim == 2):
-            raise InputError(
-                f"with an operator of {modes} columns, give model.prior and not a matrix, "
-                "and a number for model.noise and for any model.amplitude"
-            )
+        if not self.is_dense and self.root.ndim == 2:
+            raise InputError(f"with an operator of {modes} columns, give model.prior and not a matrix")
         if self.is_dense:
             whitened = self.whiten(self.forward)
             self.gram = whitened.T @ whitened
+        if self.root.ndim == 2:
+            self.whitened_gram = self.root.T @ self.gram @ self.root
         self.y = self._simulate(source.rng) if y is None else y
         self.curves(np.zeros((1, 1)))
 
@@ -114,7 +117,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         # A simulation's noise must not grow with n, or a study would see no contraction.
         signal, n = (self.forward @ self.truth, 1.0) if y is None else (y, self.n)
         size = float(np.sqrt(n * np.mean((signal - self.forward @ self.prior_mean) ** 2)))
-        return LogNormal(median=0.1 * (size or 1.0), spread=2.0)
+        return HyperPrior(median=0.1 * (size or 1.0), spread=2.0)
 
     def _simulate(self, rng: np.random.Generator) -> Array:
         error = self.colour(rng.standard_normal(self.forward.shape[0]))
@@ -127,41 +130,55 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
     def _normaliser(self, precision: float) -> float:
         return (len(self.y) * np.log(precision / (2 * np.pi)) - self.log_determinant) / 2
 
-    def conjugate(self, values: Mapping[str, float]) -> Conjugate:
-        values = {**self.medians, **values}
-        precision, residual = self.n / values["noise"] ** 2, self.y - self.forward @ self.prior_mean
-        constant = self._normaliser(precision) - precision * np.sum(self.whiten(residual) ** 2) / 2
-        root, score = self.root * values.get("amplitude", 1.0), precision * self._adjoint(residual)
-        return Conjugate(root, precision * self.gram, score, constant, self.prior_mean)
+    def _misfit(self, noise: float) -> Quadratic:
+        """Minus the log-likelihood."""
+        precision, residual = self.n / noise**2, self.y - self.forward @ self.prior_mean
+        constant = precision * np.sum(self.whiten(residual) ** 2) / 2 - self._normaliser(precision)
+        return Quadratic(precision * self.gram, precision * self._adjoint(residual), constant)
 
-    def target_at(self, values: Mapping[str, float]) -> Target:
-        """The posterior, and the evidence, at these values of the free hyperparameters."""
-        return self.conjugate(values).target(self.n, self.settings.law)
+    @property
+    def has_closed_form(self) -> bool:
+        return self.is_dense and self.settings.law == "gaussian"
 
-    def target(self) -> Target:
-        if self.is_dense:
-            return self.target_at({})
-        precision, variance = self.n / self.medians["noise"] ** 2, self.prior_variance
+    def closed_form(self, values: Values) -> Target:
+        values = {"amplitude": 1.0, **self.medians, **values}
+        misfit, square = self._misfit(values["noise"]), values["amplitude"] ** 2
+        if self.root.ndim == 1:
+            return misfit.posterior(square * self.eigenvalues, self.prior_mean)
+        block = self.n / values["noise"] ** 2 * self.whitened_gram
+        whitened = Quadratic(block, misfit.pull @ self.root, misfit.constant).posterior(
+            np.full(len(block), square)
+        )
+        return replace(whitened, transform=lambda z: self.prior_mean[:, None] + self.root @ whitened.theta(z))
+
+    def _applied(self, noise: float) -> Target:
+        """The target of an operator that is too large to tabulate."""
+        precision, variance = self.n / noise**2, self.prior_variance
 
         def log_likelihood(theta: Array) -> tuple[Array, Array]:
             residuals = self.y[:, None] - self.forward @ theta.T
             value = -precision * np.sum(self.whiten(residuals) ** 2, axis=0) / 2
             return value, precision * self._adjoint(residuals).T
 
-        potential = interpreted(log_likelihood, has_gradient=True)
-        target = Target(self.prior_mean, variance, potential, variance / self.n, self._normaliser(precision))
-        return with_law(target, self.settings.law)
+        potential, scale = interpreted(log_likelihood, has_gradient=True), self._normaliser(precision)
+        return Target(self.prior_mean, variance, potential, variance / self.n, scale, one_mode=True)
 
-    def sampler(
-        self,
-        settings: SamplerSettings,
-        seed: np.random.SeedSequence,
-        threads: int = 1,
-        hint: Hint | None = None,
-    ) -> Sampler:
-        if not self.is_dense:
-            return super().sampler(settings, seed, threads, hint)
-        return conjugate_sampler(self, settings, seed, threads, hint)
+    def declare(self) -> Declaration:
+        free, amplitude = {h.name for h in self.free}, self.medians.get("amplitude", 1.0)
+        noise = 1.0 if "noise" in free else self.medians["noise"]
+        if self.is_dense:
+            target = quadratic_target(self._misfit(noise), self.prior_mean, self.prior_variance, self.n)
+        else:
+            target = self._applied(noise)
+        if self.root.ndim == 2:
+            hessian = self.n * (amplitude / noise) ** 2 * self.whitened_gram
+            target = replace(correlated(target, amplitude * self.root, self.n), hessian=lambda _w: hessian)
+        declared = Declaration(target, self.free, law=self.settings.law)
+        if "amplitude" in free:
+            declared = declared.amplified("amplitude", amplitude)
+        if "noise" in free:
+            declared = with_free_noise(declared, self.medians["noise"], len(self.y), self._normaliser(self.n))
+        return declared
 
     def observed(self) -> Arrays:
         return {**self.inputs.arrays, "y": self.y}
@@ -189,13 +206,6 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         other = copy.copy(self)
         other.y = self._simulate(rng)
         return other
-
-    @property
-    def _is_gaussian(self) -> bool:
-        return self.is_dense and not self.free and self.settings.law == "gaussian"
-
-    def exact(self) -> GaussianLaw | None:
-        return self.conjugate({}).law() if self._is_gaussian else None
 
     def fisher(self) -> Array | None:
         return self.n * self.gram / self.medians["noise"] ** 2 if self.is_dense else None
@@ -233,7 +243,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
 
     def constants(self, delta: float | None) -> Constants:
         """Q grad(F_n - F) = Q G' (y - G theta*) / Gamma is Gaussian, with covariance QAQ / n."""
-        if not self._is_gaussian:
+        if self.free or not self.has_closed_form:
             return prior_constants(self)
         constants, gain, spread = self._drift
         if delta is not None:

@@ -1,6 +1,6 @@
 """What a family of models provides: one posterior, given its settings and its data."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -13,9 +13,8 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, blaming, of_keys
-from spdebayes.core.formula import sequence
 from spdebayes.core.settings import Settings
-from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
+from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.target import Target
 
 
@@ -40,6 +39,13 @@ class GaussianLaw:
     covariance: Array
     """A matrix, or its diagonal."""
 
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        """Of a closed form: N(0, I) and an affine map."""
+        mean = target.theta(target.mean)
+        spread = target.theta(np.eye(target.dimension)) - mean[:, None]
+        return cls(mean, spread @ spread.T)
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -53,7 +59,7 @@ class Curve:
     truth: Array | None = None
 
 
-class Problem(ABC):
+class Problem(Posterior):
     """A prior, a likelihood and one data set."""
 
     SETTINGS: ClassVar[type[Settings]]
@@ -63,11 +69,8 @@ class Problem(ABC):
 
     settings: Any
     """As resolved: building from them and `observed` gives this problem again."""
-    n: float | None
     prior_variance: Array
     """The eigenvalues of Q on the simulated modes."""
-    truth: Array | None
-    """theta* on the simulated modes. Without it, distances are from the posterior mean."""
     simulated: bool
     """Whether the data were drawn from the truth."""
     notes: tuple[str, ...] = ()
@@ -76,9 +79,6 @@ class Problem(ABC):
     @classmethod
     @abstractmethod
     def build(cls, settings: Any, source: Source) -> Self: ...
-
-    @abstractmethod
-    def target(self) -> Target: ...
 
     @abstractmethod
     def observed(self) -> Arrays:
@@ -115,38 +115,6 @@ class Problem(ABC):
         """False if it was built from a run file that lacks a part of the likelihood."""
         return True
 
-    def sampler(
-        self,
-        settings: SamplerSettings,
-        seed: np.random.SeedSequence,
-        threads: int = 1,
-        hint: Hint | None = None,
-    ) -> Sampler:
-        """Chains for this posterior, not yet started."""
-        from spdebayes.engine.loop import create
-
-        return create(self._job(settings, seed, threads, hint))
-
-    def _job(
-        self, settings: SamplerSettings, seed: np.random.SeedSequence, threads: int, hint: Hint | None
-    ) -> Job:
-        target = self.target()
-        return Job(target, settings, seed, threads, self.truth, self._start(settings, target), hint)
-
-    def _start(self, settings: SamplerSettings, target: Target) -> Array | None:
-        """The point that `sampler.start` names. The SPDE starts at the truth by default."""
-        start = settings.start
-        if start in ("map", "prior") or (start is None and settings.kind != "spde"):
-            return None
-        if target.transform is not None and target.inverse is None and start is not None:
-            raise InputError("for this model sampler.start can only be 'map' or 'prior'")
-        if start == "truth" and self.truth is None:
-            raise InputError("sampler.start = 'truth' needs model.truth; give it, or start at 'map'")
-        theta = self.truth
-        if start is not None and start != "truth":
-            theta = sequence("sampler.start", start, target.dimension, self.n or 1.0)
-        return theta if theta is None or target.inverse is None else target.inverse(theta)
-
     def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
         """Ways in which the data contradict the model, each with its remedy. Any makes the exit status 3.
 
@@ -159,12 +127,16 @@ class Problem(ABC):
         raise InputError(f"a {self.settings.kind} model cannot simulate data")
 
     def exact(self) -> GaussianLaw | None:
-        """The posterior of the simulated modes, where it has a closed form."""
-        return None
+        """The posterior of the simulated modes, where it is Gaussian."""
+        return GaussianLaw.of(self.target()) if self.has_closed_form and not self.free else None
 
     def omitted(self, sobolev: float = 0.0) -> float:
         """What the modes left out add, on average, to the squared distance with weights k**(2 sobolev)."""
         return 0.0
+
+    def omitted_parts(self, sobolev: float = 0.0) -> tuple[float, float]:
+        """The same in two parts: about the posterior mean, and from there to the truth."""
+        return 0.0, 0.0
 
     def fisher(self) -> Array | None:
         """n H*, the data's expected information at the truth: a matrix or its diagonal."""

@@ -15,6 +15,7 @@ from spdebayes.core.errors import InputError, WorkerError
 from spdebayes.core.settings import plain
 from spdebayes.engine.loop import THETA, Layout, MemorySink, Sink, draw_more, drive
 from spdebayes.engine.sampler import Sampler, Summary
+from spdebayes.engine.select import select
 from spdebayes.engine.threads import thread_count
 from spdebayes.io.files import PathLike, real_path, require_space, sole_writer
 from spdebayes.io.record import Header, Record, read_record
@@ -166,7 +167,7 @@ def execute(
     The caller has passed `output` to `check_output`, before building the problem.
     """
     with problem.blaming(sampler=spec.sampler):
-        sampler = problem.sampler(spec.sampler, spec.sampler_seed, thread_count(threads))
+        sampler = select(problem, spec.sampler, spec.sampler_seed, thread_count(threads))
         if output is None:
             return Run.of(_in_memory(spec, problem, sampler, progress, notes), problem)
     path = Path(output)

@@ -39,7 +39,7 @@ def laplace(
     check_hessian(problem, hessian)
     run, seed = replace(run, live=problem), run.spec.sampler_seed
     with problem.blaming(bounds=bounds):
-        if names := [free.name for free in getattr(problem, "free", ())]:
+        if names := [free.name for free in problem.free]:
             if hessian == "fisher":
                 keys = " and ".join(f"model.{name}" for name in names)
                 raise InputError(f"the Fisher Gaussian needs fixed values; give {keys} a number")

@@ -10,6 +10,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.core.settings import convert, plain
 from spdebayes.engine.sampler import SamplerSettings
+from spdebayes.engine.select import select
 from spdebayes.engine.threads import thread_count
 from spdebayes.io.files import PathLike, sole_writer
 from spdebayes.io.record import read_record
@@ -53,7 +54,7 @@ def resume(
                 plain(settings, "sampler") | thin | {"draws": draws}, SamplerSettings, "sampler"
             )
         spec, problem = replace(stored.spec, sampler=settings), stored.problem(model, processes)
-        sampler = problem.sampler(settings, spec.sampler_seed, thread_count(threads))
+        sampler = select(problem, settings, spec.sampler_seed, thread_count(threads))
         sampler.restore(record.tuning(), record.state())
         resumed = stream(spec, problem, sampler, path, progress, record.header.notes, record)
     notes = [

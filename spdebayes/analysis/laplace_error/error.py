@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +14,8 @@ from spdebayes.core.results import HIDDEN, PRIVATE, Result, cell
 from spdebayes.engine.approximation.bridge import LEAST_OVERLAP
 from spdebayes.engine.approximation.gaussian import Gaussian, fingerprint
 from spdebayes.engine.loop import draw
-from spdebayes.engine.sampler import Job, Sampler, SamplerSettings
-from spdebayes.engine.samplers.joint import Joint
-from spdebayes.engine.samplers.lattice import Lattice
-from spdebayes.engine.samplers.metropolis import Metropolis
+from spdebayes.engine.sampler import ExactChains, Job, Sampler, SamplerSettings
+from spdebayes.engine.select import exact_chains
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import Target
 from spdebayes.engine.threads import single_blas
@@ -75,9 +72,9 @@ class LaplaceError(Result):
         return not self.reasons
 
 
-def _exact_chains(job: Job) -> Metropolis:
+def _exact_chains(job: Job) -> ExactChains:
     """Converged Metropolis chains, for a run that has none."""
-    sampler = Metropolis(job)
+    sampler = exact_chains(job)
     summary = draw(sampler, modes=0).summary
     if not summary.converged:
         raise UnreliableError(
@@ -139,13 +136,13 @@ def laplace_error(
     Chains that are not Metropolis-corrected would bias a small KL, so for those, or for None, exact ones are
     run from `seed`. `bounds` asks for (H) or (K) too. `target` stands in for the problem's own.
     """
-    target = target or (sampler.job.target if isinstance(sampler, Metropolis) else problem.target())
+    target = target or (sampler.job.target if isinstance(sampler, ExactChains) else problem.target())
     if target.potential is None:
         gaussian = laplace_gaussian(problem, target, hessian, None)
         distances = _exact_distances(target, problem.truth if bounds is not None else None)
         found = between_gaussians(target, gaussian, distances)
     else:
-        if not isinstance(sampler, Metropolis):
+        if not isinstance(sampler, ExactChains):
             seed = child(seed or np.random.SeedSequence(0), 1 << 21)
             sampler = _exact_chains(Job(target, SamplerSettings(), seed, threads, problem.truth))
         # Of several modes, the search then finds the one that the chains favour.
@@ -169,14 +166,14 @@ def laplace_error(
     )
 
 
-def _best_point(sampler: Metropolis) -> Array:
+def _best_point(sampler: ExactChains) -> Array:
     """The most probable of the chains' points and their reference's mean."""
     points = np.column_stack([sampler.gaussian.location, sampler.points()[:, :63]])
     return points[:, np.nanargmin(fingerprint(sampler.job.target, points))]
 
 
 def with_hyperparameters(
-    problem: Any,
+    problem: Problem,
     sampler: Sampler,
     medians: dict[str, float],
     draws: int | None,
@@ -185,18 +182,16 @@ def with_hyperparameters(
 ) -> LaplaceError:
     """KL with the free hyperparameters held at `medians`, and the evidence with them integrated out."""
     held = laplace_error(
-        problem, None, draws=draws, seed=seed, threads=threads, target=problem.target_at(medians)
+        problem, None, draws=draws, seed=seed, threads=threads, target=problem.given(medians)
     )
     reasons = held.reasons
-    if isinstance(sampler, Joint):
-        found = measure(sampler.inner, sampler.inner.gaussian, draws)
-        evidence, reasons = (
-            Evidence(found.log_evidence, found.log_evidence_se, None),
-            reasons + _doubts(sampler.inner.job.target, found),
-        )
+    if (known := sampler.log_evidence()) is not None:
+        evidence = Evidence(*known, None)
     else:
-        assert isinstance(sampler, Lattice)
-        evidence = Evidence(float(sampler.nodes.log_evidence), abs(float(sampler.nodes.imbalance)), None)
+        assert isinstance(sampler, ExactChains)
+        found = measure(sampler, sampler.gaussian, draws)
+        evidence = Evidence(found.log_evidence, found.log_evidence_se, None)
+        reasons += _doubts(sampler.job.target, found)
     note = f"KL is at the posterior medians ({cell(medians)}); the evidence integrates over them"
     return replace(
         held, log_evidence=evidence, reasons=tuple(dict.fromkeys(reasons)), notes=(note, *held.notes)

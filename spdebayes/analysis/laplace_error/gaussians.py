@@ -17,31 +17,12 @@ from spdebayes.engine.approximation.laplace_fit import fit_laplace, with_curvatu
 from spdebayes.engine.approximation.objective import Objective
 from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.target import Target
-from spdebayes.kernels import calls
-from spdebayes.kernels.compile import kernel
 from spdebayes.models.problem import Problem
 from spdebayes.models.sequence.sequence_problem import SequenceProblem
 
 Hessian: TypeAlias = Literal["observed", "fisher"]
 _MOST_DIFFERENCED = 256
 """Without a gradient, a Hessian takes 4 modes**2 values of the likelihood."""
-
-
-@kernel
-def _differenced(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
-    """The wrapped potential, with a gradient by central differences. Data: the step of each mode."""
-    steps, _, inner_data, inner_layout = calls.unwrap(data, layout)
-    moved, unused = x.copy(), np.empty_like(x)
-    gradient[:] = 0.0
-    for k in range(len(x) if flags & calls.GRADIENT else 0):
-        for sign in (1.0, -1.0, 0.0):
-            for lane in range(x.shape[1]):
-                moved[k, lane] = x[k, lane] + sign * steps[k]
-            if sign:
-                calls.evaluate(moved, unused, value, inner_data, inner_layout, calls.VALUE)
-                for lane in range(x.shape[1]):
-                    gradient[k, lane] += sign * value[0, lane] / (2 * steps[k])
-    calls.evaluate(x, unused, value, inner_data, inner_layout, calls.VALUE)
 
 
 def _with_gradient(target: Target) -> Target:
@@ -56,8 +37,7 @@ def _with_gradient(target: Target) -> Target:
         raise InputError(
             "single precision is too coarse to difference a Hessian; return a gradient, or use float64"
         )
-    steps = 1e-5 * np.sqrt(target.variance)
-    return replace(target, potential=target.potential.wrap(_differenced, [steps], has_gradient=True))
+    return replace(target, potential=target.potential.differenced(1e-5 * np.sqrt(target.variance)))
 
 
 def is_mapped(target: Target) -> bool:

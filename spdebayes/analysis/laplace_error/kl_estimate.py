@@ -16,7 +16,7 @@ from spdebayes.core.limits import require_memory
 from spdebayes.engine.approximation.bridge import Bridge, bridge, variance_of_sum
 from spdebayes.engine.approximation.gaussian import Gaussian
 from spdebayes.engine.loop import THETA, draw_more
-from spdebayes.engine.samplers.metropolis import Metropolis
+from spdebayes.engine.sampler import ExactChains
 from spdebayes.engine.samplers.refit import recentre
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import Target
@@ -49,7 +49,7 @@ class Divergence:
     """Of the draws from the sampler's centre."""
 
 
-def default_draws(sampler: Metropolis) -> int:
+def default_draws(sampler: ExactChains) -> int:
     """Enough for KL to a few per cent, but for an interpreted likelihood no more than the run itself made."""
     potential = sampler.job.target.potential
     if potential is None or potential.separable:
@@ -88,13 +88,13 @@ def _log_density(gaussian: Gaussian, u: Array, by_mode: bool) -> Array:
     return terms if by_mode else terms.sum(0, keepdims=True)
 
 
-def _fresh(sampler: Metropolis, iterations: int) -> Iterator[tuple[Array, Array]]:
+def _fresh(sampler: ExactChains, iterations: int) -> Iterator[tuple[Array, Array]]:
     """Blocks of x (dimension, iteration * chain), with their distances. A file may lack most of x."""
     target = sampler.job.target
     block = max(1, _BLOCK // (target.dimension * sampler.chains))
     for done in range(0, iterations, block):
         count = min(block, iterations - done)
-        if target.transform is None:
+        if target.transform is None and not target.named:
             made = draw_more(sampler, count)
             yield made[THETA].transpose(2, 1, 0).reshape(target.dimension, -1), made["posterior/distance"].T
         else:
@@ -102,7 +102,7 @@ def _fresh(sampler: Metropolis, iterations: int) -> Iterator[tuple[Array, Array]
             yield np.hstack([x for _, x in moves]), np.hstack([d["posterior/distance"] for d, _ in moves]).T
 
 
-def _closest(sampler: Metropolis, gaussian: Gaussian, draws: int) -> Gaussian:
+def _closest(sampler: ExactChains, gaussian: Gaussian, draws: int) -> Gaussian:
     """The sampler's reference or, if trial draws favour it, the given Gaussian re-centred on them.
 
     A sampler may leave out a rotation that does not speed it up, but that a bridge needs.
@@ -121,7 +121,7 @@ def _closest(sampler: Metropolis, gaussian: Gaussian, draws: int) -> Gaussian:
 class _Samples:
     """Log ratios (part, draw) to the Gaussian and to a re-centred one, on the posterior's draws."""
 
-    def __init__(self, sampler: Metropolis, gaussian: Gaussian, draws: int) -> None:
+    def __init__(self, sampler: ExactChains, gaussian: Gaussian, draws: int) -> None:
         self.job, self.target = sampler.job, sampler.job.target
         self.gaussians = gaussian, _closest(sampler, gaussian, draws)
         assert self.target.potential is not None
@@ -175,7 +175,7 @@ class _Samples:
 
 
 @single_blas()
-def measure(sampler: Metropolis, gaussian: Gaussian, draws: int | None = None) -> Divergence:
+def measure(sampler: ExactChains, gaussian: Gaussian, draws: int | None = None) -> Divergence:
     """Move converged chains on for about this many draws, and compare their law with the Gaussian."""
     target = sampler.job.target
     samples = _Samples(sampler, gaussian, draws or default_draws(sampler))

@@ -13,17 +13,17 @@ from spdebayes.core.errors import InputError
 from spdebayes.engine.approximation.gaussian import Gaussian
 from spdebayes.engine.approximation.laplace_fit import fit_laplace
 from spdebayes.engine.approximation.optimise import find_map
+from spdebayes.engine.effort import BRIEF_ESS
 from spdebayes.engine.loop import THETA, Draws, draw, draw_more
-from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings, Summary
-from spdebayes.engine.samplers.langevin import Langevin
-from spdebayes.engine.samplers.metropolis import Metropolis
+from spdebayes.engine.sampler import ExactChains, Hint, Sampler, SamplerSettings, Summary
+from spdebayes.engine.select import select
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import LANES, Target
 from spdebayes.kernels.descent import descend
 from spdebayes.models.problem import Problem
 
 MAX_KEPT = 10**5
-_CHAINS, _LEAST_ESS = 32, 400
+_CHAINS = 32
 _RETRY, _TRIAL = 1 << 30, 1 << 31
 """Keys of seeds, clear of those that a sampler derives from its own."""
 _SPACING = 2
@@ -46,14 +46,15 @@ class Sample:
     summary: Summary
     theta: Array
     """(draws, mode), close to independent. Empty unless the chains converged."""
+    is_hierarchical: bool = False
     mode: Array | None = None
     """x at the MAP, if it was found on the way."""
 
     def most_probable(self) -> Array | None:
         """theta at the MAP. None without a gradient, or if hyperparameters are integrated over."""
-        if not isinstance(self.sampler, Metropolis | Langevin):
-            return None
         target = self.sampler.job.target
+        if self.is_hierarchical:
+            return None
         if self.mode is not None:
             return target.theta(self.mode)
         if target.potential is not None and not target.potential.has_gradient:
@@ -63,9 +64,9 @@ class Sample:
         )
 
 
-def _is_dense(sampler: Sampler) -> TypeGuard[Metropolis]:
+def _is_dense(sampler: Sampler) -> TypeGuard[ExactChains]:
     """Whether the sampler's reference comes from a search for the MAP and a whole Hessian."""
-    if not isinstance(sampler, Metropolis) or sampler.job.gaussian is not None:
+    if not isinstance(sampler, ExactChains) or sampler.job.gaussian is not None or sampler.job.target.named:
         return False
     potential = sampler.job.target.potential
     return potential is not None and potential.has_gradient and not potential.separable
@@ -87,7 +88,7 @@ class Chains:
 
     def __init__(self, given: SamplerSettings, delta: float, simulate: Callable[[int], Problem]) -> None:
         """`simulate` makes the pilot data set of that number."""
-        self.count = math.ceil((given.ess or max(_LEAST_ESS, round(10 * _SPACING / delta))) / _SPACING)
+        self.count = math.ceil((given.ess or max(BRIEF_ESS, round(10 * _SPACING / delta))) / _SPACING)
         self.simulate = simulate
         if given.kind == "spde":  # its draws are too close in time, so each chain gives one
             self.settings = structs.replace(
@@ -110,7 +111,7 @@ class Chains:
                 f"each data set would need {self.count:.3g} independent draws, and the limit is {MAX_KEPT}; "
                 "raise study.delta, or lower sampler.ess"
             )
-        sampler = self.simulate(pilot).sampler(self.settings, seed)
+        sampler = select(self.simulate(pilot), self.settings, seed)
         summary = draw(sampler, modes=0).summary
         if not summary.converged:
             return Tuning(failure=summary.reasons[0]), summary
@@ -133,7 +134,7 @@ class Chains:
         settings = structs.replace(self.settings, thin=tuning.thin) if self._thins else self.settings
         for attempt, hint in enumerate(dict.fromkeys((tuning.hint, None))):
             sampler, job, mode = (
-                problem.sampler(settings, child(seed, _RETRY) if attempt else seed, 1, hint),
+                select(problem, settings, child(seed, _RETRY) if attempt else seed, 1, hint),
                 None,
                 None,
             )
@@ -144,8 +145,8 @@ class Chains:
             made = draw(sampler)
             if made.summary.converged:
                 # A sampler that had to refine its target has taken a new job, and the MAP may have moved.
-                mode = mode if getattr(sampler, "job", None) is job else None
-                return Sample(sampler, made.summary, self._spaced(sampler, made), mode)
+                mode = mode if sampler.job is job else None
+                return Sample(sampler, made.summary, self._spaced(sampler, made), bool(problem.free), mode)
         return Sample(sampler, made.summary, np.empty((0, sampler.dimension)))
 
     def _spaced(self, sampler: Sampler, made: Draws) -> Array:

@@ -76,7 +76,7 @@ class Experiment:
         self.chains = Chains(point.spec.sampler, point.delta, partial(self._simulate, _PILOT))
         self.thread_safe = potential is None or potential.thread_safe
         self.norms = [make_norm(name, problem, point.window) for name in point.norms]
-        if point.kl and getattr(problem, "free", None):
+        if point.kl and problem.free:
             raise InputError(
                 "study.kl needs one Laplace Gaussian; fix the model's hyperparameters, or drop it"
             )

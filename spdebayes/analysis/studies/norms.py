@@ -68,9 +68,8 @@ class Sobolev(Norm):
                     np.where(spread > 0, spread * series.k ** (2 * order), 0.0)
                 )
             self.omitted_error = max(self.omitted - self.omitted_spread, 0.0)
-        elif self.omitted and (function := getattr(problem, "function", None)):
-            self.omitted_error = function.beyond(order)
-            self.omitted_spread = self.omitted - self.omitted_error
+        elif self.omitted and getattr(problem, "function", None):
+            self.omitted_spread, self.omitted_error = problem.omitted_parts(order)
 
     def residuals(self, problem: Problem, theta: Array) -> Array:
         differences = theta - problem.truth

@@ -1,11 +1,11 @@
 """Gaussians that are diagonal in a rotation of a target's whitened coordinates."""
 
-from dataclasses import dataclass, field, fields
-from typing import Self
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 import numpy as np
 
-from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.arrays import Array, Stored
 from spdebayes.core.errors import InputError
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import calls, frames
@@ -16,7 +16,7 @@ def _nothing() -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
+class Gaussian(Stored):
     """The law of x = mean + scale * (R z), with z = centre + sd * u and u ~ N(0, I).
 
     `mean` and `scale` are those of the target's own Gaussian, which is N(0, I) in z. `left` and `right`
@@ -30,18 +30,20 @@ class Gaussian:
     left: Array = field(default_factory=_nothing)
     right: Array = field(default_factory=_nothing)
 
+    KEYS: ClassVar = {
+        "mean": "gaussian_mean",
+        "scale": "gaussian_scale",
+        "centre": "gaussian_centre",
+        "sd": "gaussian_sd",
+        "left": "gaussian_left",
+        "right": "gaussian_right",
+    }
+
     @classmethod
     def of(cls, target: Target) -> Self:
         """The target's own Gaussian."""
         mean = np.array(target.mean, dtype=float)
         return cls(mean, np.sqrt(target.variance, dtype=float), np.zeros_like(mean), np.ones_like(mean))
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(*(np.array(arrays[f"gaussian_{f.name}"], order="C") for f in fields(cls)))
-
-    def to_arrays(self) -> dict[str, Array]:
-        return {f"gaussian_{f.name}": getattr(self, f.name) for f in fields(self)}
 
     @property
     def rotated(self) -> bool:
@@ -64,6 +66,10 @@ class Gaussian:
         return diagonal * (1 - 2 * np.sum(left * right, 1)) + np.sum(
             right @ (left.T * diagonal @ left) * right, 1
         )
+
+    def covariance_times(self, w: Array) -> Array:
+        """For columns in the target's whitened coordinates."""
+        return self.rotate(self.sd[:, None] ** 2 * self.rotate(w, inverse=True))
 
     def point(self, u: Array) -> Array:
         """x at u."""

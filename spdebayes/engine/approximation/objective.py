@@ -5,7 +5,6 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.engine.approximation.gaussian import Gaussian
 from spdebayes.engine.target import Target
-from spdebayes.kernels.calls import GRADIENT
 
 DENSE_LIMIT = 1500
 """Up to this dimension a Hessian is differenced in full; beyond it, only its leading directions."""
@@ -36,14 +35,8 @@ class Objective:
     def _times(self, w: Array, directions: Array) -> Array:
         """The potential's Hessian times each direction, by differences of gradients."""
         step = 2 * self.potential.epsilon ** (1 / 3) / np.abs(directions).max(0)
-        x, lanes = self.mean + self.scale * w[:, None], self.target.lanes
-        ahead, behind = (
-            self.potential.in_tiles(x + sign * step * self.scale * directions, lanes, GRADIENT)[1]
-            for sign in (1, -1)
-        )
-        with np.errstate(all="ignore"):
-            product = self.scale * (ahead - behind) / (2 * step)
-        return np.where(np.isfinite(product), product, 0.0)
+        x, moves = (self.mean + self.scale * w[:, None])[:, 0], step * self.scale * directions
+        return self.scale * self.potential.hessian_times(x, moves, self.target.lanes) / step
 
     def whiten(self, hessian: Array) -> Array:
         """A Hessian in x, or its diagonal, in the coordinates w."""

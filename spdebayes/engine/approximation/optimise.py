@@ -1,5 +1,7 @@
 """The MAP, by a safeguarded Newton method, and a search for rival modes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from spdebayes.core.arrays import Array
@@ -16,22 +18,22 @@ _FLOOR = 1e-2
 
 
 def descend(
-    objective: Objective, w: Array, iterations: int, metric: Gaussian | None = None
+    objective: Objective,
+    w: Array,
+    iterations: int,
+    covariance: Callable[[Array], Array] = np.asarray,
+    tolerance: float = 1e-4,
+    stride: float = 1.0,
 ) -> tuple[Array, Array, Array]:
     """L-BFGS from every column of w at once: the end points, their J, and which have come to rest.
 
-    `metric` is a Gaussian whose covariance is the first guess at the inverse Hessian.
+    `covariance` multiplies columns by the first guess at the inverse Hessian. The first step is no longer
+    than `stride`, and a point is at rest once J can fall by about half the `tolerance` at most.
     """
-
-    def covariance(v: Array) -> Array:
-        return (
-            v if metric is None else metric.rotate(metric.sd[:, None] ** 2 * metric.rotate(v, inverse=True))
-        )
-
     value, slope = objective(w)
     history: list[tuple[Array, Array, Array]] = []
     length = np.ones(w.shape[1])
-    gain = 1 / np.maximum(1, np.linalg.norm(covariance(slope), axis=0))
+    gain = 1 / np.maximum(1, np.linalg.norm(covariance(slope), axis=0) / stride)
     for _ in range(iterations):
         direction, weights = -slope, []
         for moved, change, inverse in reversed(history):
@@ -41,7 +43,7 @@ def descend(
         for moved, change, inverse in history:
             direction += moved * (weights.pop() - inverse * np.sum(change * direction, 0))
         fall = -np.sum(direction * slope, 0)
-        resting = (np.maximum(fall, np.sum(slope * covariance(slope), 0)) < 1e-4) | (length < 1e-10)
+        resting = (np.maximum(fall, np.sum(slope * covariance(slope), 0)) < tolerance) | (length < 1e-10)
         if resting.all():
             break
         trial = w + length * direction
@@ -82,7 +84,7 @@ def _divide(slope: Array, curvature: Array) -> Array:
     return slope / size + np.where(curvature < -_FLOOR, np.where(slope > 0, 1.0, -1.0) / np.sqrt(size), 0.0)
 
 
-def _first_point(objective: Objective, guess: Array | None) -> Array:
+def first_point(objective: Objective, guess: Array | None) -> Array:
     """The guess, or else the best of some draws from the prior if the likelihood is not finite there."""
     w = np.zeros_like(objective.mean) if guess is None else objective.prior.standardise(guess)[:, None]
     if np.isfinite(objective(w)[0][0]):
@@ -128,7 +130,7 @@ def newton(objective: Objective, guess: Array | None, tolerance: float) -> tuple
         raise InputError(
             "the MAP and its Gaussian need the gradient of the log-likelihood; this model has none"
         )
-    w = _first_point(objective, objective.target.guess if guess is None else guess)
+    w = first_point(objective, objective.target.guess if guess is None else guess)
     if objective.potential.separable:
         return _separable_newton(objective, w[:, 0], tolerance)
     costly, rounding = objective.target.hessian is None, 4 * objective.potential.epsilon
@@ -175,7 +177,7 @@ def rival_modes(target: Target, fitted: Gaussian, rng: np.random.Generator) -> t
     starts = rng.standard_normal((target.dimension, pairs)) * np.append(
         np.ones(4), np.linspace(1, 2, pairs - 4)
     )
-    ends, values, resting = descend(objective, np.hstack([starts, -starts]), 150, fitted)
+    ends, values, resting = descend(objective, np.hstack([starts, -starts]), 150, fitted.covariance_times)
     excess = values - objective(fitted.rotate(fitted.centre)[:, None])[0]
     points = objective.prior.point(ends)
     apart = np.linalg.norm(fitted.standardise(points), axis=0) > 3

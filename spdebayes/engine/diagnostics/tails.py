@@ -47,10 +47,9 @@ def long_tails(target: Target, gaussian: Gaussian) -> Array:
     centre, where = gaussian.rotate(gaussian.centre), (modes, np.arange(len(modes)))
     starts = np.repeat(centre[:, None], len(modes), axis=1)
     starts[where] += sides * PROBE * sd[modes]
-    peak = descend(Objective(target), centre[:, None], 100, gaussian)[1]
-    excess = (
-        descend(_Held(target, where, starts[where], 10 / sd[modes] ** 2), starts, 100, gaussian)[1] - peak
-    )
+    metric = gaussian.covariance_times
+    peak = descend(Objective(target), centre[:, None], 100, metric)[1]
+    excess = descend(_Held(target, where, starts[where], 10 / sd[modes] ** 2), starts, 100, metric)[1] - peak
     edges = gaussian.location[modes] + sides * EDGE * (gaussian.scale * sd)[modes]
     return np.column_stack([modes, sides, edges])[excess < _EXCESS]
 

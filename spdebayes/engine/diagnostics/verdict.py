@@ -54,10 +54,11 @@ def _faults(
         yield "the chains were still drifting when warm-up ended; raise sampler.warmup"
 
 
-def _shortages(mixing: Mixing, standard: Standard, ess: float) -> Iterator[str]:
-    modes, worst = len(mixing.ess) - 2, int(np.argmin(mixing.ess))
+def _shortages(mixing: Mixing, standard: Standard, ess: float, scalars: list[str]) -> Iterator[str]:
+    """`scalars` name the outputs that follow the modes."""
+    modes, worst = len(mixing.ess) - len(scalars), int(np.argmin(mixing.ess))
     if not ess >= standard.ess:
-        output = f"mode {worst + 1}" if worst < modes else ("the distance", "the log density")[worst - modes]
+        output = f"mode {worst + 1}" if worst < modes else scalars[worst - modes]
         cause = (
             "the posterior has several modes, and chains seldom cross"
             if standard.has_rivals
@@ -74,8 +75,9 @@ def _shortages(mixing: Mixing, standard: Standard, ess: float) -> Iterator[str]:
 
 
 def judge(ensemble: Ensemble, mixing: Mixing, iterations: int, standard: Standard) -> Verdict:
-    """`mixing` covers the modes of theta, then the distance and the log density."""
-    chains, moves, modes = ensemble.chains, iterations * ensemble.chains, len(mixing.ess) - 2
+    """`mixing` covers the modes of theta, the target's named scores, the distance and the log density."""
+    scalars = [*(h.name for h in ensemble.target.named), "the distance", "the log density"]
+    chains, moves, modes = ensemble.chains, iterations * ensemble.chains, len(mixing.ess) - len(scalars)
     tallies = ensemble.tallies.transpose(1, 2, 0, 3).reshape(3, ensemble.energy.shape[1], -1)[..., :chains]
     totals, stuck = tallies.sum(2), stuck_chains(tallies[ACCEPTANCE], iterations)
     acceptance = float(totals[ACCEPTANCE].min() / moves)
@@ -83,7 +85,7 @@ def judge(ensemble: Ensemble, mixing: Mixing, iterations: int, standard: Standar
     faults = tuple(_faults(ensemble, standard, acceptance, stuck, totals[DIVERGED].max() / moves))
     ess = float(moves if standard.first_energy is None else min(mixing.ess.min(), moves))
     ess = ess if acceptance >= _LEAST_ACCEPTANCE and ess > 0 else 0.0
-    reasons = (*faults, *_shortages(mixing, standard, ess))
+    reasons = (*faults, *_shortages(mixing, standard, ess, scalars))
     if standard.has_rivals and chains == 1:
         reasons += ("the posterior has several modes, which one chain may never weigh; raise sampler.chains",)
     summary = Summary(

@@ -19,7 +19,7 @@ _PATH_VALUES = 1 << 16
 """A tile's path is handed on in pieces of this size, while they are still in cache."""
 
 Visitor = Callable[[int, int, Array, Array], None]
-"""visit(tile, moves made before, theta (move, mode, lane), J (move, lane))."""
+"""visit(tile, moves made before, outputs (move, output, lane), statistics (move, 4, lane))."""
 
 
 class Rule(NamedTuple):
@@ -89,15 +89,15 @@ class Ensemble:
 
         def work(tile: int) -> None:
             state = self.u[tile], self.force[tile], self.energy[tile]
-            room, energies = metropolis.path_room(piece, size, self.lanes)
+            room, records = metropolis.path_room(piece, size, self.lanes)
             for done in range(0, moves, piece):
-                path, energy = room[: moves - done], energies[: moves - done]
+                path, statistics = room[: moves - done], records[: moves - done]
                 metropolis.move(
-                    self.streams[tile], state, self._model, rule[:], self.tallies[tile], path, energy
+                    self.streams[tile], state, self._model, rule[:], self.tallies[tile], path, statistics
                 )
                 if visit is not None:
-                    theta = self.target.theta(self.gaussian.unframe(path))
-                    visit(tile, done, np.ascontiguousarray(theta), energy)
+                    outputs = self.target.outputs(self.gaussian.unframe(path))
+                    visit(tile, done, np.ascontiguousarray(outputs), statistics)
 
         each(work, self.tiles, self.threads)
 

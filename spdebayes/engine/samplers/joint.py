@@ -1,97 +1,97 @@
-"""One set of chains over a series' coefficients and the hyperparameters of their prior variances."""
+"""One set of chains over the coefficients and the hyperparameters, of the prior and of the likelihood."""
 
-import re
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 from msgspec import structs
 
 from spdebayes.core.arrays import Array, Arrays
+from spdebayes.engine.approximation.centre import find_centre
 from spdebayes.engine.approximation.gaussian import Gaussian
-from spdebayes.engine.hyper import Hyperparameter, check_job, scalar_names, store_draws
-from spdebayes.engine.loop import THETA, Layout
-from spdebayes.engine.sampler import Job, Sampler, Summary
-from spdebayes.engine.samplers.centring import DENSE, Centre, Coordinates, Variances, find_centre
-from spdebayes.engine.samplers.metropolis import DEFAULT_ESS, Metropolis
+from spdebayes.engine.approximation.quadratic import DENSE
+from spdebayes.engine.posterior import Posterior
+from spdebayes.engine.sampler import Job
+from spdebayes.engine.samplers.centring import among_modes, under_law
+from spdebayes.engine.samplers.coordinates import Coordinates
+from spdebayes.engine.samplers.guard import Guard
+from spdebayes.engine.samplers.metropolis import Metropolis
+from spdebayes.engine.streams import child
+from spdebayes.engine.target import Target
+from spdebayes.engine.threads import single_blas
 
-_WARMUP = 60
-_ROOM = 1 << 22
-"""Numbers held at once on their way from the chains to the output."""
+_WAYS = "joint_ways"
+_WARMUP_OF_MANY = 60
+"""Thousands of axes cannot be refitted from a few chains, so a longer warm-up would not pay."""
 
 
-class Joint(Sampler):
-    """`job.target` gives the prior mean and a potential in theta, and `variance_at` the prior variances.
+class Joint(Metropolis):
+    """Metropolis chains on a target in the coordinates of `engine.samplers.coordinates`."""
 
-    The chains run on `inner.job.target`, whose points are described in `engine.samplers.centring`.
-    """
+    coordinates: Coordinates
 
-    def __init__(
-        self, job: Job, free: Sequence[Hyperparameter], variance_at: Variances, centre: Centre | None = None
-    ) -> None:
-        check_job(job, free)
-        self.job, self.free, self.variance_at, self.dimension = job, free, variance_at, job.target.dimension
-        self.scalars = (*scalar_names(free), "sample_stats/lp")
-        self._use(Coordinates.around(centre or find_centre(free, variance_at, job.target), job.target.mean))
-
-    def _use(self, coordinates: Coordinates) -> None:
-        self.coordinates = coordinates
-        target = coordinates.target(self.free, self.variance_at, self.job.target)
-        job = replace(self.job, target=target, centre=None, hint=None, gaussian=Gaussian.of(target))
-        if self.dimension > DENSE and job.settings.warmup is None:
-            # Thousands of axes cannot be refitted from a few chains, so a longer warm-up would not pay.
-            job = replace(job, settings=structs.replace(job.settings, warmup=_WARMUP))
-        if job.settings.ess is None and job.settings.draws is None:
-            # A coefficient whose variance is uncertain has heavy tails. They are no sign of poor mixing.
-            ess = DEFAULT_ESS if self.dimension <= DENSE else DEFAULT_ESS / 2
-            job = replace(job, settings=structs.replace(job.settings, ess=ess))
-        self.inner = Metropolis(job)
-        self.settings, self.chains, self.iterations = self.inner.settings, self.inner.chains, 0
-
-    def theta_points(self) -> Array:
-        """(mode, chain): where the chains are."""
-        return self.inner.job.target.theta(self.inner.points())[: self.dimension]
-
-    def warm_up(self) -> Iterator[None]:
-        return self.inner.warm_up()
-
-    def wanted(self) -> int:
-        return self.inner.wanted()
-
-    def advance(self, iterations: int, thin: int, out: Arrays) -> None:
-        inner, modes, end, first = self.inner, self.dimension, self.iterations + iterations, 0
-        centre = inner.tuning()["centre"][:modes] if self.job.centre is None else self.job.centre
-        layout = Layout(self.chains, 0, thin, inner.dimension, inner.scalars)
-        while self.iterations < end:
-            stop = min(end, self.iterations + thin * max(1, _ROOM // (self.chains * modes)))
-            room = layout.allocate(count := stop // thin - self.iterations // thin)
-            inner.advance(stop - self.iterations, thin, room)
-            store_draws(out, first, self.free, room[THETA][..., :modes], room[THETA][..., modes:], centre)
-            out["sample_stats/lp"][:, first : first + count] = room["sample_stats/lp"]
-            self.iterations, first = stop, first + count
-
-    def hurry(self) -> None:
-        self.inner.hurry()
-
-    def review(self) -> bool:
-        going_on = self.inner.review()
-        self.iterations = self.inner.iterations
-        return going_on
-
-    def summary(self) -> Summary:
-        summary, modes = self.inner.summary(), self.dimension
-        names = {f"mode {modes + 1 + index}": h.name for index, h in enumerate(self.free)}
-        reasons = tuple(
-            re.sub(r"mode \d+", lambda m: names.get(m[0], m[0]), text) for text in summary.reasons
+    def __init__(self, job: Job, posterior: Posterior, guard: Guard | None = None) -> None:
+        self.posterior = posterior
+        self._declare()
+        inner, count = self.declared.target, len(self.declared.free)
+        if inner.dimension > DENSE and job.settings.warmup is None:
+            job = replace(job, settings=structs.replace(job.settings, warmup=_WARMUP_OF_MANY))
+        # Until warm-up has found the coordinates, only the sizes and the traits of the target are known.
+        outline = Target(
+            np.zeros(inner.dimension + count),
+            np.ones(inner.dimension + count),
+            inner.potential,
+            lanes=min(inner.lanes, 32 if inner.dimension <= DENSE else 16),
+            named=(*inner.named, *self.declared.free),
         )
-        return replace(summary, reasons=reasons, mean=summary.mean[:modes], sd=summary.sd[:modes])
+        super().__init__(replace(job, target=outline, hint=None), guard)
+
+    def _declare(self) -> None:
+        declared = self.posterior.declare()
+        self.declared = declared.with_law_mapped() if declared.variance_at is None else declared
+        self.ways = np.zeros(declared.target.dimension)
+
+    def _use(self, coordinates: Coordinates, rivals: Array | None = None) -> None:
+        """Aim the chains at the joint target. `rivals` are other modes of the declared one."""
+        inner, self.coordinates = self.declared.target, coordinates
+        (potential, unfold), size = coordinates.wrap(self.declared, self.ways), inner.dimension
+
+        def transform(x: Array) -> Array:
+            points = unfold(x)
+            if inner.transform is not None:
+                points[..., :size, :] = inner.transform(points[..., :size, :])
+            return points
+
+        log_scale = inner.log_scale + float(np.log(np.diag(coordinates.root)).sum())
+        target = replace(self.job.target, potential=potential, transform=transform, log_scale=log_scale)
+        if rivals is not None and rivals.size:  # at the central scores, the map from u is close to affine
+            steps = np.eye(target.dimension, size + 1, size - target.dimension)
+            images = unfold(steps)[:size]
+            rivals = steps[:, :-1] @ np.linalg.solve(images[:, :-1] - images[:, -1:], rivals - images[:, -1:])
+        else:
+            rivals = None
+        self._aim(replace(self.job, target=target, gaussian=Gaussian.of(target), rivals=rivals))
+
+    @single_blas()
+    def _start(self) -> None:
+        declared, rivals = self.declared, None
+        centre = self.posterior.centre or find_centre(declared)
+        if not declared.target.one_mode and self.ensemble.potential.has_gradient:
+            centre, rivals = among_modes(declared, centre, np.random.default_rng(child(self.job.seed, 2)))
+        if declared.law != "gaussian":
+            centre, self.ways = under_law(declared, centre)
+        self._use(Coordinates.around(centre, declared.target.mean), rivals)
+        super()._start()
+
+    def _refined(self) -> None:
+        self._declare()
+        self._started = False
 
     def tuning(self) -> Arrays:
-        return {**self.inner.tuning(), **self.coordinates.to_arrays()}
+        ways = {} if self.declared.law == "gaussian" else {_WAYS: self.ways}
+        return {**super().tuning(), **self.coordinates.to_arrays(), **ways}
 
-    def state(self) -> Arrays:
-        return self.inner.state()
-
-    def restore(self, tuning: Arrays, state: Arrays) -> None:
+    def _restore_target(self, tuning: Arrays) -> None:
+        super()._restore_target(tuning)
+        if self.declared.law != "gaussian":
+            self.ways = np.array(tuning[_WAYS])
         self._use(Coordinates.from_arrays(tuning))
-        self.inner.restore(tuning, state)
-        self.iterations = self.inner.iterations

@@ -14,6 +14,7 @@ from spdebayes.core.limits import require_memory
 from spdebayes.engine.approximation.gaussian import Gaussian, fingerprint, require_same
 from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.diagnostics.mixing import GROUPS, has_drifted
+from spdebayes.engine.effort import SPDE_ESS
 from spdebayes.engine.sampler import Job, Sampler, SamplerSettings, Summary, next_block
 from spdebayes.engine.samplers.relaxation import Relaxation, coefficients, surrogate
 from spdebayes.engine.streams import aligned, child, new_streams
@@ -23,7 +24,7 @@ from spdebayes.kernels import langevin, noise
 from spdebayes.kernels.calls import VALUE
 from spdebayes.kernels.noise import LANES
 
-DEFAULT_CHAINS, DEFAULT_DRAWS, DEFAULT_ESS = 1024, 100, 1000
+DEFAULT_CHAINS, DEFAULT_DRAWS = 1024, 100
 _MOST_WORK = 1e12
 """Mode-steps that a run may plan for itself. A user's own step and length are not limited."""
 
@@ -32,7 +33,7 @@ def schedule(given: SamplerSettings, relaxation: Relaxation) -> SamplerSettings:
     """Fill in the step and the length, so that the chains settle and the step's bias is below the noise."""
     settling, slowest = relaxation.settling_time(), float(relaxation.rate.min())
     # Draws 1/slowest apart are worth tanh(1/2) each, and half of all draws may precede stationarity.
-    each_chain = (given.ess or DEFAULT_ESS) / relaxation.chains
+    each_chain = (given.ess or max(SPDE_ESS, given.least_ess or 0)) / relaxation.chains
     duration = max(settling, 3 * each_chain / slowest * (each_chain > 1))
     enough = math.ceil(3 * each_chain * (1 + settling / duration))
     warmup, draws, step = given.warmup or 0, given.draws or max(DEFAULT_DRAWS, enough), given.step
@@ -72,7 +73,14 @@ class Langevin(Sampler):
                 "sampler.kind = 'spde' needs a Gaussian prior and the sample size n; give both, or use 'auto'"
             )
         if target.transform is not None:
-            raise InputError("sampler.kind = 'spde' needs independent Gaussian coefficients; use 'auto'")
+            raise InputError(
+                "sampler.kind = 'spde' needs a diagonal prior, of independent Gaussian coefficients; "
+                "write the model in the prior's eigenvectors, or use 'auto'"
+            )
+        if target.named:
+            raise InputError(
+                f"sampler.kind = 'spde' cannot move {target.named[0].name}; fix it, or use 'auto'"
+            )
         if not (target.potential is None or target.potential.has_gradient):
             raise InputError("sampler.kind = 'spde' needs a gradient, and this model has none; use 'auto'")
         if given.reference is not None:

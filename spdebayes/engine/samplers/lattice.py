@@ -7,26 +7,19 @@ so nodes 1.5 standard deviations apart give moments to a fraction of a percent.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 from msgspec.structs import replace
 
-from spdebayes.core.arrays import Array, Arrays
-from spdebayes.core.errors import InputError
+from spdebayes.core.arrays import Array, Arrays, Stored
 from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import require_memory
-from spdebayes.engine.hyper import (
-    REACH,
-    Hyperparameter,
-    Peak,
-    check_job,
-    climb,
-    scalar_names,
-    store_draws,
-    values_at,
-)
-from spdebayes.engine.sampler import Job, Sampler, Summary
+from spdebayes.engine.approximation.peak import Peak, climb
+from spdebayes.engine.effort import INDEPENDENT_DRAWS
+from spdebayes.engine.hyper import REACH, Values, scores_of, values_at
+from spdebayes.engine.posterior import Posterior
+from spdebayes.engine.sampler import Job, Sampler, Summary, scalar_names
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import Target
 from spdebayes.engine.threads import each, single_blas
@@ -40,11 +33,9 @@ _MOST_NODES = 6000
 _BATCH = 4096
 """Draws made together, so that each node's matrix is factorised once for all of them."""
 
-Targets = Callable[[dict[str, float]], Target]
-
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class Nodes(Stored):
     scores: Array
     """(nodes, scores)."""
     weights: Array
@@ -53,6 +44,14 @@ class Nodes:
     log_evidence: float
     imbalance: float
     """How far the odd and the even nodes disagree on the evidence, beyond what they would for a Gaussian."""
+
+    KEYS: ClassVar = {
+        "scores": "lattice_scores",
+        "weights": "lattice_weights",
+        "cell": "lattice_cell",
+        "log_evidence": "lattice_log_evidence",
+        "imbalance": "lattice_imbalance",
+    }
 
     @property
     def mean(self) -> Array:
@@ -114,27 +113,14 @@ def lay_nodes(log_evidence: Callable[[Array], float], peaks: Sequence[Peak], thr
 
 
 class Lattice(Sampler):
-    """Independent draws. `target_at` gives targets with no potential, whose `log_scale` is their evidence.
-
-    `find_peaks` gives the local maxima of the hyperparameters' posterior. By default there is one.
-    """
+    """Independent draws from a posterior that has a closed form."""
 
     nodes: Nodes
 
-    def __init__(
-        self,
-        job: Job,
-        free: Sequence[Hyperparameter],
-        target_at: Targets,
-        find_peaks: Callable[[], Sequence[Peak]] = tuple,
-    ) -> None:
-        check_job(job, free)
-        if job.settings.kind != "auto":
-            names = " and ".join(f"model.{h.name}" for h in free)
-            raise InputError(f"this posterior is drawn exactly; leave out sampler.kind, or fix {names}")
-        self.job, self.free, self.target_at, self.find_peaks = job, free, target_at, find_peaks
+    def __init__(self, job: Job, posterior: Posterior) -> None:
+        self.job, self.posterior, self.free = job, posterior, posterior.free
         self.dimension = len(job.target.theta(job.target.mean))
-        self.chains, self.iterations, self.scalars = job.settings.chains or 4, 0, scalar_names(free)
+        self.chains, self.iterations, self.scalars = job.settings.chains or 4, 0, scalar_names(self.free)
         self.settings = replace(job.settings, chains=self.chains)
         self._length = -(-_BATCH // self.chains)
         size = 24.0 * self._length * self.chains * self.dimension
@@ -143,7 +129,7 @@ class Lattice(Sampler):
         self._batch: tuple[int, Array, Array] = (-1, np.empty(0), np.empty(0))
 
     def _at(self, scores: Array) -> Target:
-        return self.target_at(values_at(self.free, scores))
+        return self.posterior.closed_form(values_at(self.free, scores))
 
     def _log_evidence(self, scores: Array) -> float:
         return self._at(scores).log_scale
@@ -151,7 +137,9 @@ class Lattice(Sampler):
     def warm_up(self) -> Iterator[None]:
         if not self._mean.size:
             with single_blas():
-                peaks = self.find_peaks() or [climb(self._log_evidence, np.zeros(len(self.free)))]
+                known = self.posterior.peaks
+                starts: list[Values] = [*([] if known else [{}]), *self.posterior.other_starts()]
+                peaks = [*known, *(climb(self._log_evidence, scores_of(self.free, s)) for s in starts)]
                 self.nodes = lay_nodes(self._log_evidence, peaks, self.job.threads)
                 self._mean = self._draws(0)[0].mean((0, 1))
         yield from ()
@@ -176,13 +164,10 @@ class Lattice(Sampler):
             self._batch = batch, theta.reshape(shape), self.nodes.spread(chosen, rng).reshape(shape)
         return self._batch[1:]
 
-    def theta_points(self) -> Array:
-        """(mode, draws): some draws from the posterior."""
-        return self._draws(max(self._batch[0], 0))[0].reshape(-1, self.dimension)[:64].T
-
     def wanted(self) -> int:
         given = self.settings
-        return (given.thin or 1) * (given.draws or math.ceil((given.ess or 4000) / self.chains))
+        total = given.ess or max(INDEPENDENT_DRAWS, given.least_ess or 0)
+        return (given.thin or 1) * (given.draws or math.ceil(total / self.chains))
 
     def advance(self, iterations: int, thin: int, out: Arrays) -> None:
         centre = self._mean if self.job.centre is None else self.job.centre
@@ -194,9 +179,11 @@ class Lattice(Sampler):
             for deviation in theta - self._mean:
                 self._sums += deviation.sum(0), (deviation**2).sum(0)
             kept = slice(thin - 1 - self.iterations % thin, None, thin)
-            store_draws(
-                out, first, self.free, theta[kept].swapaxes(0, 1), scores[kept].swapaxes(0, 1), centre
-            )
+            part, room = slice(first, first + len(theta[kept])), out["posterior/theta"]
+            room[:, part] = theta[kept, :, : room.shape[2]].swapaxes(0, 1)
+            out["posterior/distance"][:, part] = np.linalg.norm(theta[kept] - centre, axis=2).T
+            for index, h in enumerate(self.free):
+                out[f"posterior/{h.name}"][:, part] = h.value(scores[kept, :, index]).T
             self.iterations, first = self.iterations + len(theta), first + len(theta[kept])
 
     def review(self) -> bool:
@@ -214,16 +201,16 @@ class Lattice(Sampler):
         sd = np.sqrt(np.maximum(square - shift**2, 0))
         return Summary(not reasons, tuple(reasons), self._mean + shift, sd, ess=float(draws))
 
+    def log_evidence(self) -> tuple[float, float]:
+        return self.nodes.log_evidence, abs(self.nodes.imbalance)
+
     def tuning(self) -> Arrays:
-        return {f"lattice_{name}": np.asarray(value) for name, value in vars(self.nodes).items()} | {
-            "centre": self._mean
-        }
+        return self.nodes.to_arrays() | {"centre": self._mean}
 
     def state(self) -> Arrays:
         return {"sums": self._sums, "iterations": np.asarray(self.iterations)}
 
     def restore(self, tuning: Arrays, state: Arrays) -> None:
-        stored: list[Any] = [np.array(tuning[f"lattice_{name}"])[()] for name in Nodes.__annotations__]
-        self.nodes = Nodes(*stored)
+        self.nodes = Nodes.from_arrays(tuning)
         self._mean, self._sums = np.array(tuning["centre"]), np.array(state["sums"])
         self.iterations, self._batch = int(state["iterations"]), (-1, np.empty(0), np.empty(0))

@@ -1,5 +1,6 @@
 """Exact samplers: pCN, infinite-dimensional MALA, split HMC, and `auto`, which picks one."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -8,13 +9,15 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.engine import effort
 from spdebayes.engine.approximation.gaussian import Gaussian, fingerprint, require_same
 from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.diagnostics import tails
 from spdebayes.engine.diagnostics.mixing import GROUPS, RunningSums
 from spdebayes.engine.diagnostics.verdict import Standard, Verdict, judge
-from spdebayes.engine.sampler import Hint, Job, Sampler, Summary
+from spdebayes.engine.sampler import ExactChains, Hint, Job, Summary, scalar_names
 from spdebayes.engine.samplers.ensemble import Ensemble, Rule
+from spdebayes.engine.samplers.guard import Guard
 from spdebayes.engine.samplers.reference import (
     first_reference,
     outlying_mass,
@@ -23,27 +26,24 @@ from spdebayes.engine.samplers.reference import (
 )
 from spdebayes.engine.samplers.warmup import QUARTER, Progress, Warmup
 from spdebayes.engine.streams import child
-from spdebayes.engine.target import COSTLY_LANES, LANES
 from spdebayes.engine.threads import single_blas
 from spdebayes.kernels import sums
 
-DEFAULT_ESS = 2000
-_SD_ERROR = 0.04
 _PATIENCE = 20_000
 """With no `max_time`, chains that still have not met after this many iterations are given up."""
 
 
-def _default_chains(job: Job) -> int:
-    """Two tiles, or more if chains would be long. Never by the thread count, which would change the bits."""
-    if job.target.lanes < LANES:
-        return min(max(32, 4 * job.target.lanes), 2 * LANES)
-    return 2 * LANES * min(32, max(1, int((job.settings.ess or 0) // 40_000)))
+_STATISTICS = tuple(f"sample_stats/{name}" for name in ("lp", "energy", "acceptance_rate", "diverging"))
+"""The rows of a move's statistics (see `kernels.metropolis.move`), under the names that ArviZ knows."""
 
 
-class Metropolis(Sampler):
-    scalars = ("posterior/distance", "sample_stats/lp")
+class Metropolis(ExactChains):
+    def __init__(self, job: Job, guard: Guard | None = None) -> None:
+        self.guard = guard
+        self._aim(job)
 
-    def __init__(self, job: Job) -> None:
+    def _aim(self, job: Job) -> None:
+        """Begin afresh on this job."""
         target, given = job.target, job.settings
         has_gradient = target.potential is None or target.potential.has_gradient
         kind = given.kind if given.kind != "auto" else "hmc" if has_gradient else "pcn"
@@ -56,13 +56,15 @@ class Metropolis(Sampler):
                 f"sampler.step is an angle for {given.kind!r}, at most pi/2; it is {given.step:g}"
             )
         self.job, self.dimension, self.iterations = job, len(target.theta(target.mean)), 0
-        self.chains = given.chains or _default_chains(job)
+        self.chains = given.chains or effort.default_chains(target, given)
         self.settings = replace(given, chains=self.chains)
         # A Gaussian target is its own reference, and a quarter turn draws from it exactly.
         self.exact = target.potential is None and given.kind == "auto" and given.step is None
         self.ensemble = Ensemble(job, self.chains, kicks=kind != "pcn" and not self.exact)
         self.warmup = Warmup(self.ensemble, kind, replace(given, warmup=0) if self.exact else given, job.hint)
-        self.sums = RunningSums(self.ensemble.tiles, self.ensemble.lanes, self.chains, self.dimension + 2)
+        self.scalars = (*scalar_names(target.named), *_STATISTICS[: 1 if self.exact else None])
+        outputs = self.dimension + len(target.named) + 2
+        self.sums = RunningSums(self.ensemble.tiles, self.ensemble.lanes, self.chains, outputs)
         self._started, self._goal = False, 0
         self._fixed: dict[str, Array] = {}
         self._verdict: Verdict | None = None
@@ -70,7 +72,6 @@ class Metropolis(Sampler):
 
     @property
     def gaussian(self) -> Gaussian:
-        """The reference, as warm-up has fitted it."""
         return self.ensemble.gaussian
 
     @property
@@ -81,7 +82,7 @@ class Metropolis(Sampler):
     def _is_unknown(self) -> bool:
         """Whether nothing vouches for the target's shape, and it has a gradient to explore it with."""
         job, potential = self.job, self.job.target.potential
-        vouched = job.target.hessian or job.hint or job.gaussian
+        vouched = job.target.one_mode or job.hint or job.gaussian
         return not vouched and potential is not None and potential.has_gradient and not potential.separable
 
     @property
@@ -92,14 +93,13 @@ class Metropolis(Sampler):
         self._tails, self._visited = found, np.zeros((self.ensemble.tiles, len(found), self.ensemble.lanes))
 
     def points(self) -> Array:
-        """Where the chains are: x (dimension, chain)."""
         return self.ensemble.points()[:, : self.chains]
 
     @single_blas()
     def _start(self) -> None:
         job, target, ensemble = self.job, self.job.target, self.ensemble
         rng, groups = np.random.default_rng(child(job.seed, 1)), min(self.chains, GROUPS)
-        fitted, rivals = job.gaussian, np.empty((target.dimension, 0))
+        fitted, rivals = job.gaussian, np.empty((target.dimension, 0)) if job.rivals is None else job.rivals
         if fitted is None:
             guessed = target if job.start is None else target.guessing(job.start)
             fitted, rivals = first_reference(guessed, rng, explore=job.hint is None)
@@ -141,25 +141,33 @@ class Metropolis(Sampler):
         ensemble.place(self.gaussian.standardise(x)[:, group])
 
     def warm_up(self) -> Iterator[None]:
-        if not self._started:
-            self._start()
-        if self._goal:
-            return
-        with single_blas():
-            yield from self.warmup.run()
-            self._begin()
+        while not (self._started and self._goal):
+            if not self._started:
+                self._start()
+            with single_blas():
+                yield from self.warmup.run()
+                if self.guard is not None and self.guard.refines(self.job.target, self.points()):
+                    self._refined()
+                else:
+                    self._begin()
+
+    def _refined(self) -> None:
+        """Take up the target at the quadrature's new level."""
+        assert self.guard is not None
+        self._aim(dataclasses.replace(self.job, target=self.guard.target(), gaussian=None))
 
     def _begin(self) -> None:
         """Fix what the draws are measured from, and how many to make before the first review."""
-        ensemble, progress, mean = self.ensemble, self.warmup.progress, self.warmup.mean_theta
+        ensemble, progress, mean = self.ensemble, self.warmup.progress, self.warmup.mean_outputs
         if (
             ensemble.potential.separable
             and self.job.target.transform is None
             and self.settings.reference != "prior"
         ):
             mean = self.gaussian.location
-        centre, energy = mean if self.job.centre is None else self.job.centre, ensemble.total_energy()
-        origin = np.append(mean, [np.linalg.norm(mean - centre), energy.mean()])
+        theta, energy = mean[: self.dimension], ensemble.total_energy()
+        centre = theta if self.job.centre is None else self.job.centre
+        origin = np.append(mean, [np.linalg.norm(theta - centre), energy.mean()])
         self._fixed = {"centre": np.array(centre, dtype=float), "origin": origin, "first_energy": energy}
         if self._is_unknown and self._stops_by_default and not progress.easy:
             self._watch(tails.long_tails(self.job.target, self.gaussian))
@@ -168,40 +176,46 @@ class Metropolis(Sampler):
         hint = Hint(progress.step, progress.length, bool(progress.easy or ensemble.potential.separable))
         self.hint = None if progress.is_scattered else hint  # a hinted sampler would not look for other modes
         efficiency = 0.5 if self.exact else 0.45 if progress.easy else 0.3 if self.rule.steps > 1 else 0.08
-        least = 100 if self.settings.ess is None and self.job.target.lanes > COSTLY_LANES else 10
+        least = effort.least_iterations(self.job.target, self.settings)
         self._goal = max(least, math.ceil(self._needed() / (efficiency * self.chains)))
 
     def _needed(self) -> float:
-        """The ESS that counts as converged: 25 for each group of chains is an R-hat of 1.02."""
-        groups = max(16, self.sums.groups)
-        if self.settings.ess is not None:
-            return max(self.settings.ess, 10 * groups)
-        wide = self.settings.draws is None and self.job.target.lanes > COSTLY_LANES
-        return max(25 * groups, DEFAULT_ESS if wide else 0)
+        return effort.needed_ess(self.job.target, self.settings, max(16, self.sums.groups))
 
     def wanted(self) -> int:
         thin = self.settings.thin or 1
         return thin * (self.settings.draws or -(-self._goal // thin))
 
     def advance(self, iterations: int, thin: int, out: Arrays) -> None:
+        named, modes = self.job.target.named, self.dimension
         theta_out = out["posterior/theta"].transpose(1, 0, 2)
-        distance_out, lp_out = (out[name].T for name in self.scalars[:2])
+        rooms = [out[name].T if name in out else None for name in self.scalars]
         centre, origin, lanes = self._fixed["centre"], self._fixed["origin"], self.ensemble.lanes
 
-        def record(tile: int, moves: int, theta: Array, energy: Array) -> None:
-            done, chain, distance = self.iterations + moves, tile * lanes, np.empty_like(energy)
-            sums.distances(theta, centre, distance)
-            self.sums.add(tile, done, origin, theta, distance[:, None], energy[:, None])
+        def record(tile: int, moves: int, outputs: Array, statistics: Array) -> None:
+            done, chain, distance = self.iterations + moves, tile * lanes, np.empty_like(statistics[:, 0])
+            sums.distances(outputs, centre, distance)
+            self.sums.add(tile, done, origin, outputs, distance[:, None], statistics[:, :1].copy())
             if len(self._tails):
-                self._visited[tile, tails.visits(self._tails, theta)] = 1
+                self._visited[tile, tails.visits(self._tails, outputs)] = 1
             first, draw = thin - 1 - done % thin, done // thin - self.iterations // thin
             if theta_out.size:
-                sums.store(theta, first, thin, theta_out[draw:], chain)
-            for scalar, room in ((distance, distance_out), (-energy, lp_out)):
-                kept = scalar[first::thin, : self.chains - chain]
-                room[draw : draw + len(kept), chain : chain + lanes] = kept
+                sums.store(outputs, first, thin, theta_out[draw:], chain)
+            # Until the end, a hyperparameter's room holds its scores.
+            scalars = (
+                distance,
+                *outputs[:, modes:].swapaxes(0, 1),
+                -statistics[:, 0],
+                *statistics.swapaxes(0, 1)[1:],
+            )
+            for scalar, room in zip(scalars, rooms, strict=False):
+                if room is not None:
+                    kept = scalar[first::thin, : self.chains - chain]
+                    room[draw : draw + len(kept), chain : chain + lanes] = kept
 
         self.ensemble.move(self.rule, iterations, record)
+        for h in named:
+            out[f"posterior/{h.name}"][:] = h.value(out[f"posterior/{h.name}"])
         self.iterations, self._verdict = self.iterations + iterations, None
 
     def _judge(self) -> Verdict:
@@ -211,7 +225,7 @@ class Metropolis(Sampler):
         if self._verdict is None:
             standard = Standard(
                 self._needed(),
-                _SD_ERROR if self._stops_by_default else math.inf,
+                effort.SD_ERROR if self._stops_by_default else math.inf,
                 None if self.exact else self._fixed["first_energy"],
                 self.warmup.progress.rivals > 0,
                 tails.unvisited(self._tails, np.concatenate(list(self._visited), axis=1)[:, : self.chains]),
@@ -221,7 +235,10 @@ class Metropolis(Sampler):
         return self._verdict
 
     def summary(self) -> Summary:
-        return self._judge().summary
+        summary = self._judge().summary
+        if self.guard is None or not (reasons := self.guard.reasons):
+            return summary
+        return dataclasses.replace(summary, converged=False, reasons=(*summary.reasons, *reasons))
 
     def hurry(self) -> None:
         self.warmup.hurried = True
@@ -246,14 +263,20 @@ class Metropolis(Sampler):
             probe = self.points()[:, :4].copy()
             self._fixed |= {"probe": probe, "fingerprint": fingerprint(self.job.target, probe)}
         counts = {"goal": np.asarray(self._goal), "tails": self._tails}
-        return self.gaussian.to_arrays() | self.warmup.progress.to_arrays() | self._fixed | counts
+        checked = {} if self.guard is None else self.guard.to_arrays()
+        return self.gaussian.to_arrays() | self.warmup.progress.to_arrays() | self._fixed | counts | checked
 
     def state(self) -> Arrays:
         own = {"sums": self.sums.sums, "visited": self._visited, "iterations": np.asarray(self.iterations)}
         return self.ensemble.arrays() | own
 
+    def _restore_target(self, tuning: Arrays) -> None:
+        if self.guard is not None and self.guard.restore(tuning):
+            self._refined()
+
     @single_blas()
     def restore(self, tuning: Arrays, state: Arrays) -> None:
+        self._restore_target(tuning)
         require_same(self.job.target, tuning["probe"], tuning["fingerprint"])
         self.ensemble.refer_to(Gaussian.from_arrays(tuning))
         self.warmup.progress, self.warmup.hinted = Progress.from_arrays(tuning), False
@@ -263,4 +286,7 @@ class Metropolis(Sampler):
         self._goal = int(tuning["goal"])
         names = ["probe", "fingerprint", *(("centre", "origin", "first_energy") if self._goal else ())]
         self._fixed = {name: np.array(tuning[name]) for name in names}
+        if self._goal:  # format 1 kept a joint chain's own mean here, with its scores
+            own = self._fixed["centre"][: self.dimension]
+            self._fixed["centre"] = own if self.job.centre is None else np.array(self.job.centre, float)
         self.iterations, self._started, self._verdict = int(state["iterations"]), True, None

@@ -45,8 +45,7 @@ def first_reference(target: Target, rng: np.random.Generator, explore: bool) -> 
     gaussian = fit_laplace(target, rough=True)
     if target.potential.separable:
         return match_moments(target, gaussian), rivals
-    # A family that supplies its Hessian is log-concave, or knows where to start.
-    if explore and target.hessian is None:
+    if explore and not target.one_mode:
         rivals, excess = rival_modes(target, gaussian, rng)
         if len(excess) and excess.min() < -1:
             first, gaussian = gaussian, fit_laplace(target, rivals[:, excess.argmin()], rough=True)

@@ -6,12 +6,12 @@ and the reference is refitted; windows double while the target stays hard. A las
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
-from spdebayes.core.arrays import Array, Arrays
+from spdebayes.core.arrays import Array, Stored
 from spdebayes.engine.diagnostics.mixing import has_drifted
 from spdebayes.engine.sampler import Hint, SamplerSettings
 from spdebayes.engine.samplers import refit
@@ -31,7 +31,7 @@ _WALLED_SHARE = 0.25
 
 
 @dataclass
-class Progress:
+class Progress(Stored):
     """All that warm-up has to save."""
 
     step: float = LARGEST_STEP
@@ -58,20 +58,29 @@ class Progress:
     """Of u and of g with themselves, on the leading axes."""
     first_energy: Array = field(default_factory=lambda: np.empty(0))
 
+    KEYS: ClassVar = {
+        "step": "warmup_step",
+        "length": "warmup_length",
+        "attempt": "warmup_attempt",
+        "rivals": "warmup_rivals",
+        "outlying": "warmup_outlying",
+        "window": "warmup_window",
+        "clock": "warmup_clock",
+        "settling": "warmup_settling",
+        "done": "warmup_done",
+        "easy": "warmup_easy",
+        "acceptance": "warmup_acceptance",
+        "log_steps": "warmup_log_steps",
+        "cost": "warmup_cost",
+        "sums": "warmup_sums",
+        "theta_sum": "warmup_theta_sum",
+        "products": "warmup_products",
+        "first_energy": "warmup_first_energy",
+    }
+
     @property
     def is_scattered(self) -> bool:
         return self.rivals > 0 or self.outlying
-
-    def to_arrays(self) -> dict[str, Array]:
-        return {f"warmup_{f.name}": np.asarray(getattr(self, f.name)) for f in fields(self)}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Progress":
-        stored = {f.name: np.array(arrays[f"warmup_{f.name}"]) for f in fields(cls)}
-        values: dict[str, Any] = {
-            name: value if value.ndim else value.item() for name, value in stored.items()
-        }
-        return cls(**values)
 
 
 class Warmup:
@@ -101,18 +110,18 @@ class Warmup:
         return Rule(step, jitter, steps, self.ensemble.kicks, self.ensemble.target.symmetric, leaps)
 
     def _may_leap(self) -> bool:
-        """Leaps are wasted on a log-concave family, and never accepted if many axes are informed."""
+        """Leaps are wasted on a target with one mode, and never accepted if many axes are informed."""
         ensemble = self.ensemble
-        if ensemble.potential.separable or ensemble.target.hessian is not None:
+        if ensemble.potential.separable or ensemble.target.one_mode:
             return False
         strong, weak = (int(np.count_nonzero(ensemble.gaussian.sd < limit)) for limit in (0.7, 0.95))
         return 0 < strong <= _MOST_LEAPING_AXES and weak <= 8 * _MOST_LEAPING_AXES
 
     @property
-    def mean_theta(self) -> Array:
+    def mean_outputs(self) -> Array:
         """Over the last window."""
         if not self.progress.clock:
-            return self.ensemble.target.theta(self.ensemble.gaussian.location)
+            return self.ensemble.target.outputs(self.ensemble.gaussian.location)
         return self.progress.theta_sum / (self.progress.clock * self.ensemble.tiles * self.ensemble.lanes)
 
     def retry(self) -> bool:
@@ -170,7 +179,7 @@ class Warmup:
             ensemble.tallies[:] = 0
         before, tallies = ensemble.u.copy(), ensemble.tallies.sum((0, 3))
         thetas: dict[int, Array] = {}
-        ensemble.move(self.rule, 1, lambda tile, _, theta, __: thetas.update({tile: theta[0].sum(1)}))
+        ensemble.move(self.rule, 1, lambda tile, _, outputs, __: thetas.update({tile: outputs[0].sum(1)}))
         total = np.sum([thetas[tile] for tile in range(ensemble.tiles)], axis=0)
         state.theta_sum = state.theta_sum + total if state.clock else total
         u, g = ensemble.u, ensemble.u + ensemble.force

@@ -6,8 +6,11 @@ from functools import partial
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.engine.hyper import Peak, climb, values_at
-from spdebayes.engine.samplers.centring import Centre, Quadratic, find_centre
+from spdebayes.engine.approximation.centre import Centre, find_centre
+from spdebayes.engine.approximation.peak import Peak, climb
+from spdebayes.engine.approximation.quadratic import Quadratic
+from spdebayes.engine.declaration import Declaration
+from spdebayes.engine.hyper import values_at
 from spdebayes.engine.target import Target
 from spdebayes.models.diffusion.prior import Prior
 
@@ -24,7 +27,7 @@ def centre_of(target: Target) -> Centre:
         curvatures, axes = np.linalg.eigh(hessian(theta) * scale)
         return (axes * np.abs(curvatures)) @ axes.T / scale
 
-    return find_centre((), lambda _: target.variance, replace(target, hessian=convex))
+    return find_centre(Declaration(replace(target, hessian=convex)))
 
 
 def _log_evidence(prior: Prior, quadratic: Quadratic, scores: Array) -> float:
@@ -42,7 +45,7 @@ def adapt(prior: Prior, target: Target, scores: Array) -> tuple[Peak, Array]:
             centre.quadratic.block,
         )
         # The slope that makes this point the MAP. Short of the MAP, the true one could promise anything.
-        quadratic = Quadratic(block, np.empty(0), block @ offset + offset / target.variance, 0.0)
+        quadratic = Quadratic(block, block @ offset + offset / target.variance)
         peak = climb(partial(_log_evidence, prior, quadratic), scores, 6)
         move = peak.scores - scores
         scores = scores + move / max(1.0, np.abs(move).max() / _STRIDE)

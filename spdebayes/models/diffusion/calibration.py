@@ -10,11 +10,11 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.extremes import RangeError
-from spdebayes.engine.hyper import Peak
-from spdebayes.engine.samplers.centring import Centre
+from spdebayes.engine.approximation.centre import Centre
+from spdebayes.engine.approximation.peak import Peak
 from spdebayes.engine.target import Potential, Target
 from spdebayes.engine.threads import single_blas
-from spdebayes.kernels.calls import GRADIENT, VALUE
+from spdebayes.kernels.calls import VALUE
 from spdebayes.kernels.diffusion.potential import STEEPEST
 from spdebayes.kernels.packs import WIDTH
 from spdebayes.models.diffusion.adapt import adapt, centre_of
@@ -78,8 +78,7 @@ class Calibration:
         return self.likelihood.potential(self.prior.fields, self.resolution)
 
     def _hessian(self, theta: Array) -> Array:
-        slopes = self.potential(theta[:, None] + 1e-7 * np.eye(len(theta), len(theta) + 1), GRADIENT)[1]
-        change = np.nan_to_num(slopes[:, :-1] - slopes[:, -1:], posinf=0, neginf=0)
+        change = self.potential.hessian_times(theta, 1e-7 * np.eye(len(theta)), len(theta), central=False)
         return (change + change.T) / 2e-7
 
     def target(self) -> Target:
@@ -203,8 +202,8 @@ class Calibration:
         """Whether the data inform the last quarter of either series, and so would inform further modes."""
         if given_modes(self.settings):
             return False
-        lower = self.centre.quadratic.factor(self.centre.variance)[0]
-        informed = 1 - np.sum(np.linalg.inv(lower) ** 2, 0)
+        upper = self.centre.quadratic.factor(self.centre.variance).upper
+        informed = 1 - np.sum(np.linalg.inv(upper) ** 2, 1)
         ends = {self.prior.fields.split, len(informed)} - {0}
         return any(informed[end - self.modes // 4 : end].mean() > 0.04 for end in ends)
 

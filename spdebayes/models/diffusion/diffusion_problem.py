@@ -14,8 +14,7 @@ from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, of_keys, of_unit, spread
 from spdebayes.core.formula import evaluate
-from spdebayes.engine.laws import with_law
-from spdebayes.engine.target import Target
+from spdebayes.engine.declaration import Declaration
 from spdebayes.models.diffusion import checks
 from spdebayes.models.diffusion.calibration import Calibration, calibrate, restore
 from spdebayes.models.diffusion.curves import curves_of
@@ -177,10 +176,10 @@ class Diffusion(Problem):
             domain.periodic,
         )
 
-    def target(self) -> Target:
+    def declare(self) -> Declaration:
         ends = self.posterior.likelihood.pairs.end
         target = replace(self.posterior.target(), log_scale=float(-self.domain.side * ends.sum()))
-        return with_law(target, "uniform" if self.posterior.prior.uniform else "gaussian")
+        return Declaration(target, law="uniform" if self.posterior.prior.uniform else "gaussian")
 
     def observed(self) -> Arrays:
         arrays = vars(self.series) | {**self.domain.to_arrays(), "dates": np.array([self.dates])}

@@ -8,7 +8,8 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate, sequence
-from spdebayes.engine.hyper import Hyperparameter, Peak, scores_of, values_at
+from spdebayes.engine.approximation.peak import Peak
+from spdebayes.engine.hyper import Hyperparameter, scores_of, values_at
 from spdebayes.models.diffusion import fields
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Expansion, Fields

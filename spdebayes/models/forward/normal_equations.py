@@ -10,8 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.engine.target import Target
-from spdebayes.models.conjugate import Conjugate
+from spdebayes.engine.approximation.quadratic import Quadratic
+from spdebayes.engine.declaration import Varying
+from spdebayes.engine.target import Potential, Target
+from spdebayes.kernels.compile import kernel
 from spdebayes.models.priors.bases import Basis
 
 _KEPT_BYTES = 2e8
@@ -22,6 +24,30 @@ def innovations(rows: Array, correlation: float) -> Array:
     if not correlation:
         return rows
     return np.concatenate([rows[:1], (rows[1:] - correlation * rows[:-1]) / np.sqrt(1 - correlation**2)])
+
+
+@kernel
+def _correlated(x: Array, gradient: Array, value: Array, data: Array, _layout: Array, _flags: int) -> None:
+    """`Sums.misfit` at theta, ln noise and ln memory. data: the rows, the base, and the three sums."""
+    modes, lanes, rows = len(x) - 2, x.shape[1], data[0]
+    sums, augmented = data[2:].reshape(3 * (modes + 1), modes + 1), x[: modes + 1].copy()
+    augmented[modes] = -1.0
+    products = np.dot(sums, augmented).reshape(3, modes + 1, lanes)
+    gradient[:] = 0.0
+    for lane in range(lanes):
+        precision, rate = np.exp(-2 * x[modes, lane]), np.exp(-x[modes + 1, lane])
+        rho, rest = np.exp(-rate), -np.expm1(-2 * rate)
+        weights = (rest / (1 + rho) ** 2, rho / rest, rho / (1 + rho))
+        slopes = (-2 / (1 + rho) ** 2, (1 + rho**2) / rest**2, 1 / (1 + rho) ** 2)
+        misfit, by_rho = 0.0, -(rows - 1) * rho / rest
+        for part in range(3):
+            square = 0.0
+            for k in range(modes + 1):
+                square += precision * augmented[k, lane] * products[part, k, lane] / 2
+                gradient[k, lane] += precision * weights[part] * products[part, k, lane]
+            misfit, by_rho = misfit + weights[part] * square, by_rho + slopes[part] * square
+        value[0, lane] = misfit + rows * x[modes, lane] + (rows - 1) * np.log(rest) / 2 - data[1]
+        gradient[modes, lane], gradient[modes + 1, lane] = rows - 2 * misfit, by_rho * rho * rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +84,28 @@ class Sums:
     def _base(self) -> float:
         return float(np.log(self.weights / (2 * np.pi)).sum()) / 2
 
-    def conjugate(self, variance: Array, noise: float, correlation: float) -> Conjugate:
+    def normaliser(self, correlation: float) -> float:
+        """The log-likelihood of a perfect fit, at a noise of 1."""
+        return self._base - (len(self.x) - 1) * np.log1p(-(correlation**2)) / 2
+
+    def misfit(self, noise: float, correlation: float) -> Quadratic:
+        """Minus the log-likelihood."""
         rows, rho = len(self.x), correlation
         sums = self.plain
         if rho:
             steps, ends = self._serial
             sums = ((1 - rho) * sums + rho / (1 - rho) * steps + rho * ends) / (1 + rho)
         sums = sums / noise**2
-        constant = self._base - rows * np.log(noise) - ((rows - 1) * np.log1p(-(rho**2)) + sums[-1, -1]) / 2
-        return Conjugate(np.sqrt(variance), sums[:-1, :-1], sums[-1, :-1], constant)
+        constant = rows * np.log(noise) - self.normaliser(rho) + sums[-1, -1] / 2
+        return Quadratic(sums[:-1, :-1], sums[-1, :-1], constant)
+
+    def varying(self, noise: float, memory: float) -> Varying:
+        """The same as a function of the noise and its memory too, which have these medians."""
+        potential = Potential.of(
+            _correlated, [np.array([len(self.x), self._base]), self.plain, *self._serial]
+        )
+        medians = {"noise": noise, "memory": memory}
+        return Varying(medians, potential, lambda v: np.tanh(0.5 / v["memory"]) / v["noise"] ** 2)
 
     @cached_property
     def _design(self) -> Array:
@@ -104,8 +143,7 @@ class Sums:
                 design.T @ cho_solve((upper, False), misfit, check_finite=False)
             )
 
-        evidence = self._base - (len(y) - 1) * np.log1p(-(correlation**2)) / 2
-        evidence -= white @ white / 2 + np.log(np.diag(upper)).sum()
+        evidence = self.normaliser(correlation) - white @ white / 2 - np.log(np.diag(upper)).sum()
         return Target(
             np.zeros(modes + len(y)), np.ones(modes + len(y)), log_scale=evidence, transform=transform
         )

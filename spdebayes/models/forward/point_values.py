@@ -1,4 +1,4 @@
-"""A likelihood in exponential form on a rule: its compiled potential and its Hessian."""
+"""The values of a series at the nodes of a quadrature, under a likelihood in exponential form."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,6 +15,7 @@ from spdebayes.kernels.cosines import LEAF, plan
 from spdebayes.kernels.mirrored import BLOCK, tables
 from spdebayes.kernels.packs import WIDTH
 from spdebayes.models.forward.rules import Quadrature
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
 from spdebayes.models.priors.bases import Basis, Series
 from spdebayes.models.priors.cosine_basis import Cosines
 
@@ -27,13 +28,17 @@ class PointValues:
 
     basis: Basis
     rule: Quadrature
-    link: int
+    likelihood: ExponentialLikelihood
     mean: float
     statistic: Array
     rows: float = 0.0
     """If positive, the potential holds rows ln S in place of S."""
     level: int = 0
     """Of refinement, which widens the fast transform's splines."""
+
+    @property
+    def _cumulant(self) -> int:
+        return address_of(type(self.likelihood).CUMULANT, nodes.CUMULANT)
 
     @cached_property
     def _design(self) -> Array:
@@ -64,7 +69,7 @@ class PointValues:
     def _potential(
         self, route: object, statistic: Array, weights: Array, data: list[Array], layout: list[Array]
     ) -> Potential:
-        parts = [np.array([address_of(route), self.link, weights.size]), *map(np.ravel, layout)]
+        parts = [np.array([address_of(route), self._cumulant, weights.size]), *map(np.ravel, layout)]
         flat = np.concatenate([[self.mean, self.rows], statistic, *map(np.ravel, [weights, *data])])
         return Potential(flat, np.concatenate(parts, dtype=np.int64))
 
@@ -85,17 +90,14 @@ class PointValues:
         for start in range(0, len(self.rule.nodes), _ROWS):
             part = slice(start, start + _ROWS)
             f = np.ascontiguousarray(self.basis.synthesise(theta.T, self.rule.nodes[part]))
-            nodes.add_sums(f, self.rule.weights[part].copy(), total, self.mean, self.link)
+            nodes.add_sums(f, self.rule.weights[part].copy(), total, self.mean, self._cumulant)
         return (self.rows * np.log(total) if self.rows else total) - self.statistic @ theta
 
     def hessian(self, theta: Array) -> Array:
         x = self.rule.nodes
         f = self.mean + (self._design @ theta if self.is_dense else self.basis.synthesise(theta, x))
-        if self.link == nodes.LOGISTIC:
-            small = np.exp(-np.abs(f))
-            return self.basis.gram(x, self.rule.weights * small / (1 + small) ** 2)
         if not self.rows:
-            return self.basis.gram(x, self.rule.weights * np.exp(np.minimum(f, 600)))
+            return self.basis.gram(x, self.rule.weights * self.likelihood.curvature(f))
         shares = self.rule.weights * np.exp(f - f.max())
         shares /= shares.sum()
         centre = self.basis.project(x, shares)

@@ -12,6 +12,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.kernels.compile import kernel
 from spdebayes.kernels.mirrored import BLOCK
+from spdebayes.models.priors.additive import Additive
 from spdebayes.models.priors.bases import TRIGONOMETRIC, Basis, Series
 from spdebayes.models.priors.cosine_basis import Cosines
 
@@ -99,7 +100,7 @@ def _layout(basis: Basis, axis: int, level: int) -> tuple[int, int]:
 
 def whole_sum(x: Array, weights: Array) -> Quadrature:
     """The data themselves, with ties merged."""
-    keys = np.ascontiguousarray(x).view(complex if x.shape[1] == 2 else float).ravel()
+    keys = np.ascontiguousarray(x).view({1: "f8", 2: "c16"}.get(x.shape[1], f"V{8 * x.shape[1]}")).ravel()
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     totals = np.bincount(inverse, weights)
     return Quadrature(x[first[totals > 0]], totals[totals > 0])
@@ -108,7 +109,7 @@ def whole_sum(x: Array, weights: Array) -> Quadrature:
 def reduce_data(basis: Basis, x: Array, weights: Array, level: int) -> Quadrature:
     """The Gauss rule of the data in each cell of an interval. Its size does not depend on theirs."""
     cells, order = _layout(basis, 0, level)
-    if x.shape[1] == 2 or len(x) <= cells * order:
+    if x.shape[1] > 1 or isinstance(basis, Additive) or len(x) <= cells * order:
         return whole_sum(x, weights)
     u, shares = _gauss_rules(basis.unit(x)[:, 0], weights, cells, order)
     return Quadrature(basis.domain[0, 0] + basis.sides * u[:, None], shares)

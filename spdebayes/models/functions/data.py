@@ -35,6 +35,12 @@ class Data:
         parts = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) is not None}
         return parts | {"x": self.x[:, 0] if self.x.shape[1] == 1 else self.x}
 
+    @property
+    def response(self) -> Array:
+        """y, where the likelihood is sure to have one."""
+        assert self.y is not None
+        return self.y
+
     def weigh(self, values: Array | None = None) -> Array:
         """One value a row, or else ones, times the weights."""
         values = np.ones(len(self.x)) if values is None else values
@@ -58,6 +64,28 @@ def recorded(given: Any) -> str | None:
     return None if given is None else os.fspath(given) if isinstance(given, str | os.PathLike) else IN_MEMORY
 
 
+def listed_columns(x: Any) -> list[Any]:
+    return x if isinstance(x, list) else [x]
+
+
+def term_columns(settings: Any) -> tuple[list[Any], list[list[int]]]:
+    """The columns that `terms` name, each once, and the positions among them of each term's own.
+
+    In a simulation a term needs no names: it has new columns, as many as its domain has axes.
+    """
+    named = []
+    for number, term in enumerate(settings.terms, 1):
+        if term.x is None and settings.data is not None:
+            raise InputError(f"term {number} of model.terms has no x; name its column")
+        region = term.window or term.domain or settings.window or settings.domain or [0, 1]
+        made_up = [f"x{number}", f"y{number}"][: len(region) if isinstance(region[0], list) else 1]
+        named.append(made_up if term.x is None else listed_columns(term.x))
+        if len(named[-1]) not in (1, 2) or len(set(named[-1])) < len(named[-1]):
+            raise InputError(f"term {number} of model.terms has x = {term.x}; name one column, or two")
+    keys = list(dict.fromkeys(key for own in named for key in own))
+    return keys, [[keys.index(key) for key in own] for own in named]
+
+
 def _response(table: Table, settings: Any) -> tuple[Column, tuple[str, ...]]:
     """The column y. A binary one may hold any two labels."""
     if settings.kind == "binary" and settings.trials is None:
@@ -72,9 +100,12 @@ def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     table = read_table(located(settings.data, folder), settings.missing)
     has_response = hasattr(settings, "y")
     only = 1 if len(table.names) == 1 else "x"
-    settings = replace(settings, x=only if settings.x is None else settings.x)
-    keys = settings.x if isinstance(settings.x, list) else [settings.x]
-    if len(keys) not in (1, 2):
+    terms = getattr(settings, "terms", None)
+    settings = replace(
+        settings, x=term_columns(settings)[0] if terms else only if settings.x is None else settings.x
+    )
+    keys = listed_columns(settings.x)
+    if len(keys) not in (1, 2) and not terms:
         raise InputError(f"model.x names {len(keys)} columns; a function has one or two arguments")
     axes, notes = [table.column(key) for key in keys], tuple[str, ...]()
     others = {}

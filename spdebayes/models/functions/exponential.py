@@ -1,66 +1,56 @@
-"""The families whose log-likelihood is theta . statistic less a sum, or an integral, of A(f)."""
+"""A function model whose likelihood is in exponential form, and so runs on a small quadrature."""
 
-from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import Self
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.engine.laws import with_law
-from spdebayes.engine.loop import create
-from spdebayes.engine.sampler import Hint, Sampler, SamplerSettings
-from spdebayes.engine.samplers.centring import Centre
-from spdebayes.engine.target import Target
-from spdebayes.engine.threads import single_blas
+from spdebayes.engine.declaration import Declaration
+from spdebayes.engine.hyper import Values
+from spdebayes.engine.target import LANES, Target
 from spdebayes.kernels.calls import VALUE
-from spdebayes.kernels.nodes import EXPONENTIAL
 from spdebayes.models.forward.point_values import PointValues
 from spdebayes.models.forward.rules import Quadrature, integrate_window, product, reduce_data
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.functions.guard import DRAWS, GuardedJoint, GuardedMetropolis, tolerance
-from spdebayes.models.functions.settings import is_stationary, require_gaussian
+from spdebayes.models.functions.settings import is_stationary
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.problem import Curve
 
 _MOST_NODES = 1 << 18
 """A window's quadrature is not refined beyond this."""
 
 
 class ExponentialProblem(FunctionProblem):
-    """Its potential runs on a small rule, whose `level` of refinement the sampler may raise."""
+    """A sampler may raise the `level` of refinement of its quadrature."""
 
-    LINK: ClassVar[int] = EXPONENTIAL
-    NORMALISED: ClassVar[bool] = False
-    """Whether the potential holds n ln S in place of the sum S."""
-
-    centre: Centre | None = None
-    """Where the hyperparameters' posterior lies, if the caller has already looked."""
+    likelihood: ExponentialLikelihood
     level: int
-    _likelihood: PointValues | None
-    _constant: float
-
-    @abstractmethod
-    def base_measure(self) -> float:
-        """The part of the log-likelihood that does not depend on f."""
+    _point_values: PointValues | None
+    _declaration: Declaration | None
 
     def take(self, data: Data) -> None:
         super().take(data)
         # Errors grow with the information in each mode, and with the size of the last modes.
-        density = (
-            data.weigh(data.exposure if data.y is None else np.maximum(data.y, 1)).sum() / self.basis.modes
-        )
-        self.refine(int(density > 100) + int(density > 3000) + is_stationary(self.settings))
+        density = np.maximum(self.likelihood.events(data), data.weigh()).sum() / self.basis.modes
+        self.refine(int(density > 100) + int(density > 3000) + is_stationary(self.terms[0].settings))
+
+    def quadrature(self) -> Self:
+        return self
 
     def refine(self, level: int) -> None:
-        self.level, self._likelihood = level, None
+        self.level, self._point_values, self._declaration = level, None, None
+
+    def can_refine(self) -> bool:
+        return len(self.point_values.rule.nodes) < _MOST_NODES or self.data.y is not None
 
     def _rule(self, level: int) -> Quadrature:
         data = self.data
         if data.y is None:
             return integrate_window(self.basis, self.window, level)
-        return reduce_data(self.basis, data.x, data.weigh(data.exposure), level)
+        return reduce_data(self.basis, data.x, self.likelihood.masses(data), level)
 
     def _statistic(self, events: Array) -> Array:
         """The sum of the basis over the events, each averaged over the cell that it was rounded to.
@@ -78,79 +68,75 @@ class ExponentialProblem(FunctionProblem):
         return shares @ np.array(parts)
 
     @property
-    def likelihood(self) -> PointValues:
-        if self._likelihood is None:
-            events, mean = self.data.weigh(self.data.y), self.settings.mean
-            statistic, rows = self._statistic(events), len(self.x) * self.NORMALISED
-            self._likelihood = PointValues(
-                self.basis, self._rule(self.level), self.LINK, mean, statistic, rows, self.level
+    def point_values(self) -> PointValues:
+        if self._point_values is None:
+            likelihood, mean, rule = self.likelihood, self.settings.mean, self._rule(self.level)
+            statistic, rows = (
+                self._statistic(likelihood.events(self.data)),
+                len(self.x) * likelihood.IS_NORMALISED,
             )
-            self._constant = self.base_measure() + mean * events.sum()
-        return self._likelihood
+            self._point_values = PointValues(self.basis, rule, likelihood, mean, statistic, rows, self.level)
+        return self._point_values
+
+    def declare(self) -> Declaration:
+        if self._declaration is None:
+            values, likelihood, data, variance = (
+                self.point_values,
+                self.likelihood,
+                self.data,
+                self.prior_variance,
+            )
+            target = Target(
+                np.zeros_like(variance),
+                variance,
+                values.potential,
+                mobility=variance / self.n,
+                log_scale=likelihood.base(data) + self.settings.mean * likelihood.events(data).sum(),
+                hessian=values.hessian,
+                fold=values.fold if values.is_dense else None,
+                one_mode=True,  # the cumulant is convex
+            )
+            self._declaration = likelihood.dispersed(self._declared(target), data, self.medians)
+        return self._declaration
 
     def full_potential(self, theta: Array) -> Array:
         """(points,): the potential at theta (modes, points) over every row, or on a much finer quadrature."""
         data = self.data
-        rule = self._rule(self.level + 2) if data.y is None else Quadrature(data.x, data.weigh(data.exposure))
-        finer = replace(self.likelihood, rule=rule)
+        rule = (
+            self._rule(self.level + 2) if data.y is None else Quadrature(data.x, self.likelihood.masses(data))
+        )
+        finer = replace(self.point_values, rule=rule)
         return finer.potential(theta, VALUE)[0] if finer.is_tensor else finer.sum_at(theta)
 
-    def reduction_error(self, theta: Array) -> float:
-        """The sd of the log-likelihood's error over draws (modes, points).
-
-        Over posterior draws, it bounds the error of any posterior mean, in posterior standard deviations.
-        """
-        theta = np.ascontiguousarray(theta)
-        return float(np.std(self.likelihood.potential(theta, VALUE)[0] - self.full_potential(theta), ddof=1))
-
-    def target_at(self, values: Mapping[str, float]) -> Target:
-        likelihood, variance = self.likelihood, self.variance_at(values)
-        target = Target(
-            np.zeros_like(variance),
-            variance,
-            likelihood.potential,
-            mobility=variance / self.n,
-            log_scale=self._constant,
-            hessian=likelihood.hessian,
-            fold=likelihood.fold if likelihood.is_dense else None,
+    def reduction_error(self, theta: Array, values: Values) -> float:
+        """Over posterior draws, it bounds the error of any posterior mean, in posterior sds."""
+        theta, varying = np.ascontiguousarray(theta), self.declare().varying
+        errors = self.point_values.potential(theta, VALUE)[0] - self.full_potential(theta)
+        return float(np.std(errors, ddof=1)) * (
+            varying.information({**self.medians, **values}) if varying else 1
         )
-        return with_law(target, self.settings.law)
-
-    def can_refine(self) -> bool:
-        return len(self.likelihood.rule.nodes) < _MOST_NODES or self.data.y is not None
-
-    def sampler(
-        self,
-        settings: SamplerSettings,
-        seed: np.random.SeedSequence,
-        threads: int = 1,
-        hint: Hint | None = None,
-    ) -> Sampler:
-        require_gaussian(self.settings.law, self.free)
-
-        def arguments(given: SamplerSettings = settings) -> tuple:
-            job = self._job(given, seed, threads, hint)
-            return (job, self.free, self.variance_at, self.centre) if self.free else (job,)
-
-        guarded = GuardedJoint if self.free else GuardedMetropolis
-        is_spde = settings.kind == "spde" and not self.free
-        if is_spde or settings.warmup is not None or (settings.chains or DRAWS) < DRAWS:
-            # These chains give too few posterior draws before they count, so others do the checking.
-            allowed = tolerance(settings, settings.chains or 1024)
-            pilot = guarded(self, lambda: arguments(SamplerSettings(chains=32)), allowed)
-            with single_blas():
-                for _ in pilot.warm_up():
-                    pass
-            if is_spde:
-                return create(*arguments())
-            return guarded(self, arguments, allowed, pilot.error)
-        return guarded(self, arguments)
 
     def fisher(self) -> Array | None:
-        return None if self.truth is None else self.likelihood.hessian(self.truth)
+        hessian = self.declare().target.hessian
+        return None if self.truth is None or hessian is None else hessian(self.truth)
 
+    def log_integral(self, theta: Array) -> Array:
+        """Of e**f over the window, for draws (..., mode), on a rule finer than the sampler's."""
+        rule = integrate_window(self.basis, self.window, self.level + (4 if len(self.window) == 1 else 1))
+        columns = np.zeros((self.basis.modes, theta[..., 0].size))
+        columns[: theta.shape[-1]] = theta.reshape(-1, theta.shape[-1]).T
+        nothing = np.zeros(self.basis.modes)
+        potential = PointValues(
+            self.basis, rule, self.likelihood, self.settings.mean, nothing, 1.0, 2
+        ).potential
+        return potential.in_tiles(columns, LANES, VALUE)[0].reshape(theta.shape[:-1])
 
-def log_factorials(counts: Array) -> Array:
-    from scipy.special import gammaln
-
-    return gammaln(counts + 1)
+    def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
+        if not self.likelihood.IS_NORMALISED:
+            return super().curves(theta, x)
+        x = self.grid() if x is None else np.asarray(x, dtype=float)
+        points, function = self.points(x), self.function
+        inside = np.all(np.abs(points - self.window.mean(1)) <= np.diff(self.window).T * (0.5 + 1e-9), 1)
+        values = inside * np.exp(self.latent(theta, x) - self.log_integral(theta)[..., None])
+        truth = None if function is None else inside * np.exp(function(points) - function.log_integral())
+        return [Curve(self.likelihood.CURVE, x, values, truth)]

@@ -1,10 +1,8 @@
-"""What the function models share: data or a truth, a basis, a prior, and curves."""
+"""A function model: a sum of smooth terms, observed through a likelihood."""
 
 import copy
-import math
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,74 +10,39 @@ from msgspec.structs import replace
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, of_keys
-from spdebayes.core.formula import evaluate
 from spdebayes.core.limits import require_memory
-from spdebayes.engine.hyper import Hyperparameter
+from spdebayes.engine.declaration import Declaration
+from spdebayes.engine.hyper import Values
 from spdebayes.engine.target import Target
 from spdebayes.models.forward.rules import product
-from spdebayes.models.functions.data import Data, read_data, recorded, require
+from spdebayes.models.functions.data import Data, read_data, require
 from spdebayes.models.functions.magnitudes import magnitudes
-from spdebayes.models.functions.settings import (
-    DATA_RANGE,
-    PADDING,
-    Typical,
-    box,
-    hyperparameters,
-    is_stationary,
-    listed,
-    widened,
-    with_prior,
-)
-from spdebayes.models.functions.truth import Truth
-from spdebayes.models.infinite_sums import beyond
+from spdebayes.models.functions.settings import is_stationary
+from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.likelihoods import likelihood_of
+from spdebayes.models.likelihoods.likelihood import Likelihood
 from spdebayes.models.priors import smooth
-from spdebayes.models.priors.bases import Basis, Eigenbasis
+from spdebayes.models.priors.additive import Additive, shared_box
+from spdebayes.models.priors.bases import Basis
+from spdebayes.models.priors.terms import make_terms, require_inside, resolved_settings, term_settings
 from spdebayes.models.problem import Curve, Problem, Source
+
+_PINNED = 1e-16
+"""The factor on the variance and the truth of a mode that the data cannot identify."""
 
 
 class FunctionProblem(Problem):
-    """f(x) = mean + sum_k theta_k phi_k(x), observed in some way."""
-
-    CURVE: ClassVar[str]
-    """What `response` is called."""
-    MARGIN: ClassVar[float] = 0.0
-    """By default the window reaches this share of the data's range beyond each end."""
+    """f(x) = mean + sum_k theta_k phi_k(x). A subclass is one way from theta to the likelihood."""
 
     n: float
+    likelihood: Likelihood
     basis: Basis
     window: Array
     """(dimension, 2): where data could have been seen, and where curves are drawn."""
     data: Data
     medians: dict[str, float]
     """Each hyperparameter's fixed value, or its prior's median."""
-    free: tuple[Hyperparameter, ...]
-    function: Truth | None
-
-    @abstractmethod
-    def typical(self, data: Data | None) -> Typical:
-        """What the data suggest of f; without data, what a simulation's defaults assume."""
-
-    @abstractmethod
-    def simulate(self, function: Truth, rng: np.random.Generator) -> Data: ...
-
-    @abstractmethod
-    def target_at(self, values: Mapping[str, float]) -> Target:
-        """The posterior, and the evidence, at these values of the free hyperparameters."""
-
-    def response(self, f: Array) -> Array:
-        """What is plotted, from the values of f."""
-        return f
-
-    def check(self, data: Data) -> None:
-        """Refuse observations that the family could not have produced."""
-
-    def defaults(self, typical: Typical) -> dict[str, Any]:
-        """Defaults for the family's own keys."""
-        return {}
-
-    def take(self, data: Data) -> None:
-        """Hold these data, and forget whatever was derived from others."""
-        self.data = data
+    function: TrueSum | None = None
 
     def __init__(self, settings: Any, source: Source) -> None:
         self.simulated = settings.data is None
@@ -92,40 +55,55 @@ class FunctionProblem(Problem):
         if observed is not None and not source.stored and settings.n not in (None, len(observed.x)):
             raise InputError(f"model.n is {settings.n} but the data have {len(observed.x)} rows; remove n")
         self.n = settings.n if observed is None else len(observed.x)
-        self.settings = settings = replace(settings, n=self.n)
-        domain, self.window = _region(settings, observed, self.MARGIN)
-        if observed is not None:
-            if observed.weights is not None:
-                require(observed.weights > 0, observed.weights, "weights", settings, "positive")
-            self.check(observed)
-
-        typical = self.typical(observed)
-        if settings.mean is None and (settings.truth is not None or not is_stationary(settings)):
-            # A formula describes f as it stands, so the data must not shift it.
-            settings = replace(settings, mean=self.typical(None).level)
-        own = {key: value for key, value in self.defaults(typical).items() if getattr(settings, key) is None}
-        settings = with_prior(replace(settings, **own), typical, self.window)
-        self.basis, notes = smooth.choose_basis(settings, source, observed, domain, typical.information)
-        self.notes += notes
-        self.settings = replace(
-            settings,
-            domain=listed(domain),
-            window=listed(self.window),
-            modes=self.basis.modes,
-            **{key: recorded(getattr(settings, key)) for key in ("data", "covariance", "sites")},
-        )
-        self.medians, self.free = hyperparameters(settings)
-        self.prior_variance = self.pinned(smooth.checked_variances(settings, self.basis))
-        self.function = (
-            None if settings.truth is None else Truth(settings.truth, self.basis, self.window, self.n)
-        )
-        self.truth = None if self.function is None else self.pinned(self.function.coefficients.copy())
-        self._omitted: dict[float, float] = {}
+        self._settle(replace(settings, n=self.n), observed, source)
+        self._omitted: dict[float, tuple[float, float]] = {}
+        truths = [term.truth for term in self.terms if term.truth]
+        if len(truths) == len(self.terms):
+            columns = [term.columns for term in self.terms]
+            self.function = TrueSum(truths, columns, self.settings.mean, self.window, self.n)
+            whole = np.concatenate([truth.coefficients for truth in truths])
+            whole[0] += whole[self._constants[1:]].sum()
+            self.truth = self.pinned(whole)
         if data is None:
             assert self.function
-            require_memory(100.0 * self.n, "the simulated data set", "lower model.n")
-            data = self.simulate(self.function, source.rng)
+            require_memory(100.0 * self.n * len(self.window), "the simulated data set", "lower model.n")
+            data = self.likelihood.simulate(self.function, self.medians, source.rng)
         self.take(data)
+
+    def _settle(self, settings: Any, data: Data | None, source: Source) -> None:
+        """Choose all that the settings leave open, from the observed data if there are any."""
+        likelihood = likelihood_of(settings)
+        self.terms = terms = make_terms(settings, data, likelihood.MARGIN)
+        columns, given = [term.columns for term in terms], [term.settings for term in terms]
+        self.window = shared_box([term.window for term in terms], columns)
+        if (np.diff(self.window) <= 0).any():
+            raise InputError("terms of the same column have windows that do not overlap; widen them")
+        if data is not None:
+            if data.weights is not None:
+                require(data.weights > 0, data.weights, "weights", settings, "positive")
+            likelihood.check(data)
+        typical = likelihood.typical(data, self.window)
+        if settings.mean is None and any(t.truth is not None or not is_stationary(t) for t in given):
+            # A formula describes f as it stands, so the data must not shift it.
+            settings = replace(settings, mean=likelihood.typical(None, self.window).level)
+        own = {
+            key: value
+            for key, value in likelihood.defaults(typical).items()
+            if getattr(settings, key) is None
+        }
+        settings = replace(settings, **own)
+        for index, term in enumerate(terms):
+            self.notes += term.settle(term_settings(settings, index), typical, source)
+        self.settings = resolved_settings(settings, terms)
+        self.likelihood = likelihood_of(self.settings)
+        self.basis = terms[0].basis if len(terms) == 1 else Additive([t.basis for t in terms], columns)
+        medians, free = self.likelihood.hyperparameters()
+        self.medians = {name: value for term in terms for name, value in term.medians.items()} | medians
+        self.free = (*(h for term in terms for h in term.free), *free)
+        firsts = np.cumsum([0, *(term.basis.modes for term in terms)])
+        has_constant = [smooth.starts_constant(term.basis) for term in terms]
+        self._constants = firsts[:-1][has_constant] if has_constant[0] else firsts[:0]
+        self.prior_variance = self.variance_at({})
 
     @classmethod
     def build(cls, settings: Any, source: Source) -> Self:
@@ -140,31 +118,29 @@ class FunctionProblem(Problem):
         data, settings, _ = read_data(settings, source.folder)
         return magnitudes(settings, data)
 
+    def take(self, data: Data) -> None:
+        """Hold these data, and forget whatever was derived from others."""
+        self.data = data
+
     def pinned(self, terms: Array) -> Array:
-        """Variances or coefficients, with those of modes that the family cannot identify made negligible."""
+        """Variances or coefficients, with those of modes that the data cannot identify made negligible.
+
+        A sum needs only one constant, and a density none. Left free, the others would never contract.
+        """
+        terms[self._constants[0 if self.likelihood.IS_NORMALISED else 1 :]] *= _PINNED
         return terms
 
     @property
     def x(self) -> Array:
         return self.data.x
 
-    @property
-    def y(self) -> Array:
-        assert self.data.y is not None
-        return self.data.y
+    def variance_at(self, values: Values) -> Array:
+        return self.pinned(np.concatenate([term.variance_at(values) for term in self.terms]))
 
-    def uniform(self, rng: np.random.Generator) -> Array:
-        """(n, dimension): a random design."""
-        return self.window[:, 0] + np.diff(self.window).T * rng.random((int(self.n), len(self.window)))
-
-    def variance_at(self, values: Mapping[str, float]) -> Array:
-        if not values.keys() & {"amplitude", "length"}:
-            return self.prior_variance
-        return self.pinned(smooth.variances(self.settings, self.basis, {**self.medians, **values}))
-
-    def target(self) -> Target:
-        """The posterior with any free hyperparameter held at its prior's median."""
-        return self.target_at({})
+    def _declared(self, target: Target) -> Declaration:
+        """With the prior's part filled in."""
+        varies = any(term.free for term in self.terms)
+        return Declaration(target, self.free, self.variance_at if varies else None, law=self.settings.law)
 
     def observed(self) -> Arrays:
         return {**self.data.to_arrays(), **smooth.basis_arrays(self.basis)}
@@ -174,50 +150,30 @@ class FunctionProblem(Problem):
             raise InputError("model.data fixes the data; leave it out to simulate data from model.truth")
         assert self.function
         other = copy.copy(self)
-        other.take(self.simulate(self.function, rng))
+        other.take(self.likelihood.simulate(self.function, self.medians, rng))
         return other
 
-    def omitted(self, sobolev: float = 0.0) -> float:
+    def omitted_parts(self, sobolev: float = 0.0) -> tuple[float, float]:
         """The data say next to nothing of the omitted modes, so each adds its prior variance and theta*^2."""
         if sobolev not in self._omitted:
-            total = self._prior_beyond(sobolev)
-            # A prior that is not summable makes the model finite-dimensional.
-            finite = total is None or math.isinf(total) and math.isinf(self._prior_beyond(0.0) or 0.0)  # noqa: RUF021
-            bias = self.function.beyond(sobolev) if self.function and not finite else 0.0
-            self._omitted[sobolev] = 0.0 if finite or total is None else total + bias
+            spreads, errors = zip(*(term.omitted(sobolev) for term in self.terms), strict=True)
+            self._omitted[sobolev] = sum(spreads), sum(errors)
         return self._omitted[sobolev]
 
-    def _prior_beyond(self, sobolev: float) -> float | None:
-        settings, modes = self.settings, self.basis.modes
-        if isinstance(self.basis, Eigenbasis) or isinstance(settings.prior, list):
-            return None
-        if is_stationary(settings):
-            more = smooth.series(settings, max(16 * modes, 4096), self.basis.domain)
-            terms = smooth.variances(settings, more, self.medians)
-            return float(np.arange(modes + 1.0, more.modes + 1) ** (2 * sobolev) @ terms[modes:])
-        rule = beyond(modes)
-        terms = np.nan_to_num(evaluate("model.prior", settings.prior, finite=False, k=rule.k, n=self.n))
-        with np.errstate(all="ignore"):
-            weighted = np.where(terms > 0, terms * rule.k ** (2 * sobolev), 0.0)
-            return rule.total(weighted) * self.medians.get("amplitude", 1.0) ** 2
+    def omitted(self, sobolev: float = 0.0) -> float:
+        return sum(self.omitted_parts(sobolev))
 
     def grid(self) -> Array:
-        """The default points of a curve: (points,) or (points, 2)."""
-        if len(self.window) == 1:
-            return np.linspace(
-                self.window[0, 0], self.window[0, 1], int(np.clip(2 * self.basis.modes, 256, 2048)) + 1
-            )
-        sides = np.diff(self.window)[:, 0]
-        counts = np.sqrt(np.clip(3 * self.basis.modes, 3600, 16000) * sides / sides[::-1]).clip(16, 256)
-        return product([np.linspace(a, b, round(c)) for (a, b), c in zip(self.window, counts, strict=True)])
+        """The default points of a curve: (points,) or (points, dimension)."""
+        return _grid(self.window, self.basis.modes)
 
     def points(self, x: Array) -> Array:
         """(points, dimension): a user's x, which must lie in the domain."""
         x, dimension = np.asarray(x, dtype=float), len(self.window)
-        if x.ndim > 2 or (x.shape[-1:] != (dimension,) and (dimension == 2 or x.ndim == 2)):
+        if x.ndim > 2 or (x.shape[-1:] != (dimension,) and (dimension > 1 or x.ndim == 2)):
             raise InputError(f"x has shape {x.shape}; give a row of {dimension} number(s) for each point")
         x = x.reshape(-1, dimension)
-        _require_inside(x, self.basis.domain, "domain")
+        require_inside(x, self.basis.domain, "domain")
         return x
 
     def latent(self, theta: Array, x: Array) -> Array:
@@ -227,14 +183,37 @@ class FunctionProblem(Problem):
         return self.settings.mean + self.basis.synthesise(theta, self.points(x))
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
-        x = self.grid() if x is None else np.asarray(x, dtype=float)
-        values = self.response(self.latent(theta, x))
-        truth = None if self.function is None else self.settings.mean + self.function(self.points(x))
-        return [Curve(self.CURVE, x, values, None if truth is None else self.response(truth))]
+        x, response = self.grid() if x is None else np.asarray(x, dtype=float), self.likelihood.response
+        truth = None if self.function is None else response(self.function(self.points(x)))
+        return [Curve(self.likelihood.CURVE, x, response(self.latent(theta, x)), truth)]
+
+    def term_curves(self, theta: Array) -> list[Curve]:
+        """Each of several terms on a grid of its own, less its mean there: only their sum has a level."""
+        curves, first = [], 0
+        for number, term in enumerate(self.terms if len(self.terms) > 1 else (), 1):
+            x, own = _grid(term.window, term.basis.modes), theta[:, first : first + term.basis.modes]
+            values = term.basis.synthesise(own, x)
+            truth = None if term.truth is None else term.truth(x.reshape(len(x), -1))
+            centred = None if truth is None else truth - truth.mean()
+            curves.append(Curve(f"f{number}", x, values - values.mean(1, keepdims=True), centred))
+            first += term.basis.modes
+        return curves
+
+
+def _grid(window: Array, modes: int) -> Array:
+    if len(window) == 1:
+        return np.linspace(window[0, 0], window[0, 1], int(np.clip(2 * modes, 256, 2048)) + 1)
+    sides, points = np.diff(window)[:, 0], np.clip(3 * modes, 3600, 16000)
+    if len(window) > 2:  # too many axes for a fine grid, so the points are spread evenly instead
+        from scipy.stats.qmc import Halton
+
+        return window[:, 0] + sides * Halton(len(window), scramble=False).random(int(points))
+    counts = np.sqrt(points * sides / sides[::-1]).clip(16, 256)
+    return product([np.linspace(a, b, round(c)) for (a, b), c in zip(window, counts, strict=True)])
 
 
 def _check_simulation(settings: Any) -> None:
-    if settings.truth is None:
+    if any(own.truth is None for own in getattr(settings, "terms", None) or [settings]):
         raise InputError("model has neither data nor truth; give a table as data, or a truth to simulate")
     if settings.n is None:
         raise InputError("model.n is missing; give the size of the data set to simulate")
@@ -243,34 +222,3 @@ def _check_simulation(settings: Any) -> None:
             raise InputError(
                 f"model.{key} refers to a table, but model.data is missing; give it or remove {key}"
             )
-
-
-def _require_inside(x: Array, ends: Array, key: str) -> None:
-    slack = widened(ends, 1e-9)
-    if (outside := ~((x >= slack[:, 0]) & (x <= slack[:, 1])).all(1)).any():
-        first = ", ".join(f"{value:.15g}" for value in x[outside][0])
-        raise InputError(
-            f"{outside.sum()} point(s), such as {first}, lie outside model.{key} = {listed(ends)}; widen it"
-        )
-
-
-def _region(settings: Any, data: Data | None, margin: float) -> tuple[Array, Array]:
-    """The domain of the basis, and the window inside it."""
-    dimension = None if data is None else data.x.shape[1]
-    domain = None if settings.domain is None else box("domain", settings.domain, dimension)
-    if settings.window is not None:
-        window = box("window", settings.window, dimension if domain is None else len(domain))
-    elif domain is not None:
-        window = domain
-    elif data is None:
-        domain = window = np.array([[0.0, 1.0]])
-    elif (np.diff(data.extent) == 0).any():
-        raise InputError("x takes only one value, so there is no function to fit; choose another column")
-    else:
-        window = box(DATA_RANGE, listed(widened(data.extent, margin)))
-    if domain is None:
-        domain = widened(window, PADDING * is_stationary(settings))
-    _require_inside(window.T, domain, "domain")
-    if data is not None:
-        _require_inside(data.x, window, "domain" if settings.window is None else "window")
-    return domain, window

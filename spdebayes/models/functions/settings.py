@@ -12,11 +12,12 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.formula import Values
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.core.settings import Positive, Settings
-from spdebayes.engine.hyper import Hyperparameter
+from spdebayes.engine.hyper import Hyperparameter, HyperPrior, Scale, split
 from spdebayes.engine.laws import Law
 from spdebayes.models.priors.spectra import SPECTRA
 
 MAX_FUNCTION_MODES = 1 << 14
+MAX_TERMS = 16
 PADDING = 0.25
 """A stationary prior's default domain reaches this share of the data's range beyond each end."""
 DATA_RANGE = "data's range"
@@ -29,36 +30,32 @@ Box: TypeAlias = list[float | list[float]]
 """[a, b], or [[a, b], [c, d]]."""
 
 
-class LogNormal(Settings, frozen=True, kw_only=True):
-    median: Positive
-    spread: Annotated[float, Meta(gt=0, le=10)] = 1.0
-    """The standard deviation of the logarithm."""
+class SmoothSettings(Settings, frozen=True, kw_only=True):
+    """The keys of one smooth term."""
 
-
-Scale: TypeAlias = Positive | LogNormal | None
-"""A number fixes it; otherwise it is integrated over."""
-
-
-class FunctionSettings(Settings, frozen=True, kw_only=True):
-    kind: str
-    n: Annotated[int, Meta(ge=1, le=MAX_ROWS)] | None = None
-    data: Any = None
     x: Column | list[Column] | None = None
-    missing: str | float | list[str | float] | None = None
-    dates: bool | None = None
-    """Whether x counts days since 1970."""
     truth: Values | None = None
     domain: Box | None = None
     window: Box | None = None
     basis: str | None = None
     modes: Annotated[int, Meta(ge=1, le=MAX_FUNCTION_MODES)] | None = None
     prior: Values | None = None
-    law: Law = "gaussian"
     smoothness: Annotated[float, Meta(gt=0, le=100)] | None = None
     amplitude: Scale = None
     length: Scale = None
     aspect: Positive | None = None
     """The length scale along the second axis, over that along the first."""
+
+
+class FunctionSettings(SmoothSettings, frozen=True, kw_only=True):
+    kind: str
+    family: str | None = None
+    n: Annotated[int, Meta(ge=1, le=MAX_ROWS)] | None = None
+    data: Any = None
+    missing: str | float | list[str | float] | None = None
+    dates: bool | None = None
+    """Whether x counts days since 1970."""
+    law: Law = "gaussian"
     covariance: Any = None
     sites: Any = None
     mean: float | None = None
@@ -73,6 +70,8 @@ class PatternSettings(FunctionSettings, frozen=True, kw_only=True):
 class ResponseSettings(FunctionSettings, frozen=True, kw_only=True):
     y: Column | None = None
     weights: Column | None = None
+    terms: Annotated[list[SmoothSettings], Meta(min_length=1, max_length=MAX_TERMS)] | None = None
+    """Smooths that f is the sum of. What one leaves out is taken from the keys beside `terms`."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Typical:
     information: float
     """The data's total precision on a constant f."""
     noise: float = 1.0
-    """Of a regression's row of weight 1."""
+    """The scale of the likelihood's own scatter, if it has one, in a row of weight 1."""
 
 
 def box(key: str, given: Box, dimension: int | None = None) -> Array:
@@ -130,21 +129,13 @@ def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
         defaults |= {
             "prior": "matern",
             "smoothness": None if "smoothness" in unused else 1.5,
-            "amplitude": LogNormal(median=typical.spread),
-            "length": LogNormal(median=0.2 * float(np.exp(np.log(sides).mean())), spread=1.25),
+            "amplitude": HyperPrior(median=typical.spread),
+            "length": HyperPrior(median=0.2 * float(np.exp(np.log(sides).mean())), spread=1.25),
             "mean_sd": 2 * typical.spread if settings.mean is None else 0.0,
         }
     return replace(settings, **{key: v for key, v in defaults.items() if getattr(settings, key) is None})
 
 
-def hyperparameters(settings: Any) -> tuple[dict[str, float], tuple[Hyperparameter, ...]]:
-    """The value or median of each, and those that are free."""
-    given = {key: getattr(settings, key, None) for key in ("length", "amplitude", "noise", "memory")}
-    free = tuple(Hyperparameter(k, v.median, v.spread) for k, v in given.items() if isinstance(v, LogNormal))
-    return {key: getattr(v, "median", v) for key, v in given.items() if v is not None}, free
-
-
-def require_gaussian(law: Law, free: tuple[Hyperparameter, ...]) -> None:
-    if free and law != "gaussian":
-        names = " and ".join(f"model.{h.name}" for h in free)
-        raise InputError(f"with law = {law!r}, {names} must be fixed; give a number")
+def hyperparameters(settings: SmoothSettings) -> tuple[dict[str, float], tuple[Hyperparameter, ...]]:
+    """Of one smooth's prior: the value or median of each, and those that are free."""
+    return split({"length": settings.length, "amplitude": settings.amplitude})

@@ -1,7 +1,8 @@
-"""The true function of a simulation, less the model's `mean`: a formula in x, or coefficients in k."""
+"""The true function of a simulation. Each term's is a formula in x, or coefficients in k."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +19,8 @@ _CELLS = {1: 1 << 14, 2: 1 << 9}
 class Truth:
     """It does not depend on the data, so every redraw shares one."""
 
-    def __init__(self, given: Values, basis: Basis, window: Array, n: float) -> None:
-        self.given, self.basis, self.window, self.n = given, basis, window, n
+    def __init__(self, given: Values, basis: Basis, n: float) -> None:
+        self.given, self.basis, self.n = given, basis, n
         self.in_k = isinstance(given, list) or re.search(r"\bk\b", str(given)) is not None
         self.coefficients = self._coefficients(basis)
 
@@ -49,6 +50,25 @@ class Truth:
         terms = np.arange(1.0, more.modes + 1) ** (2 * sobolev) * self._coefficients(more) ** 2
         return float(terms[basis.modes :].sum())
 
+
+@dataclass(frozen=True, eq=False)
+class TrueSum:
+    """The true f that data are drawn from: the mean, and the truth of each term in its columns of x."""
+
+    parts: Sequence[Truth]
+    columns: Sequence[list[int]]
+    mean: float
+    window: Array
+    n: float
+
+    def __call__(self, x: Array) -> Array:
+        """f at x (points, dimension)."""
+        return self.mean + np.sum([f(x[:, own]) for f, own in zip(self.parts, self.columns, strict=True)], 0)
+
+    def design(self, rng: np.random.Generator) -> Array:
+        """(n, dimension): points drawn uniformly from the window."""
+        return self.window[:, 0] + np.diff(self.window).T * rng.random((int(self.n), len(self.window)))
+
     @cached_property
     def _cells(self) -> tuple[Array, Array, float]:
         """The centres of fine cells of the window, their cumulative shares of e**f, and ln mean e**f."""
@@ -58,9 +78,9 @@ class Truth:
         totals = np.cumsum(np.exp(f - f.max()))
         return centres, totals / totals[-1], f.max() + np.log(totals[-1] / len(f))
 
-    @property
-    def log_mean_exp(self) -> float:
-        return self._cells[2]
+    def log_integral(self) -> float:
+        """Of e**f over the window."""
+        return self._cells[2] + np.log(np.diff(self.window).prod())
 
     def scatter(self, rng: np.random.Generator, count: int) -> Array:
         """(count, dimension): independent points of the window, with a density proportional to e**f."""

@@ -3,21 +3,22 @@
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels.nodes import LOGISTIC
+from spdebayes.engine.hyper import Values
+from spdebayes.kernels import nodes
 from spdebayes.models.functions.data import Data, require
-from spdebayes.models.functions.exponential import ExponentialProblem, log_factorials
 from spdebayes.models.functions.settings import Column, ResponseSettings, Typical
-from spdebayes.models.functions.truth import Truth
+from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, log_factorials
 
 
 class BinarySettings(ResponseSettings, frozen=True, kw_only=True):
     trials: Column | None = None
 
 
-class Binary(ExponentialProblem):
+class Binomial(ExponentialLikelihood):
     SETTINGS = BinarySettings
     CURVE = "probability"
-    LINK = LOGISTIC
+    CUMULANT = nodes.softplus
     TEMPLATE = """\
 [model]
 kind = "binary"        # P(y = 1 | x) = 1 / (1 + exp(-f(x)))
@@ -29,9 +30,9 @@ modes = 128
 prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated over
 """
 
-    def typical(self, data: Data | None) -> Typical:
+    def typical(self, data: Data | None, window: Array) -> Typical:
         if data is None:
-            return Typical(0.0, 1.0, self.n / 4)
+            return Typical(0.0, 1.0, self.settings.n / 4)
         trials = data.weigh(data.exposure).sum()
         share = (data.weigh(data.y).sum() + 0.5) / (trials + 1)
         return Typical(float(np.log(share / (1 - share))), 1.5, trials * share * (1 - share))
@@ -51,12 +52,19 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def response(self, f: Array) -> Array:
         return 1 / (1 + np.exp(-np.maximum(f, -700)))
 
-    def simulate(self, function: Truth, rng: np.random.Generator) -> Data:
-        x = self.uniform(rng)
-        return Data(x, 1.0 * (rng.random(len(x)) < self.response(self.settings.mean + function(x))))
+    def variance(self, response: Array, values: Values) -> Array:
+        return response * (1 - response)
 
-    def base_measure(self) -> float:
-        trials, y = self.data.exposure, self.y
-        if trials is None:
+    def curvature(self, f: Array) -> Array:
+        small = np.exp(-np.abs(f))
+        return small / (1 + small) ** 2
+
+    def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
+        x = truth.design(rng)
+        return Data(x, 1.0 * (rng.random(len(x)) < self.response(truth(x))))
+
+    def base(self, data: Data) -> float:
+        trials, y = data.exposure, data.y
+        if trials is None or y is None:
             return 0.0
-        return self.data.weigh(log_factorials(trials) - log_factorials(y) - log_factorials(trials - y)).sum()
+        return data.weigh(log_factorials(trials) - log_factorials(y) - log_factorials(trials - y)).sum()

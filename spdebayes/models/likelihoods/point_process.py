@@ -5,15 +5,18 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import MAX_ROWS
+from spdebayes.engine.hyper import Values
+from spdebayes.kernels import nodes
 from spdebayes.models.functions.data import Data
-from spdebayes.models.functions.exponential import ExponentialProblem
 from spdebayes.models.functions.settings import PatternSettings, Typical
-from spdebayes.models.functions.truth import Truth
+from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
 
 
-class Points(ExponentialProblem):
+class PointProcess(ExponentialLikelihood):
     SETTINGS = PatternSettings
     CURVE = "intensity"
+    CUMULANT = nodes.exponential
     TEMPLATE = """\
 [model]
 kind = "points"        # a Poisson process; its intensity is exp(f(x)) times n over the window's size
@@ -25,17 +28,11 @@ modes = 64
 prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated over
 """
 
-    def typical(self, data: Data | None) -> Typical:
-        return Typical(float(np.log(self.n / np.diff(self.window).prod())), 1.0, self.n)
+    def typical(self, data: Data | None, window: Array) -> Typical:
+        return Typical(float(np.log(self.settings.n / np.diff(window).prod())), 1.0, self.settings.n)
 
-    def response(self, f: Array) -> Array:
-        return np.exp(f)
-
-    def simulate(self, function: Truth, rng: np.random.Generator) -> Data:
-        log_count = self.settings.mean + function.log_mean_exp + np.log(np.diff(self.window).prod())
+    def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
+        log_count = truth.log_integral()
         if log_count > np.log(MAX_ROWS):
             raise RangeError(f"model.truth and n give more than the limit of {MAX_ROWS} points; lower them")
-        return Data(function.scatter(rng, rng.poisson(np.exp(log_count))))
-
-    def base_measure(self) -> float:
-        return 0.0
+        return Data(truth.scatter(rng, rng.poisson(np.exp(log_count))))

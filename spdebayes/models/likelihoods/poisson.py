@@ -4,19 +4,22 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.extremes import RangeError
+from spdebayes.engine.hyper import Values
+from spdebayes.kernels import nodes
 from spdebayes.models.functions.data import Data, require
-from spdebayes.models.functions.exponential import ExponentialProblem, log_factorials
 from spdebayes.models.functions.settings import Column, ResponseSettings, Typical
-from spdebayes.models.functions.truth import Truth
+from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, log_factorials
 
 
 class CountsSettings(ResponseSettings, frozen=True, kw_only=True):
     exposure: Column | None = None
 
 
-class Counts(ExponentialProblem):
+class Poisson(ExponentialLikelihood):
     SETTINGS = CountsSettings
     CURVE = "rate"
+    CUMULANT = nodes.exponential
     TEMPLATE = """\
 [model]
 kind = "counts"        # y is Poisson with mean exposure * exp(f(x))
@@ -28,9 +31,9 @@ modes = 64
 prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated over
 """
 
-    def typical(self, data: Data | None) -> Typical:
+    def typical(self, data: Data | None, window: Array) -> Typical:
         if data is None:
-            return Typical(0.0, 1.0, self.n)
+            return Typical(0.0, 1.0, self.settings.n)
         events = data.weigh(data.y).sum() + 0.5
         return Typical(float(np.log(events / data.weigh(data.exposure).sum())), 1.0, events)
 
@@ -41,19 +44,17 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
             good = (data.exposure > 0) | ((data.exposure == 0) & (data.y == 0) & (data.exposure.max() > 0))
             require(good, data.exposure, "exposure", self.settings, "positive")
 
-    def response(self, f: Array) -> Array:
-        return np.exp(f)
-
-    def simulate(self, function: Truth, rng: np.random.Generator) -> Data:
-        x = self.uniform(rng)
-        f = self.settings.mean + function(x)
+    def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
+        x = truth.design(rng)
+        f = truth(x)
         if f.max() > 30:
             raise RangeError(
                 f"model.truth reaches {f.max():.3g}; it is the logarithm of the rate, so lower it"
             )
         return Data(x, rng.poisson(np.exp(f)).astype(float))
 
-    def base_measure(self) -> float:
-        exposure, y = self.data.exposure, self.y
+    def base(self, data: Data) -> float:
+        exposure, y = data.exposure, data.y
+        assert y is not None
         offset = 0.0 if exposure is None else y * np.log(np.where(y > 0, exposure, 1.0))
-        return self.data.weigh(offset - log_factorials(y)).sum()
+        return data.weigh(offset - log_factorials(y)).sum()

@@ -18,6 +18,7 @@ from spdebayes.core.extremes import RangeError
 from spdebayes.core.formula import Values, evaluate, sequence
 from spdebayes.core.limits import MAX_MODES
 from spdebayes.core.settings import Modes, Positive, Settings
+from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.target import Target
 from spdebayes.models.constants import Constants
 from spdebayes.models.infinite_sums import (
@@ -244,10 +245,11 @@ class SequenceProblem(Problem):
             self._omitted[sobolev] = series.total(weighted)
         return self._omitted[sobolev]
 
-    def target(self) -> Target:
+    def declare(self) -> Declaration:
+        """Each is log-concave, or has modes that differ only in the signs which `symmetric` declares."""
         prior = self.prior_variance
-        target = replace(self.likelihood(), mobility=prior / self.n, prior_variance=prior)
-        return self.settings.potential.apply(target) if self.settings.potential else target
+        target = replace(self.likelihood(), mobility=prior / self.n, prior_variance=prior, one_mode=True)
+        return Declaration(self.settings.potential.apply(target) if self.settings.potential else target)
 
     def observed(self) -> Arrays:
         return {"xbar": self.xbar}

@@ -16,7 +16,8 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude
 from spdebayes.core.formula import Values, sequence
 from spdebayes.core.settings import Modes, Positive, Settings
-from spdebayes.engine.laws import Law, with_law
+from spdebayes.engine.declaration import Declaration
+from spdebayes.engine.laws import Law
 from spdebayes.engine.target import LANES, Target
 from spdebayes.io.watch import Watch
 from spdebayes.models.priors.bases import Eigenbasis
@@ -129,9 +130,7 @@ params.modes = 16    # further keywords of the factory
 
     def _prior(self, target: Target) -> Target:
         """A target in theta, with the model's prior in place of independent Gaussians."""
-        if self._factor is not None:
-            return correlated(target, self._factor, self.n)
-        return with_law(target, self.model.prior_law)
+        return target if self._factor is None else correlated(target, self._factor, self.n)
 
     @cached_property
     def _target(self) -> Target:
@@ -163,8 +162,8 @@ params.modes = 16    # further keywords of the factory
         guess = None if np.array_equal(start, mean) else start
         return self._prior(Target(mean, variance, potential, mobility, guess=guess, lanes=lanes))
 
-    def target(self) -> Target:
-        return self._target
+    def declare(self) -> Declaration:
+        return Declaration(self._target, law=self.model.prior_law)
 
     def observed(self) -> Arrays:
         arrays = {key: getattr(self.model, key) for key in _KEPT}

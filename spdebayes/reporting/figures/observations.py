@@ -50,7 +50,7 @@ def _trials(problem: FunctionProblem) -> Array:
 
 def _responses(ax: Axes, problem: FunctionProblem) -> None:
     seen = _trials(problem) > 0
-    _scatter(ax, problem.x[seen, 0], problem.y[seen] / _trials(problem)[seen], "data")
+    _scatter(ax, problem.x[seen, 0], problem.data.response[seen] / _trials(problem)[seen], "data")
 
 
 def _proportions(ax: Axes, problem: FunctionProblem) -> None:
@@ -59,13 +59,13 @@ def _proportions(ax: Axes, problem: FunctionProblem) -> None:
     groups = int(np.clip(np.sqrt(trials.sum()) / 2, 3, 60))
     group = np.searchsorted(np.unique(np.quantile(x, np.arange(1, groups) / groups)), x)
     total, place, successes = (
-        np.bincount(group, w) for w in (trials, trials * x, problem.data.weigh(problem.y))
+        np.bincount(group, w) for w in (trials, trials * x, problem.data.weigh(problem.data.response))
     )
     seen = total > 0
     _scatter(ax, place[seen] / total[seen], successes[seen] / total[seen], "proportion in the data, grouped")
     if problem.data.exposure is None:
         for outcome in (0, 1):
-            _rug(ax, x[problem.y == outcome], outcome)
+            _rug(ax, x[problem.data.response == outcome], outcome)
 
 
 def _histogram(ax: Axes, problem: FunctionProblem) -> None:
@@ -78,7 +78,7 @@ def _histogram(ax: Axes, problem: FunctionProblem) -> None:
         edges = np.arange(distinct[0] - unit / 2, distinct[-1] + width, width)
     weights = problem.data.weigh()
     heights = np.histogram(x, edges, weights=weights)[0] / np.diff(edges)
-    heights /= weights.sum() if problem.CURVE == "density" else 1
+    heights /= weights.sum() if problem.likelihood.CURVE == "density" else 1
     ax.stairs(heights, edges, **style.OUTLINE)
     _rug(ax, x)
 
@@ -93,7 +93,7 @@ _UNDER_CURVE: dict[str, Callable[[Axes, FunctionProblem], None]] = {
 
 
 def under_curve(ax: Axes, problem: FunctionProblem) -> None:
-    _UNDER_CURVE[problem.CURVE](ax, problem)
+    _UNDER_CURVE[problem.likelihood.CURVE](ax, problem)
 
 
 def on_map(ax: Axes, problem: FunctionProblem) -> None:
@@ -103,9 +103,9 @@ def on_map(ax: Axes, problem: FunctionProblem) -> None:
         "markeredgewidth": 0.4 * (len(x) <= _MOST_VECTOR_POINTS),
         "faint": len(x) > _MOST_VECTOR_POINTS,
     }
-    if problem.CURVE == "probability" and problem.data.exposure is None:
+    if problem.likelihood.CURVE == "probability" and problem.data.exposure is None:
         for outcome, fill, edge in ((0, "white", style.INK), (1, style.INK, "white")):
-            east, north = x[problem.y == outcome].T
+            east, north = x[problem.data.response == outcome].T
             _scatter(ax, east, north, f"outcome {outcome}", color=fill, markeredgecolor=edge, **edged)
     else:
         _scatter(ax, x[:, 0], x[:, 1], "data", color=style.INK, markeredgecolor="white", **edged)

@@ -1,0 +1,78 @@
+"""Positive data: y has a gamma law with mean exp(f(x)) and variance dispersion * mean**2."""
+
+from typing import Any
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.engine.declaration import Declaration
+from spdebayes.engine.hyper import HyperPrior, Scale, Values
+from spdebayes.kernels import vmath
+from spdebayes.kernels.compile import kernel
+from spdebayes.models.functions.data import Data, require
+from spdebayes.models.functions.settings import ResponseSettings, Typical
+from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, log_factorials
+
+
+@kernel
+def _decay(f: Array, terms: Array, mean: float, _flags: int) -> None:
+    for i in range(len(f)):
+        terms[i] = vmath.exp(-mean - f[i])
+        f[i] = -terms[i]
+
+
+class GammaSettings(ResponseSettings, frozen=True, kw_only=True):
+    dispersion: Scale = None
+
+
+class Gamma(ExponentialLikelihood):
+    """At a dispersion of 1, a row's log-likelihood is -f - y exp(-f)."""
+
+    SETTINGS, CURVE, CUMULANT = GammaSettings, "mean", _decay
+    HYPERPARAMETERS, IS_DISCRETE = ("dispersion",), False
+
+    def typical(self, data: Data | None, window: Array) -> Typical:
+        level, spread = (
+            (0.0, 1.0) if data is None else (np.log(data.response.mean()), np.log(data.response).std())
+        )
+        dispersion = self.median("dispersion") or float(min(spread, 2.0) / 2) ** 2
+        return Typical(float(level), float(min(spread, 3.0) or 1.0), self.settings.n / dispersion, dispersion)
+
+    def defaults(self, typical: Typical) -> dict[str, Any]:
+        return {"dispersion": HyperPrior(median=typical.noise, spread=3.0)}
+
+    def check(self, data: Data) -> None:
+        require(data.response > 0, data.response, "y", self.settings, "positive")
+        self.require_scatter(data, "dispersion")
+
+    def variance(self, response: Array, values: Values) -> Array:
+        return values["dispersion"] * response**2
+
+    def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
+        x, dispersion = truth.design(rng), values["dispersion"]
+        return Data(x, np.maximum(rng.gamma(1 / dispersion, dispersion * np.exp(truth(x))), 1e-300))
+
+    def curvature(self, f: Array) -> Array:
+        return super().curvature(-f)
+
+    def events(self, data: Data) -> Array:
+        return -data.weigh()
+
+    def masses(self, data: Data) -> Array:
+        return data.weigh(data.y)
+
+    def base(self, data: Data) -> float:
+        """It makes the log-likelihood minus half the deviance, which is what the dispersion divides."""
+        return data.weigh(1 + np.log(data.response)).sum()
+
+    def dispersed(self, declared: Declaration, data: Data, medians: Values) -> Declaration:
+        rows, logs = data.weigh().sum(), data.weigh(np.log(data.response)).sum()
+
+        def normaliser(dispersion: Array) -> Array:
+            shape = 1 / dispersion
+            exact = log_factorials(shape) - (shape + 1) * np.log(shape) + shape
+            stirling = (np.log(2 * np.pi * dispersion) + dispersion / 6) / 2  # where `exact` loses its digits
+            return logs + rows * np.where(shape < 1e3, exact, stirling)
+
+        return declared.dispersed("dispersion", medians["dispersion"], -1, normaliser)
