@@ -9,16 +9,21 @@ from spdebayes.kernels.compile import kernel
 
 @kernel
 def differenced(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
-    """The wrapped potential, with a gradient by central differences. Data: the step of each mode."""
+    """The wrapped potential, with a gradient by central differences.
+
+    Data: the step of each row. A row whose step is 0 keeps the wrapped potential's own derivative.
+    """
     steps, _, inner_data, inner_layout = calls.unwrap(data, layout)
-    moved, unused = x.copy(), np.empty_like(x)
-    gradient[:] = 0.0
+    moved, unused, there = x.copy(), np.empty_like(x), np.empty_like(value)
+    calls.evaluate(x, gradient, value, inner_data, inner_layout, calls.VALUE if steps.all() else flags)
     for k in range(len(x) if flags & calls.GRADIENT else 0):
+        if not steps[k]:
+            continue
+        gradient[k] = 0.0
         for sign in (1.0, -1.0, 0.0):
             for lane in range(x.shape[1]):
                 moved[k, lane] = x[k, lane] + sign * steps[k]
             if sign:
-                calls.evaluate(moved, unused, value, inner_data, inner_layout, calls.VALUE)
+                calls.evaluate(moved, unused, there, inner_data, inner_layout, calls.VALUE)
                 for lane in range(x.shape[1]):
-                    gradient[k, lane] += sign * value[0, lane] / (2 * steps[k])
-    calls.evaluate(x, unused, value, inner_data, inner_layout, calls.VALUE)
+                    gradient[k, lane] += sign * there[0, lane] / (2 * steps[k])

@@ -37,7 +37,9 @@ def _with_gradient(target: Target) -> Target:
         raise InputError(
             "single precision is too coarse to difference a Hessian; return a gradient, or use float64"
         )
-    return replace(target, potential=target.potential.differenced(1e-5 * np.sqrt(target.variance)))
+    # The Hessian of a model that has no gradient is at best an approximation.
+    potential = target.potential.differenced(1e-5 * np.sqrt(target.variance))
+    return replace(target, potential=potential, hessian=None)
 
 
 def is_mapped(target: Target) -> bool:
