@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from spdebayes.analysis.datatree import to_datatree
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import UnreliableError
+from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import PRIVATE, Result
 from spdebayes.engine.loop import MORE_TIME, THETA
 from spdebayes.engine.sampler import Sampler, Summary
@@ -176,6 +177,16 @@ class Run(Result):
         if self.live is not None and model is None:
             return self.live
         return from_spec(self.spec, self.record.header.observed, model, processes)
+
+    def to_datatree(self, model: Any = None, draws: int | None = None) -> Any:
+        """An `xarray.DataTree` for ArviZ, whose groups hold the same draws: at most `draws` in all.
+
+        A model with rows adds `log_likelihood` and `posterior_predictive`. If it is a user's, and is not at
+        hand or given as `model`, the draws are those whose predictions the run kept.
+        """
+        if not self.draws:
+            raise InputError(f"the run has no draws: {'. '.join(self.reasons)}")
+        return to_datatree(self.record, self.problem(model), draws)
 
     def sampler(self, model: Any = None, threads: int | None = None) -> Sampler:
         """A copy of the chains as the run left them."""

@@ -16,7 +16,7 @@ from spdebayes.io import hdf5
 DRAWS, STATE, SETUP, SUMMARY = range(4)
 CHECKSUMS = "checkpoint/checksums"
 """(slot, part). A slot's row is written with its state, and counts with it."""
-PARTS = ("draws", "chains' state", "spec, times, data or tuning", "summary")
+PARTS = ("draws", "chains' state", "spec, times, data or tuning", "summary or predictions")
 _SETTINGS = ("spec", "requested_sampler", "thin")
 _TIMES_AT_ONCE = 1 << 16
 
@@ -59,11 +59,12 @@ def of_setup(file: h5py.File) -> int:
         for first in range(0, len(time), _TIMES_AT_ONCE):
             checksum.update(time[first : first + _TIMES_AT_ONCE].data)
     fixed = {"settings and times": np.array(checksum.intdigest(), np.uint64)}
-    return of_arrays(fixed, hdf5.read_arrays(file["observed_data"]), hdf5.read_arrays(file["tuning"]))
+    data = hdf5.read_arrays(file["observed_data"]) | hdf5.read_arrays(file.get("constant_data", {}))
+    return of_arrays(fixed, data, hdf5.read_arrays(file["tuning"]))
 
 
 def of_summary(file: h5py.File) -> int:
-    return of_arrays(hdf5.read_arrays(file["summary"]))
+    return of_arrays(hdf5.read_arrays(file["summary"]), hdf5.read_arrays(file.get("predictions", {})))
 
 
 def altered_part(file: h5py.File, names: Iterable[str], draws: int, slot: int, finished: bool) -> str | None:

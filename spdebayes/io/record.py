@@ -19,7 +19,7 @@ from spdebayes.io import hdf5
 from spdebayes.io.checksums import CHECKSUMS, altered_part
 from spdebayes.io.spec import Spec, load_spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNFINISHED = "the run is unfinished; wait if it is still running, or else run it again"
 T = TypeVar("T")
 
@@ -32,6 +32,11 @@ class Header:
     """The [sampler] table as given, which says what the sampler is still free to choose."""
     notes: tuple[str, ...]
     observed: Arrays
+    """All that the problem is built from again."""
+    observations: tuple[str, ...] = ()
+    """Which of those arrays the user observed. The others are constants of the model."""
+    predicted_rows: int = 0
+    """In a header to be written: the length of the predictions, if the run keeps some."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,8 @@ class Record:
     finished: bool
     tuning: Callable[[], Arrays]
     state: Callable[[], Arrays]
+    predictions: Callable[[], Arrays]
+    """Empty unless the run has kept some."""
     path: Path | None = None
 
 
@@ -172,11 +179,14 @@ def read_record(path: Path, verify: bool = True) -> Record:
         _require_ours(file, path)
         attrs, (draws, _, finished) = dict(file.attrs), _committed(file)
         identity = attrs["identity"]
+        observations = tuple(observed := _Stored(path, file["observed_data"]))
+        observed.update(hdf5.read_arrays(file.get("constant_data", {})))
         header = Header(
             spec=load_spec(json.loads(attrs["spec"])),
             requested=convert(json.loads(attrs["requested_sampler"]), SamplerSettings, "sampler"),
             notes=tuple(json.loads(attrs["notes"])),
-            observed=_Stored(path, file["observed_data"]),
+            observed=observed,
+            observations=observations,
         )
         sizes = (int(attrs[name]) for name in ("chains", "draws", "thin", "stored_modes"))
         layout = Layout(*sizes, tuple(json.loads(attrs["scalars"])))  # type: ignore[call-arg, arg-type]
@@ -205,4 +215,5 @@ def read_record(path: Path, verify: bool = True) -> Record:
     time = later(lambda file: file["posterior/time"][:draws] if "posterior/time" in file else None)
     tuning = later(lambda file: _Stored(path, file["tuning"]))
     state = later(lambda file: _Stored(path, file["state"], _committed(file)[1]))
-    return Record(header, layout, arrays, time, summary, finished, tuning, state, path)
+    predictions = later(lambda file: hdf5.read_arrays(file.get("predictions", {}) if finished else {}))
+    return Record(header, layout, arrays, time, summary, finished, tuning, state, predictions, path)

@@ -18,6 +18,17 @@ from spdebayes.io.checksums import CHECKSUMS, PARTS
 from spdebayes.io.record import FORMAT_VERSION, Header
 
 VERDICT_BYTES = 8192
+_PREDICTED_DRAWS, _PREDICTED_CHAINS, _PREDICTED_VALUES = 1024, 16, 4_000_000
+
+
+def predicted_draws(layout: Layout, rows: int) -> tuple[int, int, int]:
+    """The chains and the draws of each that predictions are made for, and how many of them all are kept."""
+    if not (rows and layout.draws):
+        return 0, 0, 0
+    each = min(layout.draws, _PREDICTED_DRAWS // min(layout.chains, _PREDICTED_CHAINS))
+    chains = min(layout.chains, _PREDICTED_DRAWS // each)
+    kept = min(chains * each, max(1, _PREDICTED_VALUES // rows))
+    return chains, each, kept - kept % each or kept
 
 
 def size_of(arrays: Arrays) -> int:
@@ -29,6 +40,7 @@ def file_size(header: Header, layout: Layout, tuning: Arrays, state: Arrays) -> 
     return (
         layout.draws * (layout.draw_bytes + 24)
         + size_of(header.observed)
+        + 8 * header.predicted_rows * (2 + predicted_draws(layout, header.predicted_rows)[2])
         + size_of(tuning)
         + 2 * size_of(state)
         + 100_000
@@ -85,6 +97,17 @@ def _create_draws(file: h5py.File, layout: Layout, sampler: Sampler) -> None:
         hdf5.label(dataset, "chain", "draw", "mode")
         if has_time and name.startswith("posterior/"):
             dataset.attrs["coordinates"] = "time"
+        if name == "sample_stats/diverging":
+            dataset.attrs["dtype"] = "bool"  # which xarray converts it to
+
+
+def _create_predictions(file: h5py.File, kept: int, rows: int) -> None:
+    group = file.create_group("predictions", track_order=True)
+    hdf5.label(hdf5.allocate(group, "values", (kept, rows), float, fillvalue=np.nan), "sample", "row")
+    for name in ("mean", "sd"):
+        hdf5.label(hdf5.allocate(group, name, (rows,), float, fillvalue=np.nan), "row")
+    for name in ("chain", "draw"):
+        hdf5.label(hdf5.allocate(group, name, (kept,), "i8"), "sample")
 
 
 def _create_checkpoint(file: h5py.File, state: Arrays, dimension: int) -> None:
@@ -109,6 +132,10 @@ def create(
     """Lay out an empty file, with every dataset at its final size."""
     file.attrs.update(_attributes(header, layout, tuning))
     _create_draws(file, layout, sampler)
-    hdf5.write_arrays(file, "observed_data", header.observed)
+    constants = dict(header.observed)
+    hdf5.write_arrays(file, "observed_data", {name: constants.pop(name) for name in header.observations})
+    hdf5.write_arrays(file, "constant_data", constants)
+    if kept := predicted_draws(layout, header.predicted_rows)[2]:
+        _create_predictions(file, kept, header.predicted_rows)
     hdf5.write_arrays(file, "tuning", tuning)
     _create_checkpoint(file, state, sampler.dimension)

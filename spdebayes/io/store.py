@@ -73,10 +73,12 @@ class _Writer(ExitStack):
         self.file[checksums.CHECKSUMS][self.slot] = np.array(row, np.uint64)
         self._mark(finished=False)
 
-    def conclude(self, summary: Summary) -> None:
-        """Store the verdict. It counts from the moment that `committed` says so."""
+    def conclude(self, summary: Summary, predictions: Arrays) -> None:
+        """Store the verdict and any predictions. They count from the moment that `committed` says so."""
         if self.committed[2]:
             self._mark(finished=False)
+        for name, values in predictions.items():
+            self.file["predictions"][name][...] = values
         group = self.file["summary"]
         group["mean"][:], group["sd"][:], group["converged"][()] = summary.mean, summary.sd, summary.converged
         group["verdict"][:] = np.frombuffer(_verdict(summary), "u1")
@@ -222,10 +224,16 @@ class FileSink(ExitStack):
         self._wait()
         self._publish()
 
-    def finish(self, summary: Summary) -> Path:
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The draws that have been made, until `finish`."""
+        self._wait()
+        return self._writer.datasets
+
+    def finish(self, summary: Summary, predictions: Arrays) -> Path:
         """Store the verdict, and return the file. A run without a draw is no result, and replaces none."""
         self._wait()
-        self._writer.conclude(summary)
+        self._writer.conclude(summary, predictions)
         self._handle.close()
         path = self._final if self._writer.draws else self.path
         if self._latest != path:

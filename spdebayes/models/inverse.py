@@ -15,14 +15,14 @@ from spdebayes.core.extremes import Magnitude, of_keys
 from spdebayes.core.settings import Modes, Positive, Settings
 from spdebayes.engine.approximation.quadratic import Quadratic
 from spdebayes.engine.declaration import Declaration
-from spdebayes.engine.hyper import HyperPrior, Scale, Values, split
+from spdebayes.engine.hyper import Scale, Values, split
 from spdebayes.engine.laws import Law
 from spdebayes.engine.target import Target
 from spdebayes.models.constants import Constants, gaussian_norm_bound, prior_constants
 from spdebayes.models.forward.linear_maps import quadratic_target
 from spdebayes.models.forward.operators import Inputs, prior_root, whitener
 from spdebayes.models.functions.settings import Box, Column, box
-from spdebayes.models.likelihoods.normal import with_free_noise
+from spdebayes.models.likelihoods.normal import gaussian_rows, noise_prior, with_free_noise
 from spdebayes.models.priors.bases import make_basis
 from spdebayes.models.priors.covariance import correlated
 from spdebayes.models.problem import Curve, Problem, Source
@@ -100,6 +100,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         if self.root.ndim == 2:
             self.whitened_gram = self.root.T @ self.gram @ self.root
         self.y = self._simulate(source.rng) if y is None else y
+        self.row_count = rows
         self.curves(np.zeros((1, 1)))
 
     @classmethod
@@ -116,8 +117,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
             return 1.0
         # A simulation's noise must not grow with n, or a study would see no contraction.
         signal, n = (self.forward @ self.truth, 1.0) if y is None else (y, self.n)
-        size = float(np.sqrt(n * np.mean((signal - self.forward @ self.prior_mean) ** 2)))
-        return HyperPrior(median=0.1 * (size or 1.0), spread=2.0)
+        return noise_prior(float(np.sqrt(n * np.mean((signal - self.forward @ self.prior_mean) ** 2))))
 
     def _simulate(self, rng: np.random.Generator) -> Array:
         error = self.colour(rng.standard_normal(self.forward.shape[0]))
@@ -155,7 +155,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         """The target of an operator that is too large to tabulate."""
         precision, variance = self.n / noise**2, self.prior_variance
 
-        def log_likelihood(theta: Array) -> tuple[Array, Array]:
+        def log_likelihood(theta: Array, _with_gradient: bool) -> tuple[Array, Array]:
             residuals = self.y[:, None] - self.forward @ theta.T
             value = -precision * np.sum(self.whiten(residuals) ** 2, axis=0) / 2
             return value, precision * self._adjoint(residuals).T
@@ -182,6 +182,19 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
 
     def observed(self) -> Arrays:
         return {**self.inputs.arrays, "y": self.y}
+
+    def predictions(self, theta: Array, values: Arrays) -> Array:
+        return (self.forward @ theta.T).T
+
+    def rows(self, predictions: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Where the noise is correlated, a row's likelihood is that given the others, as `loo` needs."""
+        noise = np.reshape(values.get("noise", self.medians["noise"]), (-1, 1)) / np.sqrt(self.n)
+        is_dense = np.squeeze(self.inputs.arrays.get("noise_covariance", 1.0)).ndim == 2
+        unit = np.eye(self.row_count) if is_dense else np.ones((self.row_count, 1))
+        precision = np.sum(self.whiten(unit) ** 2, axis=1)
+        expected = self.y - self.whiten(self.whiten((self.y - predictions).T)).T / precision
+        replicate = predictions + noise * self.colour(rng.standard_normal(predictions.shape).T).T
+        return gaussian_rows(self.y, expected, noise / np.sqrt(precision), rng)[0], replicate
 
     @classmethod
     def magnitudes(cls, settings: InverseSettings, source: Source) -> Iterator[Magnitude]:

@@ -66,6 +66,8 @@ class Problem(Posterior):
     """The keys of [model], `kind` among them."""
     TEMPLATE: ClassVar[str]
     """A commented [model] table that runs, for `init`."""
+    OBSERVED: ClassVar[tuple[str, ...]] = ("x", "y", "exposure", "weights", "xbar", "time", "trajectory")
+    """The keys of `observed` that are observations. A run file keeps the others as constants."""
 
     settings: Any
     """As resolved: building from them and `observed` gives this problem again."""
@@ -75,6 +77,10 @@ class Problem(Posterior):
     """Whether the data were drawn from the truth."""
     notes: tuple[str, ...] = ()
     """What the user should hear of how the problem was set up, such as dropped rows."""
+    row_count: int = 0
+    """The size of the observed "y", if the model has `predictions` and `rows`."""
+    keeps_predictions: bool = False
+    """Whether a run keeps some predictions, since its file cannot make them again."""
 
     @classmethod
     @abstractmethod
@@ -83,6 +89,14 @@ class Problem(Posterior):
     @abstractmethod
     def observed(self) -> Arrays:
         """The numeric data that a run file keeps."""
+
+    def predictions(self, theta: Array, values: Arrays) -> Array:
+        """(draws, rows): the data without noise, for draws (draws, mode) and their scalars by name."""
+        raise NotImplementedError
+
+    def rows(self, predictions: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Each row's log-likelihood and a replicate of it, both (draws, rows)."""
+        raise NotImplementedError
 
     @classmethod
     def magnitudes(cls, settings: Any, source: Source) -> Iterator[Magnitude]:

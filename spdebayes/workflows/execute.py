@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from spdebayes.analysis.predictions import kept_predictions
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError, WorkerError
 from spdebayes.core.settings import plain
@@ -38,7 +39,9 @@ def _header(spec: Spec, problem: Problem, sampler: Sampler, layout: Layout, note
             f"only {layout.modes} leading modes are stored, to stay within about 1 GB; see output.modes",
         )
     resolved = replace(spec, model=plain(problem.settings, "model"), sampler=sampler.settings)
-    return Header(resolved, spec.sampler, tuple(dict.fromkeys(notes)), problem.observed())
+    observed, predicted_rows = problem.observed(), problem.row_count * problem.keeps_predictions
+    observations = tuple(key for key in observed if key in problem.OBSERVED)
+    return Header(resolved, spec.sampler, tuple(dict.fromkeys(notes)), observed, observations, predicted_rows)
 
 
 def _drive(
@@ -85,12 +88,24 @@ def _in_memory(
     assert summary is not None
     layout = sink.layout or Layout.empty(sampler)
     tuning, state = sampler.tuning(), sampler.state()
-    if _has_checks(problem, summary):
+    if _has_checks(problem, summary) or problem.keeps_predictions:
         state = {name: np.array(array) for name, array in state.items()}
+    predictions = kept_predictions(problem, sampler, layout, sink.arrays, summary)
+    if _has_checks(problem, summary):
         summary = _with_findings(problem, sampler, summary)
     header, arrays = _header(spec, problem, sampler, layout, notes), sink.arrays or layout.allocate(0)
     times = layout.times(sampler, np.arange(layout.draws))
-    return Record(header, layout, arrays, lambda: times, summary, True, lambda: tuning, lambda: state)
+    return Record(
+        header,
+        layout,
+        arrays,
+        lambda: times,
+        summary,
+        True,
+        lambda: tuning,
+        lambda: state,
+        lambda: predictions,
+    )
 
 
 def _what_is_left(problem: Problem, sink: FileSink, final: Path) -> str:
@@ -130,9 +145,10 @@ def stream(
             if summary is None:
                 sink.keep()
                 raise KeyboardInterrupt
+            predictions = kept_predictions(problem, sampler, sink.layout, sink.arrays, summary)
             if _has_checks(problem, summary):
                 summary = _with_findings(problem, sampler, summary)
-            path = sink.finish(summary)
+            path = sink.finish(summary, predictions)
     except KeyboardInterrupt as stop:
         raise KeyboardInterrupt(f"{str(stop) or 'stopped'}; {_what_is_left(problem, sink, final)}") from None
     except (InputError, WorkerError, OSError, MemoryError) as error:

@@ -89,7 +89,7 @@ class Typical:
 def box(key: str, given: Box, dimension: int | None = None) -> Array:
     """(dimension, 2)."""
     rows: Any = given if all(isinstance(row, list) for row in given) else [given]
-    if len(rows) not in (1, 2) or any(len(row) != 2 or list in map(type, row) for row in rows):
+    if len(rows) not in (1, 2, dimension) or any(len(row) != 2 or list in map(type, row) for row in rows):
         raise InputError(f"model.{key} must be [a, b], or [[a, b], [c, d]] for a rectangle")
     ends = np.array(rows, dtype=float)
     if not (reach := np.abs(ends).max()) < _LARGEST_X:
@@ -123,7 +123,7 @@ def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
     for key in unused:
         if getattr(settings, key) is not None:
             raise InputError(f"model.{key} has no part in this prior; remove it, or choose another prior")
-    sides = np.diff(extent)[:, 0] / [1.0, settings.aspect or 1.0][: len(extent)]
+    sides = np.diff(extent)[:, 0] / [1.0, settings.aspect or 1.0, 1.0][: len(extent)]
     defaults: dict[str, Any] = {"mean": typical.level, "basis": None if "basis" in unused else "cosine"}
     if is_stationary(settings):
         defaults |= {

@@ -31,6 +31,17 @@ def with_free_noise(declared: Declaration, median: float, rows: int, constant: f
     return misfit.dispersed("noise", median, -2, lambda noise: rows * np.log(noise) - constant)
 
 
+def noise_prior(size: float) -> HyperPrior:
+    """The default for a forward map whose data lie this far from the prior mean's predictions, in rms."""
+    return HyperPrior(median=0.1 * (size or 1.0), spread=2.0)
+
+
+def gaussian_rows(y: Array, predictions: Array, sd: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """`Problem.rows` for independent Gaussian noise."""
+    log_likelihood = -(((y - predictions) / sd) ** 2) / 2 - np.log(math.sqrt(2 * math.pi) * sd)
+    return log_likelihood, predictions + sd * rng.standard_normal(predictions.shape)
+
+
 def correlation(values: Values) -> float:
     """Of the noise of neighbouring rows."""
     return min(math.exp(-1 / values["memory"]), 1 - 1e-12) if "memory" in values else 0.0

@@ -1,8 +1,8 @@
-"""Bases of functions on an interval or a rectangle, orthonormal for the uniform probability on it."""
+"""Bases of functions on an interval, a rectangle or a box, orthonormal for the uniform probability on it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Basis(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Series(Basis):
-    """A basis of `unit_values` on an interval; on a rectangle, the products with the lowest frequencies."""
+    """A basis of `unit_values` on an interval; on more axes, the products with the lowest frequencies."""
 
     name: str
     modes: int
@@ -114,20 +114,22 @@ class Series(Basis):
     @property
     def lengths(self) -> Array:
         """The sides in coordinates where frequencies are comparable."""
-        return self.sides / [1.0, self.aspect][: len(self.domain)]
+        return self.sides / [1.0, self.aspect, 1.0][: len(self.domain)]
 
     @cached_property
     def indices(self) -> Array:
         """(dimension, modes): which function of each axis a mode is the product of."""
+        found = np.arange(self.modes)[None]
         if len(self.domain) == 1:
-            return np.arange(self.modes)[None]
-        # The pair (i, j) comes after (i + 1)(j + 1) - 1 others, so only these can be among the first.
-        reach = self.modes // np.arange(1, self.modes + 1)
-        first = np.repeat(np.arange(self.modes), reach)
-        pairs = np.array([first, np.arange(len(first)) - np.repeat(np.cumsum(reach) - reach, reach)])
-        squares = (unit_frequencies(self.name, self.modes)[pairs].T * self.lengths.max() / self.lengths) ** 2
+            return found
+        for _ in self.domain[1:]:
+            # The pair (i, j) comes after (i + 1)(j + 1) - 1 others, so only these can be among the first.
+            reach = self.modes // np.prod(found + 1, axis=0)
+            further = np.arange(reach.sum()) - np.repeat(np.cumsum(reach) - reach, reach)
+            found = np.vstack([np.repeat(found, reach, axis=1), further])
+        squares = (unit_frequencies(self.name, self.modes)[found].T * self.lengths.max() / self.lengths) ** 2
         # Rounded, so that ties fall the same way in any units.
-        return pairs[:, np.argsort(squares.sum(1).round(5), kind="stable")[: self.modes]]
+        return found[:, np.argsort(squares.sum(1).round(5), kind="stable")[: self.modes]]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -148,7 +150,8 @@ class Series(Basis):
 
     def values(self, x: Array) -> Array:
         axes = self._axes(x, self.shape)
-        return axes[0] if len(axes) == 1 else axes[0][:, self.indices[0]] * axes[1][:, self.indices[1]]
+        factors = (values[:, index] for values, index in zip(axes, self.indices, strict=True))
+        return axes[0] if len(axes) == 1 else reduce(np.multiply, factors)
 
     def moments(self, x: Array, weights: Array, shape: tuple[int, ...]) -> Array:
         """The weighted sum of every product of the axes' first functions; one column on an interval."""
@@ -162,7 +165,7 @@ class Series(Basis):
         return self.moments(x, weights, self.shape).reshape(self.shape)[tuple(self.indices)]
 
     def synthesise(self, theta: Array, x: Array) -> Array:
-        if len(self.domain) == 1:
+        if len(self.domain) != 2:
             return super().synthesise(theta, x)
         (us, rows), (vs, columns) = (np.unique(u, return_inverse=True) for u in self.unit(x).T)
         on_grid = len(us) * len(vs) <= 4 * len(x)

@@ -37,7 +37,7 @@ class Cosines(Series):
         return cosine_sums(z, np.require(weights, float, ["C", "W"]), shape[0])[:, None]
 
     def synthesise(self, theta: Array, x: Array) -> Array:
-        if len(self.domain) == 2 or theta.size > _FEW * self.modes:
+        if len(self.domain) > 1 or theta.size > _FEW * self.modes:
             return super().synthesise(theta, x)
         rows = np.require(theta.reshape(-1, self.modes), float, ["C", "W"])
         return cosine_series(rows, np.cos(np.pi * self.unit(x)[:, 0])).reshape(*theta.shape[:-1], len(x))

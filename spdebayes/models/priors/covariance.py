@@ -112,7 +112,7 @@ def _pruned(unit: Array, error: float) -> Array:
     return np.where(np.abs(unit) > error / np.sqrt(len(unit)), unit, 0.0)
 
 
-def _at(likelihood: Potential, shift: Array, matrix: Array) -> Potential:
+def affine(likelihood: Potential, shift: Array, matrix: Array) -> Potential:
     """The potential of x, where theta = shift + matrix @ x."""
     sd = np.linalg.norm(matrix, axis=1)
     unit = _pruned(matrix / sd[:, None], np.finfo(float).eps)
@@ -149,10 +149,10 @@ def correlated(target: Target, factor: Array, n: float | None) -> Target:
         target,
         mean=np.zeros_like(mean),
         variance=np.ones_like(mean),
-        potential=_at(likelihood, mean, factor),
+        potential=affine(likelihood, mean, factor),
         mobility=None if n is None else np.full(len(mean), 1 / n),
         transform=transform,
         inverse=inverse,
-        fold=lambda shift, matrix: _at(likelihood, mean + factor @ shift, factor @ matrix),
+        fold=lambda shift, matrix: affine(likelihood, mean + factor @ shift, factor @ matrix),
         guess=None if target.guess is None else inverse(target.guess),
     )

@@ -1,13 +1,12 @@
 """The family "python": a user's `Model` as a problem."""
 
-import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,25 +16,23 @@ from spdebayes.core.extremes import Magnitude
 from spdebayes.core.formula import Values, sequence
 from spdebayes.core.settings import Modes, Positive, Settings
 from spdebayes.engine.declaration import Declaration
-from spdebayes.engine.laws import Law
-from spdebayes.engine.target import LANES, Target
+from spdebayes.engine.hyper import Scale
+from spdebayes.engine.target import LANES, Potential
 from spdebayes.io.watch import Watch
+from spdebayes.models.likelihoods.normal import gaussian_rows, noise_prior
 from spdebayes.models.priors.bases import Eigenbasis
-from spdebayes.models.priors.covariance import correlated, square_root
 from spdebayes.models.problem import Curve, Problem, Source
-from spdebayes.models.user.compiled import compiled, is_stateless
+from spdebayes.models.user.assembly import declaration
+from spdebayes.models.user.compiled import compiled, is_threaded
 from spdebayes.models.user.factory import Factory
-from spdebayes.models.user.first_calls import check_gradient, first_finite, rounding_unit
-from spdebayes.models.user.interpreted import Caller, interpreted
+from spdebayes.models.user.first_calls import first_calls
+from spdebayes.models.user.interpreted import NARROW_LANES, Caller, interpreted, widest_tile
 from spdebayes.models.user.model import Model
+from spdebayes.models.user.stored import absent, from_arrays, to_arrays
+from spdebayes.models.user.unknowns import Unknowns
 from spdebayes.models.user.workers import Workers
 
-_KEPT = ("prior", "prior_mean", "truth", "fisher", "basis", "grid")
-"""The arrays of a model that a run file keeps, which are enough to analyse it."""
-_LAWS: tuple[Law, ...] = ("gaussian", "uniform", "laplace", "besov")
 _EXAMPLE = f"{Path(__file__).with_name('example.py')}:make"
-_THREADED_LANES = 16
-"""Narrow, so that the default chains make tiles for several threads."""
 
 
 class UserSettings(Settings, frozen=True, kw_only=True):
@@ -46,23 +43,12 @@ class UserSettings(Settings, frozen=True, kw_only=True):
     modes: Modes | None = None
     prior: Values | None = None
     truth: Values | None = None
-
-
-def _absent(_theta: Array) -> NoReturn:
-    raise InputError(
-        "a run file never runs code, and this needs the likelihood; "
-        "name its factory with --model file.py:make, or pass model= in Python"
-    )
-
-
-def _from_file(stored: Arrays) -> Model:
-    arrays: dict[str, Any] = {key: stored[key] for key in _KEPT if key in stored}
-    n = float(stored["n"][0]) if "n" in stored else None
-    return Model(log_likelihood=_absent, n=n, prior_law=_LAWS[int(stored["prior_law"][0])], **arrays)
+    amplitude: Scale = None
+    noise: Scale = None
 
 
 def _with_spec(model: Model, settings: UserSettings) -> Model:
-    """The model, with what the spec says of n, the prior and the truth."""
+    """The model, with what the spec says of n, the priors and the truth."""
     if settings.modes not in (None, model.modes):
         raise InputError(
             f"model.modes is {settings.modes} and the Model has {model.modes}; "
@@ -70,10 +56,41 @@ def _with_spec(model: Model, settings: UserSettings) -> Model:
         )
     n = model.n or settings.n
     changes: dict[str, Any] = {"n": n} if n != model.n else {}
-    for key in ("prior", "truth"):
-        if (values := getattr(settings, key)) is not None:
-            changes[key] = sequence(f"model.{key}", values, model.modes, n or np.nan)
+    if model.field and settings.prior is not None:
+        raise InputError("model.prior cannot replace a Field; pass its keys to the factory in model.params")
+    for key in ("prior", "truth", "amplitude", "noise"):
+        if (given := getattr(settings, key)) is not None:
+            is_sequence = key in ("prior", "truth") and not model.field
+            changes[key] = sequence(f"model.{key}", given, model.modes, n or np.nan) if is_sequence else given
     return replace(model, **changes) if changes else model
+
+
+def _with_data(model: Model, rng: np.random.Generator) -> Model:
+    """A forward model with its noise and its data, which are simulated if it has none."""
+    if model.data is None and model.truth is None:
+        raise InputError("Model: forward needs data, or a truth to simulate them from")
+    unknowns, caller = Unknowns(model), Caller(model)
+
+    def predicted(theta: Array) -> Array:
+        return caller.predictions(unknowns.followed(theta[None], {}))[0]
+
+    is_simulated = model.data is None
+    if is_simulated and not np.isfinite(signal := predicted(model.truth)).all():
+        raise InputError("forward is not finite at truth, so no data can be simulated; correct either")
+    model = replace(model, data=signal) if is_simulated else model
+    if model.noise is None:
+        centre = model.field.values(model.prior_mean[None])[0] if model.field else model.prior_mean
+        away = model.data - np.nan_to_num(predicted(centre), posinf=0, neginf=0)
+        model = replace(model, noise=noise_prior(float(np.sqrt(np.mean(away**2)))))
+    if is_simulated:
+        data = gaussian_rows(model.data.ravel(), model.data.ravel(), Unknowns(model).noise_sd({}), rng)[1]
+        model = replace(model, data=data.reshape(model.data.shape))
+    return model if model.n else replace(model, n=model.data.size)
+
+
+def _remade(make: Callable[[], Model] | Model, data: Array | None, noise: Any) -> Model:
+    """In a worker: the model, with the data and the noise that this process has settled on."""
+    return replace(make if isinstance(make, Model) else make(), data=data, noise=noise)
 
 
 class UserProblem(Problem):
@@ -87,11 +104,32 @@ n = 200              # passed to the factory; a study varies it
 params.modes = 16    # further keywords of the factory
 """
 
-    def __init__(self, settings: UserSettings, origin: Model | Factory, seed: Array, processes: int) -> None:
+    def __init__(
+        self, settings: UserSettings, origin: Model | Factory, seed: Array, processes: int, seen: Any = None
+    ) -> None:
+        """If the factory repeats the data `seen` at an earlier call, fresh ones are simulated."""
         self.settings, self.origin, self.seed, self.processes = settings, origin, seed, processes
-        self.model = _with_spec(origin() if isinstance(origin, Factory) else origin, settings)
-        self.n, self.truth, self.prior_mean = self.model.n, self.model.truth, self.model.prior_mean
-        self.simulated = self.truth is not None
+        model = origin() if isinstance(origin, Factory) else origin
+        model = model if model.function is absent else _with_spec(model, settings)
+        self._given = model.data
+        if seen is not None and np.array_equal(seen, model.data):
+            model = replace(model, data=None)
+        self.simulated = model.truth is not None if model.forward is None else model.data is None
+        if model.forward is not None:
+            with self._watching():
+                model = _with_data(model, np.random.default_rng([*seed.tolist(), 1]))
+            self.row_count, self.keeps_predictions = model.data.size, True
+        self.model, self.unknowns = model, Unknowns(model)
+        self.n, self.truth, self.free = model.n, self._series(model.truth), self.unknowns.free
+        self.prior_mean, self.notes = model.prior_mean, model.field.notes if model.field else ()
+
+    def _watching(self) -> AbstractContextManager[Any]:
+        return (self.origin.watch if isinstance(self.origin, Factory) else Watch()).call()
+
+    def _series(self, given: Array | None) -> Array | None:
+        """The theta of a truth or a guess, which for a Field are values on its grid."""
+        field = self.model.field
+        return given if given is None or not field else field.values.coefficients(given, self.prior_variance)
 
     @classmethod
     def build(cls, settings: UserSettings, source: Source) -> Self:
@@ -102,7 +140,7 @@ params.modes = 16    # further keywords of the factory
         if isinstance(origin, str):
             origin = named(origin, Path())
         elif origin is None and stored is not None:
-            origin = _from_file(stored)
+            origin = from_arrays(stored)
         elif origin is None and settings.factory is not None:
             origin = named(settings.factory, source.folder)
         elif origin is None:
@@ -112,64 +150,55 @@ params.modes = 16    # further keywords of the factory
         elif not isinstance(origin, Model):
             raise InputError(f'model is a {type(origin).__name__}; give a spdebayes.Model, or "file.py:make"')
         self = cls(settings, origin, seed, source.processes)
-        if stored is not None and self.model.modes != len(stored["prior"]):
+        if stored is not None and self.model.modes != len(stored["prior_mean"]):
             raise InputError(
-                f"the model has {self.model.modes} modes and the run has {len(stored['prior'])}; "
+                f"the model has {self.model.modes} modes and the run has {len(stored['prior_mean'])}; "
                 "give the model that made the run"
             )
         return self
 
     @cached_property
     def prior_variance(self) -> Array:  # type: ignore[override]
-        prior = self.model.prior
-        return prior if prior.ndim == 1 else np.maximum(np.linalg.eigvalsh(prior)[::-1], 0)
+        if np.ndim(self.model.prior) < 2:
+            return self.unknowns.variance({})[: self.model.modes]
+        return np.maximum(np.linalg.eigvalsh(self.model.prior)[::-1], 0) * self.unknowns.amplitude({}) ** 2
 
     @cached_property
-    def _factor(self) -> Array | None:
-        return square_root(self.model.prior) if self.model.prior.ndim == 2 else None
+    def _caller(self) -> Caller:
+        return Caller(self.model)
 
-    def _prior(self, target: Target) -> Target:
-        """A target in theta, with the model's prior in place of independent Gaussians."""
-        return target if self._factor is None else correlated(target, self._factor, self.n)
+    def _potential(self, has_gradient: bool) -> Potential:
+        """Of the function's own inputs, once it has been called."""
+        model = self.model
+        if (potential := compiled(model, has_gradient)) is not None:
+            return potential
+        if self.processes == 1:
+            return interpreted(self._caller, has_gradient, is_threaded(model))
+        make = partial(_remade, self.origin, model.data, model.noise)
+        return interpreted(Workers(make, self.processes, model.key), has_gradient)
 
     @cached_property
-    def _target(self) -> Target:
-        model, here = self.model, Caller(self.model)
-        mean, variance = (
-            model.prior_mean,
-            model.prior if model.prior.ndim == 1 else np.diag(model.prior).copy(),
-        )
-        sd = np.sqrt(variance)
-        # Within 1.5 sd, which every prior law supports.
-        tries = mean + sd * np.random.default_rng(0).uniform(-1.5, 1.5, (16, model.modes))
-        given = [point for point in (model.guess, mean, model.truth) if point is not None]
-        with (self.origin.watch if isinstance(self.origin, Factory) else Watch()).call():
-            start, has_gradient = first_finite(here, np.array([*given, *tries]))
-        if has_gradient and model.check_gradient:
-            room = np.sqrt(3) * sd - np.abs(start - mean) if model.prior_law == "uniform" else sd
-            check_gradient(here, start, np.clip(room, 1e-3 * sd, sd))
-        potential = compiled(model, has_gradient)
-        if potential is None and self.processes > 1:
-            make = self.origin if isinstance(self.origin, Factory) else partial(copy.copy, model)
-            potential = interpreted(Workers(make, self.processes), has_gradient)
-        elif potential is None:
-            potential = interpreted(here, has_gradient, is_stateless(model.log_likelihood))
-        potential = replace(potential, epsilon=rounding_unit(here, start, sd))
-        # Products with a covariance's factor need wide tiles to run at speed.
-        is_narrow = is_stateless(model.log_likelihood) and self._factor is None
-        lanes = model.lanes or (_THREADED_LANES if is_narrow else LANES)
-        mobility = None if self.n is None else variance / self.n
-        guess = None if np.array_equal(start, mean) else start
-        return self._prior(Target(mean, variance, potential, mobility, guess=guess, lanes=lanes))
+    def _declared(self) -> Declaration:
+        model, given = self.model, (self._series(self.model.guess), self.prior_mean, self.truth)
+        with self._watching():
+            start, has_gradient, epsilon = first_calls(self._caller, self.unknowns, given)
+        # Narrow tiles serve several threads, but products with a covariance's factor need wide ones.
+        is_narrow = model.derivatives or (is_threaded(model) and np.ndim(model.prior) < 2)
+        lanes = model.lanes or min(NARROW_LANES if is_narrow else LANES, widest_tile(model))
+        potential = replace(self._potential(has_gradient), epsilon=epsilon)
+        return declaration(self.unknowns, self._caller, potential, start, lanes)
 
     def declare(self) -> Declaration:
-        return Declaration(self._target, law=self.model.prior_law)
+        return self._declared
 
     def observed(self) -> Arrays:
-        arrays = {key: getattr(self.model, key) for key in _KEPT}
-        arrays |= {"factory_seed": self.seed, "prior_law": np.array([_LAWS.index(self.model.prior_law)])}
-        arrays["n"] = None if self.n is None else np.array([float(self.n)])
-        return {key: values for key, values in arrays.items() if values is not None}
+        return {**to_arrays(self.model), "factory_seed": self.seed}
+
+    def predictions(self, theta: Array, values: Arrays) -> Array:
+        return self._caller.predictions(self.unknowns.inputs(theta, values)).reshape(len(theta), -1)
+
+    def rows(self, predictions: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        return gaussian_rows(self.model.data.ravel(), predictions, self.unknowns.noise_sd(values), rng)
 
     @classmethod
     def magnitudes(cls, settings: UserSettings, source: Source) -> Iterator[Magnitude]:
@@ -185,18 +214,20 @@ params.modes = 16    # further keywords of the factory
 
     @property
     def can_sample(self) -> bool:
-        return self.model.log_likelihood is not _absent
+        return self.model.function is not absent
 
     def redraw(self, rng: np.random.Generator) -> Self:
         if not isinstance(self.origin, Factory):
             raise InputError('fresh data need a factory; set model.factory = "file.py:make"')
         seed = _fresh_seed(rng)
-        return type(self)(self.settings, replace(self.origin, seed=seed), seed, self.processes)
+        return type(self)(self.settings, replace(self.origin, seed=seed), seed, self.processes, self._given)
 
     def fisher(self) -> Array | None:
         return self.model.fisher
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
+        if self.model.field:
+            return [self.model.field.curve(theta, x, self.model.truth, self.truth)]
         grid, basis = self.model.grid, self.model.basis
         if basis is None:
             return []

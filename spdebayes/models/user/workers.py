@@ -1,4 +1,4 @@
-"""A slow log-likelihood on several processes, each with a model of its own."""
+"""A user's slow function on several processes, each with a model of its own."""
 
 import pickle
 import time
@@ -35,15 +35,15 @@ def _caller() -> Caller:
     return Caller(pickle.loads(_recipe[0])())
 
 
-def _work(points: Array) -> tuple[Array, Array | None, float]:
+def _work(points: Array, with_gradient: bool) -> tuple[Array, Array | None, float]:
     caller, began = _caller(), time.perf_counter()
-    return *caller(points), time.perf_counter() - began
+    return *caller(points, with_gradient), time.perf_counter() - began
 
 
 class Workers:
     """`Rows` that share out the points. No result depends on how many workers there are."""
 
-    def __init__(self, make: Callable[[], Model], processes: int) -> None:
+    def __init__(self, make: Callable[[], Model], processes: int, key: str) -> None:
         import cloudpickle
 
         try:
@@ -52,15 +52,15 @@ class Workers:
             raise InputError(
                 f"the model cannot be sent to other processes ({error}); make it in a factory, file.py:make"
             ) from None
-        self.processes, self.slowest, self.first = processes, 0.0, 0.0
+        self.processes, self.key, self.slowest, self.first = processes, key, 0.0, 0.0
         self.pool = ProcessPool(processes, partial(_receive, recipe))
         weakref.finalize(self, self.pool.kill, wait=False)
 
-    def __call__(self, points: Array) -> tuple[Array, Array | None]:
+    def __call__(self, points: Array, with_gradient: bool) -> tuple[Array, Array | None]:
         shares = np.array_split(points, min(self.processes, len(points)))
         began = time.perf_counter()
         with naming_deaths():
-            futures = [self.pool.submit(_work, share) for share in shares]
+            futures = [self.pool.submit(_work, share, with_gradient) for share in shares]
             try:
                 self._wait(futures)
             except BaseException:
@@ -82,6 +82,6 @@ class Workers:
             waited += _TICK
             if self.first and waited > max(HANG_SECONDS, HANG_RATIO * self.slowest, START_RATIO * self.first):
                 raise WorkerError(
-                    f"a worker hangs: log_likelihood has not returned for {waited:.0f} s, and took at most "
+                    f"a worker hangs: {self.key} has not returned for {waited:.0f} s, and took at most "
                     f"{self.slowest:.2g} s before; make it return -inf where its solver does not finish"
                 )
