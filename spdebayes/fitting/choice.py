@@ -66,7 +66,7 @@ class Trial:
             # Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
             rows, weights = len(draft.data.x), draft.data.weigh()
             # Rounding comes from the heaviest rows, while a typical row shows whether the data are exact.
-            heavy, usual = np.sqrt([weights.mean(), np.median(weights)]) * pilot.problem.data.response.std()
+            heavy, usual = np.sqrt([weights.mean(), np.median(weights)]) * pilot.problem.y.std()
             rounding = 3e-7 * math.sqrt(rows)
             least = float(max(rounding * heavy, _EXACT * min(usual, heavy)))
             if (noise := pilot.values()["noise"]) < least:

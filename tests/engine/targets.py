@@ -6,6 +6,8 @@ import numpy as np
 
 from spdebayes.engine import loop
 from spdebayes.engine.sampler import Job, SamplerSettings
+from spdebayes.engine.samplers.langevin import Langevin
+from spdebayes.engine.samplers.metropolis import Metropolis
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import calls, vmath
 from spdebayes.kernels.compile import kernel
@@ -82,9 +84,8 @@ def orthonormal(rows, columns):
 
 
 def sampler(target, seed=0, threads=1, at=None, **settings):
-    return loop.create(
-        Job(target, SamplerSettings(**settings), np.random.SeedSequence(seed), threads, start=at)
-    )
+    job = Job(target, SamplerSettings(**settings), np.random.SeedSequence(seed), threads, start=at)
+    return Langevin(job) if job.settings.kind == "spde" else Metropolis(job)
 
 
 def draws(target, **options):

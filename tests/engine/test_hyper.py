@@ -9,12 +9,16 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from spdebayes.core.errors import InputError
-from spdebayes.engine.hyper import Hyperparameter, climb, values_at
+from spdebayes.engine.approximation import quadratic
+from spdebayes.engine.approximation.peak import climb
+from spdebayes.engine.declaration import Declaration
+from spdebayes.engine.hyper import Hyperparameter, values_at
 from spdebayes.engine.loop import THETA, draw, draw_more
-from spdebayes.engine.sampler import Job, SamplerSettings
-from spdebayes.engine.samplers import centring
-from spdebayes.engine.samplers.joint import Joint
-from spdebayes.engine.samplers.lattice import Lattice, lay_nodes
+from spdebayes.engine.posterior import Posterior
+from spdebayes.engine.sampler import SamplerSettings
+from spdebayes.engine.samplers import coordinates as coordinates_module
+from spdebayes.engine.samplers.lattice import lay_nodes
+from spdebayes.engine.select import select
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.compile import kernel
 
@@ -78,19 +82,40 @@ def reference():
     return weights @ np.hstack([means, grid]), weights @ np.hstack([squares, grid**2]), logsumexp(logs)
 
 
+class Declared(Posterior):
+    def __init__(self, declaration, closed=None):
+        self.declaration, self.free, self.closed = declaration, declaration.free, closed
+
+    def declare(self):
+        return self.declaration
+
+    @property
+    def has_closed_form(self):
+        return self.closed is not None
+
+    def closed_form(self, values):
+        return self.closed({h.name: h.median for h in self.free} | values)
+
+
 def make(method, threads=1, seed=1, **settings):
     potential = Potential.of(glm, [Y / NOISE, DESIGN / NOISE], [len(X), 0])
-    target = Target(MEAN, np.ones(MODES), potential)
-    job = Job(target, SamplerSettings(**settings), np.random.SeedSequence(seed), threads)
-    return Joint(job, FREE, variance_at) if method == "joint" else Lattice(job, FREE, node)
+    target = Target(MEAN, variance_at(values_at(FREE, np.zeros(2))), potential, one_mode=True)
+    posterior = Declared(Declaration(target, FREE, variance_at), node if method == "lattice" else None)
+    return select(posterior, SamplerSettings(**settings), np.random.SeedSequence(seed), threads)
+
+
+def joint_target():
+    sampler = make("joint", warmup=0)
+    list(sampler.warm_up())
+    return sampler.job.target
 
 
 @pytest.fixture(params=["updated", "rotated", "mostly diagonal"])
 def coordinates(request, monkeypatch):
     if request.param != "updated":
-        monkeypatch.setattr(centring, "_FEW", 0)
+        monkeypatch.setattr(coordinates_module, "_FEW", 0)
     if request.param == "mostly diagonal":
-        monkeypatch.setattr(centring, "DENSE", 5)
+        monkeypatch.setattr(quadratic, "DENSE", 5)
 
 
 def assert_moments(found, free, first, second):
@@ -118,14 +143,18 @@ def test_a_skewed_posterior_matches_quadrature():
     a, b = (0.7 * np.exp(0.8 * np.minimum(score, 4.5)) * normal for normal in (z, w))
     weights = np.exp(6 * b - np.exp(a) - np.exp(b) - (z**2 + w**2 + score**2) / 2)
     moments = [[(weights * v**power).sum() / weights.sum() for v in (a, b, score)] for power in (1, 2)]
-    job = Job(target, SamplerSettings(chains=64, ess=5000), np.random.SeedSequence(2))
+    posterior = Declared(
+        Declaration(replace(target, variance=np.full(2, 0.49)), free).amplified("amplitude", 0.7)
+    )
     assert_moments(
-        draw(Joint(job, free, lambda values: np.full(2, values["amplitude"] ** 2))), free, *moments
+        draw(select(posterior, SamplerSettings(chains=64, ess=5000), np.random.SeedSequence(2))),
+        free,
+        *moments,
     )
 
 
 def test_the_joint_gradient_matches_differences(coordinates):
-    potential = make("joint").inner.job.target.potential
+    potential = joint_target().potential
     x = np.random.default_rng(3).standard_normal((MODES + 2, 1))
     steps = 1e-6 * np.eye(MODES + 2)
     differences = (potential(x + steps)[0] - potential(x - steps)[0]) / 2e-6
@@ -172,12 +201,12 @@ def test_the_spde_needs_a_fixed_prior(method):
 
 
 def test_the_joint_density_is_prior_times_likelihood_times_jacobian(coordinates):
-    sampler = make("joint")
-    joint, steps = sampler.inner.job.target, 1e-6 * np.eye(MODES + 2)
+    likelihood = make("joint").declared.target.potential
+    joint, steps = joint_target(), 1e-6 * np.eye(MODES + 2)
     for x in 1.5 * np.random.default_rng(4).standard_normal((5, MODES + 2)):
-        theta, scores = np.split(joint.theta(x), [MODES])
-        jacobian = (joint.theta(x[:, None] + steps) - joint.theta(x[:, None] - steps)) / 2e-6
+        theta, scores = np.split(joint.outputs(x), [MODES])
+        jacobian = (joint.outputs(x[:, None] + steps) - joint.outputs(x[:, None] - steps)) / 2e-6
         prior = stats.norm.logpdf(theta, MEAN, np.sqrt(variance_at(values_at(FREE, scores)))).sum()
-        exact = prior + stats.norm.logpdf(scores).sum() - sampler.job.target.potential(theta)[0]
+        exact = prior + stats.norm.logpdf(scores).sum() - likelihood(theta)[0]
         found = joint.log_scale + stats.norm.logpdf(x).sum() - joint.potential(x)[0]
         assert found == pytest.approx(exact + np.linalg.slogdet(jacobian)[1], abs=1e-3)

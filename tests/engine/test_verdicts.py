@@ -8,6 +8,7 @@ from scipy.special import expit
 import spdebayes
 from spdebayes.engine import loop
 from spdebayes.engine.sampler import SamplerSettings
+from spdebayes.engine.select import select
 from tests.engine.targets import z_score
 
 
@@ -131,7 +132,7 @@ def test_a_lower_mode_that_is_wide_enough_to_hold_the_mass_is_found():
 def test_the_tuning_that_a_study_passes_on_hides_no_mode():
     pilot = sample(*TWO_WELLS, mean=0.3, warmup=20, draws=2)
     problem, settings = pilot.problem(), SamplerSettings(warmup=20, draws=20)
-    first = problem.sampler(settings, np.random.SeedSequence(1))
+    first = select(problem, settings, np.random.SeedSequence(1))
     loop.draw(first)
-    made = loop.draw(problem.sampler(settings, np.random.SeedSequence(2), hint=first.hint))
+    made = loop.draw(select(problem, settings, np.random.SeedSequence(2), hint=first.hint))
     assert 0.1 < np.mean(made.arrays[loop.THETA] < 0) < 0.9

@@ -25,7 +25,7 @@ def test_evidence_and_posterior_match_the_dense_formulas(modes, memory):
         )
         marginal, y = design @ prior @ design.T + noise, data["y"] - problem.settings.mean
         gain = prior @ design.T @ np.linalg.inv(marginal)
-        target = problem.target_at(values)
+        target = problem.given(values)
         mean = target.theta(target.mean)
         root = target.theta(np.eye(target.dimension)) - mean[:, None]
         assert target.dimension == (20 if modes == 20 else 230)

@@ -1,6 +1,7 @@
 """Where a joint chain is centred: on the best mode found, and within the support of the prior's law."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from spdebayes.engine.hyper import values_at
 from spdebayes.engine.samplers.reference import first_reference
 from spdebayes.kernels.laws import DIRECT, MAPPED, ROOT2, ROOT3
 
-_INFORMED = {"uniform": 0.1, "laplace": 0.3, "besov": 0.3}
-"""A mode whose posterior variance is below this share of its prior's counts as fixed by the data."""
+_HELD_BY_DATA = {"uniform": 10.0, "laplace": 2.0, "besov": 2.0}
+"""A mode is held by the data if their curvature along it is this many times the prior's. Each such mode of a
+uniform law is a wall that moves may cross, so there are fewer."""
 
 
 def among_modes(declared: Declaration, centre: Centre, rng: np.random.Generator) -> tuple[Centre, Array]:
@@ -34,33 +36,41 @@ def under_law(declared: Declaration, centre: Centre) -> tuple[Centre, Array]:
     """The centre under a law that is not Gaussian, and how each mode is given that law.
 
     A map from Gaussian coordinates suits a mode that the prior rules. But the map moves with the
-    hyperparameters, so a mode that the data fix takes the law's own density instead.
+    hyperparameters, so a mode that the data hold takes the law's own density instead.
     """
-    from scipy.special import log_ndtr
-
-    modes = declared.target.dimension - len(declared.target.named)
+    modes, is_uniform = declared.target.dimension - len(declared.target.named), declared.law == "uniform"
     for _ in range(2):
-        spread = np.std(centre.draws(np.random.default_rng(0), 256), axis=1)
-        shares = spread**2 / centre.variance
-        if declared.law != "uniform":
-            shares = 1 / (
-                1 + np.append(np.diag(centre.quadratic.block), centre.quadratic.tail) * centre.variance
-            )
-        direct = np.flatnonzero(shares[:modes] < _INFORMED[declared.law])
-
-        def correction(
-            offset: Array, variance: Array, direct: Array = direct, spread: Array = spread
-        ) -> float:
-            """The law's log density at the direct modes, less the Gaussian's."""
-            sd = np.sqrt(variance[direct])
-            size = np.abs(offset[direct]) / sd
-            if declared.law != "uniform":
-                return float(np.sum(size**2 / 2 - ROOT2 * size))
-            # The scale's posterior falls off from a wall. A soft wall puts the peak near its mean, inside.
-            softness = spread[direct] / sd + ROOT3 / (len(direct) + 2)
-            return float(np.sum(size**2 / 2 + log_ndtr((ROOT3 - size) / softness - 1)))
-
+        curvature = np.append(np.diag(centre.quadratic.block), centre.quadratic.tail) * centre.variance
+        held = np.flatnonzero(curvature[:modes] > _HELD_BY_DATA[declared.law])
+        spread = np.std(centre.draws(np.random.default_rng(0), 256), axis=1)[held]
+        correction = partial(_uniform_gain if is_uniform else _laplace_gain, held, spread)
         centre = find_centre(declared, centre.peak.scores, centre.theta, correction)
     ways = np.where(np.arange(declared.target.dimension) < modes, MAPPED, 0.0)
-    ways[direct] = DIRECT
-    return centre, ways
+    ways[held] = DIRECT
+    return _inside_walls(declared.target.mean, centre, held, spread) if is_uniform else centre, ways
+
+
+def _laplace_gain(held: Array, _spread: Array, offset: Array, variance: Array) -> float:
+    """The law's log density at the held modes, less the Gaussian's, up to a constant."""
+    size = np.abs(offset[held]) / np.sqrt(variance[held])
+    return float(np.sum(size**2 / 2 - ROOT2 * size))
+
+
+def _uniform_gain(held: Array, spread: Array, offset: Array, variance: Array) -> float:
+    """The same. A scale's posterior falls off from a wall, and a soft wall puts the peak near its mean."""
+    from scipy.special import log_ndtr
+
+    sd = np.sqrt(variance[held])
+    size, softness = np.abs(offset[held]) / sd, spread / sd + ROOT3 / (len(held) + 2)
+    return float(np.sum(size**2 / 2 + log_ndtr((ROOT3 - size) / softness - 1)))
+
+
+def _inside_walls(mean: Array, centre: Centre, held: Array, spread: Array) -> Centre:
+    """The centre with its theta moved to the most probable point that is clear of the walls."""
+    from scipy.optimize import lsq_linear
+
+    sd, upper = np.sqrt(centre.variance), centre.quadratic.factor(centre.variance).upper
+    walls, z, rank = np.full(len(sd), np.inf), (centre.theta - mean) / sd, len(upper)
+    walls[held] = ROOT3 - np.minimum(spread / sd[held], 1) / 2
+    z[:rank] = lsq_linear(upper, upper @ z[:rank], (-walls[:rank], walls[:rank]), "bvls").x
+    return replace(centre, theta=mean + sd * np.clip(z, -walls, walls))

@@ -196,6 +196,8 @@ class Metropolis(ExactChains):
             done, chain, distance = self.iterations + moves, tile * lanes, np.empty_like(statistics[:, 0])
             sums.distances(outputs, centre, distance)
             self.sums.add(tile, done, origin, outputs, distance[:, None], statistics[:, :1].copy())
+            if len(centre) > modes:  # the sums of a joint chain of format 1 measure its scores too
+                sums.distances(outputs, centre[:modes] if self.job.centre is None else self.job.centre, distance)
             if len(self._tails):
                 self._visited[tile, tails.visits(self._tails, outputs)] = 1
             first, draw = thin - 1 - done % thin, done // thin - self.iterations // thin
@@ -286,7 +288,4 @@ class Metropolis(ExactChains):
         self._goal = int(tuning["goal"])
         names = ["probe", "fingerprint", *(("centre", "origin", "first_energy") if self._goal else ())]
         self._fixed = {name: np.array(tuning[name]) for name in names}
-        if self._goal:  # format 1 kept a joint chain's own mean here, with its scores
-            own = self._fixed["centre"][: self.dimension]
-            self._fixed["centre"] = own if self.job.centre is None else np.array(self.job.centre, float)
         self.iterations, self._started, self._verdict = int(state["iterations"]), True, None

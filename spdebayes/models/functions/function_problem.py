@@ -134,6 +134,10 @@ class FunctionProblem(Problem):
     def x(self) -> Array:
         return self.data.x
 
+    @property
+    def y(self) -> Array:
+        return self.data.response
+
     def variance_at(self, values: Values) -> Array:
         return self.pinned(np.concatenate([term.variance_at(values) for term in self.terms]))
 

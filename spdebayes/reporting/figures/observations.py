@@ -50,7 +50,7 @@ def _trials(problem: FunctionProblem) -> Array:
 
 def _responses(ax: Axes, problem: FunctionProblem) -> None:
     seen = _trials(problem) > 0
-    _scatter(ax, problem.x[seen, 0], problem.data.response[seen] / _trials(problem)[seen], "data")
+    _scatter(ax, problem.x[seen, 0], problem.y[seen] / _trials(problem)[seen], "data")
 
 
 def _proportions(ax: Axes, problem: FunctionProblem) -> None:
@@ -59,13 +59,13 @@ def _proportions(ax: Axes, problem: FunctionProblem) -> None:
     groups = int(np.clip(np.sqrt(trials.sum()) / 2, 3, 60))
     group = np.searchsorted(np.unique(np.quantile(x, np.arange(1, groups) / groups)), x)
     total, place, successes = (
-        np.bincount(group, w) for w in (trials, trials * x, problem.data.weigh(problem.data.response))
+        np.bincount(group, w) for w in (trials, trials * x, problem.data.weigh(problem.y))
     )
     seen = total > 0
     _scatter(ax, place[seen] / total[seen], successes[seen] / total[seen], "proportion in the data, grouped")
     if problem.data.exposure is None:
         for outcome in (0, 1):
-            _rug(ax, x[problem.data.response == outcome], outcome)
+            _rug(ax, x[problem.y == outcome], outcome)
 
 
 def _histogram(ax: Axes, problem: FunctionProblem) -> None:
@@ -105,7 +105,7 @@ def on_map(ax: Axes, problem: FunctionProblem) -> None:
     }
     if problem.likelihood.CURVE == "probability" and problem.data.exposure is None:
         for outcome, fill, edge in ((0, "white", style.INK), (1, style.INK, "white")):
-            east, north = x[problem.data.response == outcome].T
+            east, north = x[problem.y == outcome].T
             _scatter(ax, east, north, f"outcome {outcome}", color=fill, markeredgecolor=edge, **edged)
     else:
         _scatter(ax, x[:, 0], x[:, 1], "data", color=style.INK, markeredgecolor="white", **edged)

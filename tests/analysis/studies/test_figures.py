@@ -15,6 +15,7 @@ from spdebayes.analysis.studies.slopes import interval, plausible_quantiles
 from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.loop import draw
 from spdebayes.engine.sampler import SamplerSettings
+from spdebayes.engine.select import select
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
 from tests.model_n import case
@@ -105,7 +106,7 @@ def test_a_pilot_s_shape_leads_to_each_data_set_s_own_map_and_posterior():
     tuning = chains.tune(0, np.random.SeedSequence(0))[0]
     problem = model.redraw(np.random.default_rng(7))
     shared = chains.sample(problem, np.random.SeedSequence(1), tuning)
-    alone = draw(problem.sampler(SamplerSettings(ess=20000), np.random.SeedSequence(2)), modes=0).summary
+    alone = draw(select(problem, SamplerSettings(ess=20000), np.random.SeedSequence(2)), modes=0).summary
     assert tuning.shares_shape and shared.mode is not None and shared.theta.shape == (200, 32)
     assert np.abs((shared.most_probable() - find_map(problem.target())) / alone.sd).max() < 1e-3
     scores = (shared.theta - alone.mean) / alone.sd

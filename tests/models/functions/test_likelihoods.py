@@ -93,7 +93,7 @@ def test_regression_matches_the_gaussian_process_formulas(route):
     assert np.allclose(law.mean, gain @ centred)
     assert np.allclose(law.covariance, np.diag(variance) - gain @ design * variance)
     evidence = stats.multivariate_normal(cov=marginal).logpdf(centred)
-    for target in (problem.target(), problem.target_at({})):
+    for target in (problem.target(), problem.given({})):
         assert np.isclose(target.log_scale, evidence)
         assert np.allclose(target.theta(target.mean), law.mean)
         spread = target.theta(target.mean[:, None] + np.diag(np.sqrt(target.variance))) - law.mean[:, None]

@@ -37,7 +37,7 @@ def exact_error(run):
 @pytest.mark.parametrize("kind", ["binary", "counts"])
 def test_the_reduction_is_positive_small_and_accurate(kind, design):
     run = spdebayes.run(spec(kind, DESIGNS[design], ess=400))
-    rule = run.problem().likelihood.rule
+    rule = run.problem().point_values.rule
     assert run.converged and rule.weights.min() > 0 and np.isclose(rule.weights.sum(), 5000)
     assert len(rule.nodes) <= 8 * 64
     assert exact_error(run) < 1 / np.sqrt(400)
@@ -45,7 +45,7 @@ def test_the_reduction_is_positive_small_and_accurate(kind, design):
 
 def test_the_size_of_the_rule_does_not_follow_the_rows():
     sizes = [
-        len(build("binary", n=n, truth="x", modes=32, prior="k**-3").likelihood.rule.nodes)
+        len(build("binary", n=n, truth="x", modes=32, prior="k**-3").point_values.rule.nodes)
         for n in (2000, 300_000)
     ]
     assert max(sizes) <= 4 * 32
@@ -53,7 +53,7 @@ def test_the_size_of_the_rule_does_not_follow_the_rows():
 
 def test_ties_are_recovered_exactly():
     problem = build(**spec("binary", DESIGNS["tied"])["model"])
-    rule = problem.likelihood.rule
+    rule = problem.point_values.rule
     heavy = rule.weights > 1e-6
     assert np.allclose(rule.nodes[heavy, 0], np.arange(41) / 40)
     assert np.allclose(rule.weights[heavy], np.bincount(np.rint(40 * problem.x[:, 0]).astype(int)))
