@@ -1,6 +1,6 @@
-"""Simulation-based calibration of the function models and of `inverse`.
+"""Simulation-based calibration of every pairing of a prior and a likelihood.
 
-    python -m validation.calibration [REPLICATES]
+    python -m validation.calibration [REPLICATES [PART OF A NAME]]
 
 Hyperparameters and coefficients are drawn from the prior, and data from them. If the posterior is right,
 the rank of each true value among independent posterior draws is uniform (Talts et al., arXiv:1804.06788).
@@ -9,80 +9,129 @@ the rank of each true value among independent posterior draws is uniform (Talts 
 import sys
 
 import numpy as np
+from scipy import stats
 from scipy.special import ndtri
 
 import spdebayes
 from spdebayes import models
-from spdebayes.core.arrays import Array
-from spdebayes.models.problem import Source
+from spdebayes.core.arrays import Array, Arrays
+from spdebayes.models.problem import Problem, Source
 
-DRAWS = 127
+DRAWS = 32
 LIMIT = 4.5
 """In standard errors, for the largest of a few hundred statistics."""
-_LINE = {"domain": [0, 1], "modes": 16}
+_LINE = {"domain": [0, 1], "modes": 12}
 _PLANE = {"domain": [[0, 2], [0, 1]], "modes": 24}
-_FIXED = {"prior": "k**-2", "mean": 0.0}
-_FREE = {"mean": 0.0, "amplitude": {"median": 1, "spread": 0.4}, "length": {"median": 0.3, "spread": 0.5}}
+_FIXED = {"prior": "k**-2"}
+_AMPLITUDE = {"amplitude": {"median": 1, "spread": 0.4}}
+_FREE = _AMPLITUDE | {"length": {"median": 0.3, "spread": 0.5}}
 _NOISE = {"noise": {"median": 0.5, "spread": 0.5}}
 _BLUR = np.exp(-(np.subtract.outer(np.arange(12), np.arange(0, 12, 1.5)) ** 2) / 8)
+_LAWS = ("gaussian", "uniform", "laplace")
 
-CASES: dict[str, dict] = {
-    f"{kind}, {place}, {name} prior": {"kind": kind, "n": 60, **region, **prior, **own}
-    for kind, own in {
-        "regression": _NOISE,
-        "binary": {},
-        "counts": {},
-        "points": {"mean": 3.5},
-        "density": {},
-    }.items()
-    for place, region in {"interval": _LINE, "rectangle": _PLANE}.items()
-    for name, prior in {"fixed": _FIXED, "Matern": _FREE}.items()
-} | {
-    "binary, reduced data": {"kind": "binary", "n": 3000, **_LINE, **_FIXED, "modes": 64},
-    "counts, reduced data": {"kind": "counts", "n": 3000, **_LINE, **_FIXED, "modes": 64},
-    "binary, Besov prior": {"kind": "binary", "n": 200, **_LINE, **_FIXED, "basis": "db4", "law": "laplace"},
-    "inverse": {
-        "kind": "inverse",
-        "forward": _BLUR,
-        "prior": "k**-2",
-        "amplitude": _FREE["amplitude"],
-        **_NOISE,
-    },
+_RESPONSES = {
+    "regression": {"kind": "regression", **_NOISE},
+    "gamma": {"kind": "regression", "family": "gamma", "dispersion": {"median": 0.3, "spread": 0.7}},
+    "binary": {"kind": "binary"},
+    "counts": {"kind": "counts"},
 }
+_LIKELIHOODS = _RESPONSES | {"points": {"kind": "points", "mean": 3.5}, "density": {"kind": "density"}}
+_PRIORS = {"fixed prior": _LINE | _FIXED} | {f"Matern, {law}": _LINE | _FREE | {"law": law} for law in _LAWS}
+_TWO_TERMS = {"terms": [_LINE | _FREE | {"x": "a"}, _LINE | _FIXED | _AMPLITUDE | {"x": "b"}]}
+
+
+def _pairs(likelihoods: dict, priors: dict) -> dict[str, dict]:
+    return {
+        f"{name}, {label}": {"n": 60, "mean": 0.0} | prior | likelihood
+        for name, likelihood in likelihoods.items()
+        for label, prior in priors.items()
+    }
+
+
+PAIRINGS = (
+    _pairs(_LIKELIHOODS, _PRIORS)
+    | _pairs(_RESPONSES, {"two terms": _TWO_TERMS})
+    | _pairs(
+        {"correlated noise": _RESPONSES["regression"] | {"memory": {"median": 2, "spread": 0.5}}}, _PRIORS
+    )
+    | {
+        f"inverse, {law}": {"kind": "inverse", "forward": _BLUR, "law": law} | _FIXED | _AMPLITUDE | _NOISE
+        for law in _LAWS
+    }
+)
+"""Every likelihood with every kind of prior. The contract test runs on these too."""
+
+CASES = (
+    PAIRINGS
+    | _pairs(_LIKELIHOODS, {"rectangle, fixed prior": _PLANE | _FIXED, "rectangle, Matern": _PLANE | _FREE})
+    | _pairs(_RESPONSES, {"reduced data": _LINE | _FIXED | {"n": 3000, "modes": 64}})
+    | _pairs(
+        {"binary": {"kind": "binary", "n": 200}}, {"Besov": _LINE | _FIXED | {"basis": "db4", "law": "besov"}}
+    )
+)
+
+
+def _terms(case: dict) -> list[dict]:
+    return case.get("terms", [case])
+
+
+def _with_terms(case: dict, changes: list[dict]) -> dict:
+    terms = [term | change for term, change in zip(_terms(case), changes, strict=True)]
+    return case | {"terms": terms} if "terms" in case else terms[0]
+
+
+def _drawn(table: dict, rng: np.random.Generator) -> dict[str, float]:
+    """A value from the prior of each free hyperparameter in a table."""
+    free = {key: given for key, given in table.items() if isinstance(given, dict)}
+    return {
+        key: float(rng.lognormal(np.log(given["median"]), given["spread"])) for key, given in free.items()
+    }
+
+
+def simulated(case: dict, rng: np.random.Generator) -> tuple[Problem, dict[str, float]]:
+    """A problem whose hyperparameters, truth and data are drawn from the prior; and those hyperparameters."""
+    values, own = _drawn(case, rng), [_drawn(term, rng) for term in case.get("terms", ())]
+    fixed = _with_terms(case | values, own) if own else case | values
+    values |= {f"{key}_{index}": value for index, term in enumerate(own, 1) for key, value in term.items()}
+    variance = models.build(
+        _with_terms(fixed, [{"truth": 0.0}] * len(_terms(case))), Source(rng)
+    ).prior_variance
+    unit = {
+        "gaussian": stats.norm(),
+        "uniform": stats.uniform(-(3**0.5), 12**0.5),
+    }.get(case.get("law", "gaussian"), stats.laplace(scale=0.5**0.5))
+    theta = np.sqrt(variance) * unit.rvs(len(variance), random_state=rng)
+    truths = [{"truth": part.tolist()} for part in np.split(theta, len(_terms(case)))]
+    return models.build(_with_terms(fixed, truths), Source(rng)), values
+
+
+def with_data(case: dict, observed: Arrays) -> dict:
+    if case["kind"] == "inverse":
+        return case | {"data": observed["y"]}
+    axes = dict(zip("ab", np.reshape(observed["x"], (len(observed["x"]), -1)).T, strict=False))
+    return case | {
+        "data": axes | ({"y": observed["y"]} if "y" in observed else {}),
+        "x": list(axes),
+        "n": None,
+    }
 
 
 def replicate(case: dict, seed: np.random.SeedSequence, misfit: dict) -> Array:
     """The ranks of the first coefficients, the last, their sum of squares and each hyperparameter."""
     rng = np.random.default_rng(seed)
-    free = {key: given for key, given in case.items() if isinstance(given, dict)}
-    values = {
-        key: float(rng.lognormal(np.log(given["median"]), given["spread"])) for key, given in free.items()
-    }
-    variance = models.build(case | values | {"truth": 0.0}, Source(rng)).prior_variance
-    unit = rng.laplace(0, 0.5**0.5, len(variance)) if "law" in case else rng.standard_normal(len(variance))
-    theta = np.sqrt(variance) * unit
-    observed = models.build(case | values | {"truth": theta.tolist()}, Source(rng)).observed()
-    if not len(observed.get("x", [0])):
+    problem, values = simulated(case, rng)
+    if not len(problem.observed().get("x", [0])):
         # An empty table is refused. Choosing among data sets by their data leaves the ranks uniform.
         return replicate(case, seed.spawn(1)[0], misfit)
-    if case["kind"] == "inverse":
-        model = case | {"data": observed["y"]}
-    else:
-        axes = dict(zip("ab", np.reshape(observed["x"], (len(observed["x"]), -1)).T, strict=False))
-        model = case | {
-            "data": axes | ({"y": observed["y"]} if "y" in observed else {}),
-            "x": list(axes),
-            "n": None,
-        }
-    # The last draws of different chains are independent.
     spec = {
         "seed": int(rng.integers(1 << 31)),
-        "model": model | misfit,
-        "sampler": {"chains": DRAWS, "ess": 800},
+        "model": with_data(case, problem.observed()) | misfit,
+        "sampler": {"chains": DRAWS, "ess": 10 * DRAWS},
     }
     run = spdebayes.run(spec, threads=1)
     run.require_converged()
-    both = np.vstack([run.theta[:, -1], theta])
+    # The last draws of different chains are independent.
+    both = np.vstack([run.theta[:, -1], problem.truth])
     scalars = [np.append(run.posterior[key][:, -1], value) for key, value in values.items()]
     first = int(case["kind"] == "density")
     table = np.column_stack([both[:, first : first + 3], both[:, -1], (both**2).sum(1), *scalars])
@@ -104,6 +153,8 @@ def worst_score(case: dict, replicates: int, seed: int = 0, misfit: dict | None 
 def main() -> None:
     replicates, worst = int(sys.argv[1]) if len(sys.argv) > 1 else 400, 0.0
     for seed, (name, case) in enumerate(CASES.items()):
+        if "".join(sys.argv[2:]) not in name:
+            continue
         score = worst_score(case, replicates, seed)
         worst = max(worst, score)
         print(f"{name:<40}{score:5.2f} standard errors", flush=True)

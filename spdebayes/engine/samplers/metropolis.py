@@ -197,7 +197,9 @@ class Metropolis(ExactChains):
             sums.distances(outputs, centre, distance)
             self.sums.add(tile, done, origin, outputs, distance[:, None], statistics[:, :1].copy())
             if len(centre) > modes:  # the sums of a joint chain of format 1 measure its scores too
-                sums.distances(outputs, centre[:modes] if self.job.centre is None else self.job.centre, distance)
+                sums.distances(
+                    outputs, centre[:modes] if self.job.centre is None else self.job.centre, distance
+                )
             if len(self._tails):
                 self._visited[tile, tails.visits(self._tails, outputs)] = 1
             first, draw = thin - 1 - done % thin, done // thin - self.iterations // thin
