@@ -13,7 +13,7 @@ from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.studies.results import Study
 from spdebayes.core.errors import InputError, unknown
-from spdebayes.reporting.figures import chains, curves, distance, rates
+from spdebayes.reporting.figures import chain_plots, curves, distance, rates
 from spdebayes.reporting.figures.style import save
 from spdebayes.workflows.analyze import analyze
 from spdebayes.workflows.report import Source, opened
@@ -51,7 +51,7 @@ def _study(source: Source, delta: float | None = None) -> Study:
 
 def traces(run: Source, *, ax: Any = None) -> Figure:
     """A few chains and the spread of many: distance, hyperparameters, log density and leading modes."""
-    return chains.traces(_run(run), ax)
+    return chain_plots.traces(_run(run), ax)
 
 
 def moments(run: Source, *, ax: Any = None) -> Figure:
@@ -67,7 +67,7 @@ def distances(run: Source, *, delta: float | None = None, ax: Any = None) -> Fig
 
 def modes(run: Source, *, ax: Any = None) -> Figure:
     """The posterior mean and sd of each coefficient, beside the prior's sd and the truth."""
-    return chains.coefficients(_run(run), ax)
+    return chain_plots.coefficients(_run(run), ax)
 
 
 def curve(
@@ -101,7 +101,7 @@ def curve(
 
 def hyperparameters(run: Source, *, ax: Any = None) -> Figure:
     """The posterior of each hyperparameter, a panel each, over its prior."""
-    return chains.hyperparameters(_run(run), ax)
+    return chain_plots.hyperparameters(_run(run), ax)
 
 
 def rate(study: Source, *, norm: str | None = None, delta: float | None = None, ax: Any = None) -> Figure:
@@ -126,9 +126,9 @@ def kl(study: Source, *, ax: Any = None) -> Figure:
 
 def _diffusion() -> Any:
     """Imported on use, as it loads the diffusion's kernels."""
-    from spdebayes.reporting.figures import diffusion
+    from spdebayes.reporting.figures import series_plots
 
-    return diffusion
+    return series_plots
 
 
 def series(run: Source, *, ax: Any = None) -> Figure:

@@ -18,7 +18,7 @@ from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.engine.threads import single_blas
 from spdebayes.io.export import iso_dates
 from spdebayes.models.diffusion.diffusion_problem import Diffusion
-from spdebayes.models.diffusion.residuals import Residuals
+from spdebayes.models.diffusion.step_residuals import StepResiduals
 
 _SHOWN_ROWS, _RELAXATION_DRAWS = 11, 1000
 _ORDINALS = ("slowest", "second", "third")
@@ -129,7 +129,7 @@ class DiffusionFit(Fitted):
     """At the points asked for, or at a few across the data. Empty if it is not reliable."""
     relaxation_times: tuple[Estimate, ...]
     lags: tuple[AtLag, ...]
-    residuals: Residuals
+    residuals: StepResiduals
     outliers: tuple[Jump, ...] = field(metadata=HIDDEN)
     run: Run = field(metadata=PRIVATE)
     at: Array | None = field(metadata=PRIVATE)

@@ -3,7 +3,7 @@
 import click
 
 from spdebayes import __version__
-from spdebayes.cli import fit, laplace, report, running, study, theory
+from spdebayes.cli import analysing, fitting, running
 from spdebayes.cli.shared import Commands
 
 
@@ -16,6 +16,6 @@ def main() -> None:
     """
 
 
-for _module in (running, theory, laplace, study, fit, report):
+for _module in (running, analysing, fitting):
     for _command in _module.COMMANDS:
         main.add_command(_command)

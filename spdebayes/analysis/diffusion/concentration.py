@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spdebayes.analysis.diffusion import checks
+from spdebayes.analysis.diffusion import arguments
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.limits import MAX_CHAINS, MAX_ROWS
@@ -108,12 +108,12 @@ def _simulate(
     seed: int,
     threads: int | None,
 ) -> _Sample:
-    n, paths = checks.whole("n", n, 2, MAX_ROWS), checks.whole("paths", paths, 10, MAX_CHAINS)
+    n, paths = arguments.whole("n", n, 2, MAX_ROWS), arguments.whole("paths", paths, 10, MAX_CHAINS)
     if n * paths > MAX_TOTAL_STEPS:
         raise InputError(
             f"{n * paths:.3g} steps are past the limit of {MAX_TOTAL_STEPS:.0e}; ask for fewer paths"
         )
-    root = np.random.SeedSequence(checks.whole("seed", seed, 0, 2**53))
+    root = np.random.SeedSequence(arguments.whole("seed", seed, 0, 2**53))
     # Many cells of low order, so that the mean of an indicator function is right too.
     nodes, weights = quadrature(1 << 16, 2, process.interval)
     mass, values = weights * process.density(nodes), np.column_stack([f(nodes) for f in functions])
@@ -121,7 +121,7 @@ def _simulate(
         raise InputError(
             "f is constant, so its centred sum is 0; give a function that varies on the interval"
         )
-    simulator, sums = Simulator(process, checks.positive("lag", lag)), np.empty((paths, len(functions)))
+    simulator, sums = Simulator(process, arguments.positive("lag", lag)), np.empty((paths, len(functions)))
     count, lock = max(1, _BLOCK // n), threading.Lock()
 
     def fill(block: int) -> None:
@@ -153,8 +153,8 @@ def bernstein(
     threads: int | None = None,
 ) -> Bernstein:
     """The least kappa for a bounded function, or a formula in x. Paths begin in equilibrium or at `start`."""
-    spectrum = process.spectrum(checks.positive("lag", lag))
-    sample = _simulate(process, lag, [checks.function("f", f)], n, paths, start, seed, threads)
+    spectrum = process.spectrum(arguments.positive("lag", lag))
+    sample = _simulate(process, lag, [arguments.function("f", f)], n, paths, start, seed, threads)
     n, mass, values, sums = sample.n, sample.mass, sample.values[:, 0], sample.sums[:, 0]
     kappa, kappa_se = sample.least_kappa(np.ones(1))
     exponents = kappa * np.log(kappa / np.array(_SHOWN_TAILS))
@@ -203,8 +203,8 @@ def bernstein_supremum(
     """
     if isinstance(functions, str) or callable(functions) or not len(functions):
         raise InputError("functions must be a list of one or more functions, or formulas in x")
-    kappa = None if kappa is None else checks.positive("kappa", kappa)
-    checked = [checks.function(f"functions[{i}]", f) for i, f in enumerate(functions)]
+    kappa = None if kappa is None else arguments.positive("kappa", kappa)
+    checked = [arguments.function(f"functions[{i}]", f) for i, f in enumerate(functions)]
     sample = _simulate(process, lag, checked, n, paths, start, seed, threads)
     gram = sample.values.T @ (sample.mass[:, None] * sample.values)
     scale = np.divide(1, np.sqrt(gram.diagonal()), out=np.zeros(len(gram)), where=gram.diagonal() > 0)

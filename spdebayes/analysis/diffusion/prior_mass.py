@@ -12,8 +12,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdebayes.analysis.diffusion import checks
-from spdebayes.analysis.diffusion.divergence import Transitions, kl_divergence, moments, steps_across
+from spdebayes.analysis.diffusion import arguments
+from spdebayes.analysis.diffusion.transition_kl import Transitions, kl_divergence, moments, steps_across
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import Result
@@ -113,8 +113,13 @@ def small_ball(spec: SpecLike, epsilon: ArrayLike, *, r: float = 1.0, draws: int
 
     The spec is that of a simulated diffusion, which gives the truth, the lag, the prior and the seed.
     """
-    sizes = [checks.positive("epsilon", float(size)) for size in checks.numbers("epsilon", epsilon).ravel()]
-    r, radii = checks.positive("r", r), np.full(checks.whole("draws", draws, 1, MAX_PRIOR_DRAWS), np.nan)
+    sizes = [
+        arguments.positive("epsilon", float(size)) for size in arguments.numbers("epsilon", epsilon).ravel()
+    ]
+    r, radii = (
+        arguments.positive("r", r),
+        np.full(arguments.whole("draws", draws, 1, MAX_PRIOR_DRAWS), np.nan),
+    )
     if not sizes:
         raise InputError("epsilon is empty; give one or more radii")
     spec = load_spec(spec)

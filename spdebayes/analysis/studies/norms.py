@@ -128,7 +128,7 @@ class OfDiffusion(Norm):
 
 def _diffusion_norms(problem: Problem, window: tuple[float, float] | None) -> list[Any]:
     """Each thread keeps those of its latest data set, which share one run of the spectral estimator."""
-    from spdebayes.analysis.diffusion.contraction import norms
+    from spdebayes.analysis.diffusion.curve_norms import norms
 
     if getattr(_latest, "key", None) != (problem, window):
         _latest.norms, _latest.key = norms(problem, window) if window else norms(problem), (problem, window)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spdebayes.analysis.studies.gaussian import principal, same_covariance
+from spdebayes.analysis.studies.closed_form import principal, same_covariance
 from spdebayes.analysis.studies.norms import Norm, Sobolev
 from spdebayes.analysis.theory.drift import ORDERS
 from spdebayes.analysis.theory.exact import DistanceLaw

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spdebayes.analysis.studies.gaussian import GaussianFamily
+from spdebayes.analysis.studies.closed_form import GaussianFamily
 from spdebayes.analysis.studies.norms import Norm, Sobolev
 from spdebayes.analysis.studies.plan import Point
 from spdebayes.analysis.theory.contraction import covering, drift_of, radius_bound

@@ -18,16 +18,16 @@ from spdebayes.kernels.calls import GRADIENT, VALUE
 from spdebayes.kernels.diffusion.potential import STEEPEST
 from spdebayes.kernels.packs import WIDTH
 from spdebayes.models.diffusion.adapt import adapt, centre_of
-from spdebayes.models.diffusion.curves import relaxation_times
+from spdebayes.models.diffusion.diffusion_settings import MAX_MODES, MAX_SPLINES, DiffusionSettings
 from spdebayes.models.diffusion.domain import Domain
-from spdebayes.models.diffusion.likelihood import Likelihood, Resolution
+from spdebayes.models.diffusion.observables import relaxation_times
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.prior import Prior, given_modes, make_prior
-from spdebayes.models.diffusion.residuals import Residuals, check_residuals
 from spdebayes.models.diffusion.rough_fit import rough_fit
 from spdebayes.models.diffusion.screening import distinct_values
-from spdebayes.models.diffusion.settings import MAX_MODES, MAX_SPLINES, DiffusionSettings
+from spdebayes.models.diffusion.step_residuals import StepResiduals, check_residuals
 from spdebayes.models.diffusion.trajectories import typical
+from spdebayes.models.diffusion.transition_likelihood import Resolution, TransitionLikelihood
 
 TOLERANCE = 0.1
 """For the sd, over the posterior, of the error in the log-likelihood. That is the shift of the posterior
@@ -46,7 +46,7 @@ _RESTRAINTS = ("known_sigma", "splines", "walls", "period")
 class Calibration:
     settings: DiffusionSettings
     domain: Domain
-    whole: Likelihood
+    whole: TransitionLikelihood
     """Of every transition, outliers too."""
     modes: int
     resolution: Resolution
@@ -70,7 +70,7 @@ class Calibration:
         return make_prior(self.settings, self.domain, self.modes, level)
 
     @cached_property
-    def likelihood(self) -> Likelihood:
+    def likelihood(self) -> TransitionLikelihood:
         return self.whole.without(self.outliers)
 
     @cached_property
@@ -108,7 +108,7 @@ class Calibration:
         return centre_of(self._target(variance).guessing(self._first_theta()))
 
     @cached_property
-    def residuals(self) -> Residuals:
+    def residuals(self) -> StepResiduals:
         return check_residuals(self.prior.fields.process(self.centre.theta), self.likelihood.pairs)
 
     def relaxation_times(self, theta: Array, count: int) -> Array:
@@ -261,7 +261,7 @@ class Calibration:
         return settled
 
 
-def _hopeless(whole: Likelihood) -> Array:
+def _hopeless(whole: TransitionLikelihood) -> Array:
     """On a fine mesh, jumps too long to be worth the band that would have to reach them."""
     steps = whole.pilot.steps(whole.lag) * np.sqrt(whole.lag / whole.pairs.lag)
     return np.flatnonzero(
@@ -269,12 +269,12 @@ def _hopeless(whole: Likelihood) -> Array:
     )
 
 
-def _likelihood(pairs: Pairs, domain: Domain) -> Likelihood:
+def _likelihood(pairs: Pairs, domain: Domain) -> TransitionLikelihood:
     lag = typical(pairs.lag)
-    return Likelihood(pairs, rough_fit(pairs, lag, domain), lag)
+    return TransitionLikelihood(pairs, rough_fit(pairs, lag, domain), lag)
 
 
-def _short_from(whole: Likelihood) -> float:
+def _short_from(whole: TransitionLikelihood) -> float:
     """The R from which the expansion for short lags is tried first."""
     pairs = whole.pairs[:50_000]
     if np.mean(pairs.lag < whole.lag) > 0.25:

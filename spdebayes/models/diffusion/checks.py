@@ -14,7 +14,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.calibration import MOST_TIES, Calibration, calibrate
-from spdebayes.models.diffusion.residuals import Residuals
+from spdebayes.models.diffusion.step_residuals import StepResiduals
 from spdebayes.models.diffusion.trajectories import Trajectories
 
 _FEWEST = 100  # transitions; with fewer, a check that passes says little
@@ -50,7 +50,7 @@ class Rung:
         return float(logs[0]), float(logs[1:].std())
 
     @property
-    def residuals(self) -> Residuals:
+    def residuals(self) -> StepResiduals:
         return self.posterior.residuals
 
     @cached_property
@@ -141,7 +141,7 @@ class Ladder:
         return f"No --lag up to {tried.every} passes these checks, so the fit is only descriptive"
 
 
-def _residual_symptoms(found: Residuals) -> Iterator[str]:
+def _residual_symptoms(found: StepResiduals) -> Iterator[str]:
     if abs(found.correlation) > found.correlation_limit:
         first, later = found.autocorrelation[0], found.autocorrelation[1:]
         is_noise = first < -found.correlation_limit and -first >= np.abs(later).max()

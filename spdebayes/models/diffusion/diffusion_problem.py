@@ -18,13 +18,13 @@ from spdebayes.engine.laws import with_law
 from spdebayes.engine.target import Target
 from spdebayes.models.diffusion import checks
 from spdebayes.models.diffusion.calibration import Calibration, calibrate, restore
-from spdebayes.models.diffusion.curves import curves_of
+from spdebayes.models.diffusion.diffusion_settings import TEMPLATE, DiffusionSettings, check
 from spdebayes.models.diffusion.domain import Domain, settle
+from spdebayes.models.diffusion.observables import curves_of
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.prior import given_modes, make_prior
 from spdebayes.models.diffusion.process import Process
 from spdebayes.models.diffusion.screening import require_enough
-from spdebayes.models.diffusion.settings import TEMPLATE, DiffusionSettings, check
 from spdebayes.models.diffusion.simulate import Simulator
 from spdebayes.models.diffusion.trajectories import Trajectories, read_series, sources, typical
 from spdebayes.models.functions.data import IN_MEMORY, recorded

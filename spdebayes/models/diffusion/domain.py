@@ -9,9 +9,9 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion import screening
+from spdebayes.models.diffusion.diffusion_settings import DiffusionSettings
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.piecewise import Interval
-from spdebayes.models.diffusion.settings import DiffusionSettings
 from spdebayes.models.diffusion.trajectories import Reading, Trajectories
 
 _EMPTY_ARC = 0.25  # a circle with this share never visited is cut open there

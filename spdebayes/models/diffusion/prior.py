@@ -10,9 +10,9 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate, sequence
 from spdebayes.engine.hyper import Hyperparameter, Peak, scores_of, values_at
 from spdebayes.models.diffusion import fields
+from spdebayes.models.diffusion.diffusion_settings import DiffusionSettings
 from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Expansion, Fields
-from spdebayes.models.diffusion.settings import DiffusionSettings
 
 _KNEE = 1.0
 _ADAPTED = {

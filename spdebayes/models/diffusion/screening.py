@@ -6,8 +6,8 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import RangeError
+from spdebayes.models.diffusion.diffusion_settings import FEWEST_TRANSITIONS
 from spdebayes.models.diffusion.pairs import Pairs
-from spdebayes.models.diffusion.settings import FEWEST_TRANSITIONS
 from spdebayes.models.diffusion.trajectories import Trajectories
 
 _FEWEST_VALUES = 5

@@ -10,8 +10,8 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.io.tables import Column, Table, read_table
+from spdebayes.models.diffusion.diffusion_settings import DiffusionSettings
 from spdebayes.models.diffusion.pairs import Pairs
-from spdebayes.models.diffusion.settings import DiffusionSettings
 from spdebayes.models.functions.data import located
 
 _RESTARTS = 0.05  # time may start again at this share of the rows; beyond it they are out of order

@@ -13,7 +13,7 @@ from spdebayes.analysis.bands import Band
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.reporting.figures import style
-from spdebayes.reporting.figures.chains import warning
+from spdebayes.reporting.figures.chain_plots import warning
 from spdebayes.reporting.figures.names import argument_names, value_name
 
 _FUNCTION_MODELS = ("regression", "binary", "counts", "points", "density")

@@ -9,7 +9,7 @@ from spdebayes.analysis.comparison import Analysis
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.reporting.figures import style
-from spdebayes.reporting.figures.chains import HISTOGRAM_DRAWS, histogram, warning
+from spdebayes.reporting.figures.chain_plots import HISTOGRAM_DRAWS, histogram, warning
 
 _FAR = 4.0
 """A bound this many times the estimate would flatten a linear axis."""

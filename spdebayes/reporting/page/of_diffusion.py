@@ -6,14 +6,14 @@ from functools import partial
 from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.time_series import by_lag, relaxation_estimates
-from spdebayes.reporting.figures import diffusion
+from spdebayes.reporting.figures import series_plots
 from spdebayes.reporting.figures.names import in_time_units
 from spdebayes.reporting.figures.style import percent
 from spdebayes.reporting.page.content import Item, Plot, Table, table_of
 
 
 def _residual_table(run: Run) -> Table:
-    found = diffusion.residuals_of(run)
+    found = series_plots.residuals_of(run)
     rows = [
         ("distance from the uniform law", found.distance, found.distance_limit),
         ("share in the outer 0.2%", found.tail_share, found.tail_limit),
@@ -41,14 +41,14 @@ def checks(run: Run) -> Iterator[Item]:
     yield Plot(
         "series",
         "The series as it was read. Colours tell trajectories apart.",
-        partial(diffusion.series, run),
+        partial(series_plots.series, run),
     )
     caption = (
         "Each point is a fit to fewer observations, further apart, by the Laplace approximation. "
         "For a Markov diffusion the points are level; where they are not, use a lag from which they are."
     )
-    yield Plot("relaxation", caption, partial(diffusion.relaxation, run))
+    yield Plot("relaxation", caption, partial(series_plots.relaxation, run))
     yield table_of("lags", "The slowest relaxation time by lag; step is that lag as a time", by_lag(run))
     caption = "A residual is the probability, under the fit, of a step below the one observed."
-    yield Plot("residuals", caption, partial(diffusion.residuals, run))
+    yield Plot("residuals", caption, partial(series_plots.residuals, run))
     yield _residual_table(run)

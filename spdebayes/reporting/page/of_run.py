@@ -15,7 +15,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.analysis.theory.assumptions import assumptions
 from spdebayes.core.errors import InputError
 from spdebayes.models.constants import BoundsSettings, constants_of
-from spdebayes.reporting.figures import chains, curves, distance
+from spdebayes.reporting.figures import chain_plots, curves, distance
 from spdebayes.reporting.figures.style import percent
 from spdebayes.reporting.page.content import (
     Item,
@@ -110,11 +110,11 @@ def _diffusion(run: Run) -> Iterator[Item]:
 
 def _hyperparameters(credible: Credible) -> Iterator[Item]:
     run, level = credible.run, credible.level
-    if chains.hyperparameter_names(run):
+    if chain_plots.hyperparameter_names(run):
         caption = (
             "These are integrated over, so the bands allow for their uncertainty. The axes are logarithmic."
         )
-        yield Plot("hyperparameters", caption, partial(chains.hyperparameters, run))
+        yield Plot("hyperparameters", caption, partial(chain_plots.hyperparameters, run))
         yield table_of(
             "hyperparameters", f"Medians and {percent(level)} intervals", credible.hyperparameters()
         )
@@ -122,7 +122,7 @@ def _hyperparameters(credible: Credible) -> Iterator[Item]:
 
 def _chains(run: Run) -> Iterator[Item]:
     caption = "A few chains one by one. At stationarity the paths and the spread across chains stay level."
-    yield Plot("traces", caption, partial(chains.traces, run))
+    yield Plot("traces", caption, partial(chain_plots.traces, run))
     names = {"ess": "least effective sample size", "rhat": "R-hat", "nested rhat": "nested R-hat"}
     names["non finite"] = "proposals that were not finite"
     figures = {names.get(name, name): value for name, value in run.summary.shown().items()}
@@ -157,9 +157,9 @@ def _distance(run: Run, analysis: Analysis) -> Iterator[Item]:
 
 
 def _modes(run: Run) -> Iterator[Item]:
-    if not chains.hyperparameter_names(run) and run.spec.model.get("data") is None:
+    if not chain_plots.hyperparameter_names(run) and run.spec.model.get("data") is None:
         caption = "Where the posterior sd meets the prior's, the data say little of that mode."
-        yield Plot("modes", caption, partial(chains.coefficients, run))
+        yield Plot("modes", caption, partial(chain_plots.coefficients, run))
     columns: dict[str, Any] = {"k": np.arange(1, run.modes + 1), "mean": run.mean, "sd": run.sd}
     yield Table("modes", "", columns, on_page=False)
 

@@ -4,8 +4,8 @@ from scipy import optimize, stats
 
 from spdebayes import InputError
 from spdebayes.analysis.diffusion import Process, kl_divergence, small_ball
-from spdebayes.analysis.diffusion.divergence import Transitions
 from spdebayes.analysis.diffusion.prior_mass import _ball, _Centre
+from spdebayes.analysis.diffusion.transition_kl import Transitions
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
 from tests.diffusions import process

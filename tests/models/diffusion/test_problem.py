@@ -3,7 +3,7 @@ import pytest
 
 import spdebayes
 from spdebayes.core.errors import InputError
-from spdebayes.models.diffusion.likelihood import Resolution
+from spdebayes.models.diffusion.transition_likelihood import Resolution
 from tests.models.contract import Contract, problem_of
 from validation.diffusion_coverage import CASES, replicates
 

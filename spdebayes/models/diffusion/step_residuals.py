@@ -50,7 +50,7 @@ def uniforms(process: Process, pairs: Pairs) -> Array:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Residuals(Result):
+class StepResiduals(Result):
     """Each limit is passed by chance about once in a thousand, and never by a misfit too small to matter."""
 
     count: int
@@ -130,7 +130,7 @@ def _drift_change(scores: Array, start: Array) -> float:
     return next((shift for shift in shifts if shift > _DRIFT_MATTERS), 0.0)
 
 
-def check_residuals(process: Process, pairs: Pairs) -> Residuals:
+def check_residuals(process: Process, pairs: Pairs) -> StepResiduals:
     """Of a long series, evenly spread stretches are checked."""
     from scipy.special import ndtri
 
@@ -143,7 +143,7 @@ def check_residuals(process: Process, pairs: Pairs) -> Residuals:
     found, count = uniforms(process, pairs), len(pairs)
     scores, run = ndtri(found), np.cumsum(np.r_[0, pairs.start[1:] != pairs.end[:-1]])
     correlations, expected = _autocorrelation(scores, run), 2 * _TAIL * count
-    return Residuals(
+    return StepResiduals(
         count=count,
         distance=float(np.abs(np.sort(found) - (np.arange(count) + 0.5) / count).max() + 0.5 / count),
         distance_limit=max(1.95 / math.sqrt(count), 0.02),

@@ -36,7 +36,7 @@ class Resolution:
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class TransitionLikelihood:
     """The density of each transition's end given its start, in the data's units."""
 
     pairs: Pairs
@@ -61,12 +61,12 @@ class Likelihood:
         start, end = _at_both_ends(self.pilot.mesh.derivative(), self.pairs)
         return float((np.log(start) + np.log(end)).sum() / 2)
 
-    def without(self, outliers: Array) -> "Likelihood":
+    def without(self, outliers: Array) -> "TransitionLikelihood":
         if not len(outliers):
             return self
         kept = np.ones(len(self.pairs), bool)
         kept[outliers] = False
-        return Likelihood(self.pairs[kept], self.pilot, self.lag)
+        return TransitionLikelihood(self.pairs[kept], self.pilot, self.lag)
 
     def _scaled(self, cells: int, lag: float) -> int:
         """Long lags still have to resolve the invariant density."""

@@ -9,9 +9,9 @@ import pytest
 
 from spdebayes.models.diffusion import terms
 from spdebayes.models.diffusion.fields import NOTHING, Expansion, Fields, waves, with_constant
-from spdebayes.models.diffusion.likelihood import Likelihood, Resolution
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.simulate import Simulator
+from spdebayes.models.diffusion.transition_likelihood import Resolution, TransitionLikelihood
 from tests.diffusions import CIRCLE, DOUBLE_WELL, SLOPE, process
 
 CASES = json.loads((Path(__file__).parents[2] / "values/diffusion_values.json").read_text())["cases"]
@@ -29,7 +29,7 @@ def likelihood_of(model, dt, n, gaps=1):
     paths = Simulator(model, dt).paths(n, gaps, rng)
     steps = rng.integers(1, gaps + 1, n)
     pairs = Pairs(paths[:, 0], paths[np.arange(n), steps], dt * steps, np.ones(n))
-    return Likelihood(pairs, model, dt)
+    return TransitionLikelihood(pairs, model, dt)
 
 
 BRANCHES = {
@@ -74,7 +74,9 @@ def test_reference_transition_densities(case):
     fields = Fields(NOTHING, only, model.log_precision, model.interval, model.periodic)
     for x, y, density in zip(case["x"], case["y"], case["transition_density"]["values"], strict=True):
         pairs = Pairs(*np.array([[x], [y], [case["Delta"]], [1.0]]))
-        value = Likelihood(pairs, model, case["Delta"]).potential(fields, Resolution(200, 0))(np.ones(1))[0]
+        value = TransitionLikelihood(pairs, model, case["Delta"]).potential(fields, Resolution(200, 0))(
+            np.ones(1)
+        )[0]
         assert np.exp(-value) == pytest.approx(density, rel=1e-6, abs=2e-7)
 
 
@@ -114,7 +116,9 @@ def test_steps_that_all_fall_cannot_be_fitted_by_an_endless_slope():
     """ln p holds half the fall of H, which a floor under the rest would let grow without bound."""
     model = process("0.05", "0.05")
     path = Simulator(model, 0.1).paths(200, 1, np.random.default_rng(0), 0.3)
-    likelihood = Likelihood(Pairs(path[:, 0], path[:, 1], np.full(200, 0.1), np.ones(200)), model, 0.1)
+    likelihood = TransitionLikelihood(
+        Pairs(path[:, 0], path[:, 1], np.full(200, 0.1), np.ones(200)), model, 0.1
+    )
     fields = fields_of(model)
     potential, theta = likelihood.potential(fields, Resolution(160, 0)), fields.project(model)
     steeper = np.where(np.arange(len(theta))[:, None] < fields.split, 1, [5, 20, 100, 1000]) * theta[:, None]

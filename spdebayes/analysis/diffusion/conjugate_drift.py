@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdebayes.analysis.diffusion import checks
+from spdebayes.analysis.diffusion import arguments
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.limits import MAX_DRAWS, require_memory
@@ -71,7 +71,9 @@ class ConjugateDraws(Result):
 
     def drift(self, x: ArrayLike) -> Array:
         """(draws, points)."""
-        return self.basis.synthesise(self._pooled, checks.inside("x", x, tuple(self.basis.domain[0])).ravel())
+        return self.basis.synthesise(
+            self._pooled, arguments.inside("x", x, tuple(self.basis.domain[0])).ravel()
+        )
 
 
 def _tiles(values: Array) -> Array:
@@ -188,21 +190,21 @@ def conjugate_sample(
     independent centred normals with the variances `prior`. Warm-up lasts until the chains have mixed with
     substeps so short that they shift the posterior by at most 0.02 of its standard deviation.
     """
-    interval = checks.ends("interval", interval)
-    unit, width = checks.unit_path(path, interval), interval[1] - interval[0]
-    variance, unit_lag = checks.numbers("prior", prior), checks.positive("lag", lag) / width**2
+    interval = arguments.ends("interval", interval)
+    unit, width = arguments.unit_path(path, interval), interval[1] - interval[0]
+    variance, unit_lag = arguments.numbers("prior", prior), arguments.positive("lag", lag) / width**2
     if variance.ndim != 1 or not 0 < len(variance) <= MAX_SINES or variance.min() <= 0:
         raise InputError(f"prior must list from 1 to {MAX_SINES} positive variances, one for each sine")
     if unit_lag > MAX_LAG:
         raise InputError(
             f"lag is {lag:g}, past the limit of {MAX_LAG * width**2:g} on this interval; shorten it"
         )
-    ess, workers = max(checks.whole("ess", ess, 1, MAX_DRAWS), 400), thread_count(threads)
+    ess, workers = max(arguments.whole("ess", ess, 1, MAX_DRAWS), 400), thread_count(threads)
     basis, scale = make_basis("sine", len(variance), list(interval)), math.sqrt(2) * width
-    root = np.random.SeedSequence(checks.whole("seed", seed, 0, 2**53))
+    root = np.random.SeedSequence(arguments.whole("seed", seed, 0, 2**53))
     chains, deadline = (
         _Chains(unit, unit_lag, variance * scale**2, root),
-        checks.positive("max_time", max_time),
+        arguments.positive("max_time", max_time),
     )
     deadline += time.perf_counter()
     sweeps, warm = _FIRST_SWEEPS, False

@@ -6,8 +6,8 @@ from scipy import integrate
 
 from spdebayes import InputError, run, study
 from spdebayes.analysis.diffusion import spectral_estimate
-from spdebayes.analysis.diffusion.contraction import norms
-from spdebayes.analysis.diffusion.spectral import most_terms
+from spdebayes.analysis.diffusion.curve_norms import norms
+from spdebayes.analysis.diffusion.spectral_estimator import most_terms
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
 

@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from spdebayes.analysis.diffusion import checks
-from spdebayes.analysis.diffusion.spectral import WINDOW, CosineMoments, most_terms
+from spdebayes.analysis.diffusion import arguments
+from spdebayes.analysis.diffusion.spectral_estimator import WINDOW, CosineMoments, most_terms
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.models.diffusion.diffusion_problem import Diffusion
@@ -45,7 +45,7 @@ class _Window:
         """Each at the J that is best in hindsight, which no user could choose."""
         problem, errors = self.problem, dict.fromkeys(self.truth, math.inf)
         interval = problem.domain.interval
-        path = checks.unit_path(problem.series.x[:: problem.settings.lag], interval)
+        path = arguments.unit_path(problem.series.x[:: problem.settings.lag], interval)
         moments = CosineMoments.of(path, problem.lag, interval, most_terms(len(path)))
         for terms in range(2, len(moments.gram) + 1):
             with suppress(UnreliableError):
@@ -80,7 +80,7 @@ def norms(problem: Problem, window: Interval = WINDOW) -> list[CurveNorm]:
     """The norms of sigma**2, unless it is known, and of the drift. `window` is in shares of the interval."""
     if not isinstance(problem, Diffusion) or not problem.simulated:
         raise InputError("these norms need a simulated diffusion; give model.sigma and model.drift")
-    shares = checks.ends("study.window", window)
+    shares = arguments.ends("study.window", window)
     if shares[0] < 0 or shares[1] > 1:
         raise InputError(f"study.window is {list(shares)}; give shares of the interval, from 0 to 1")
     alpha, beta = np.interp(shares, (0, 1), problem.domain.interval)

@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spdebayes.analysis.diffusion import checks
+from spdebayes.analysis.diffusion import arguments
 from spdebayes.analysis.diffusion.generator import inverse_generator_kernel
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
@@ -135,7 +135,7 @@ def _resolve(truth: Process, other: Process, lag: float) -> tuple[Transitions, T
     """Shorten the steps and refine the rule until the divergence settles."""
     if tuple(truth.interval) != tuple(other.interval) or truth.periodic != other.periodic:
         raise InputError("the two diffusions must have the same interval, and both or neither be periodic")
-    lag = checks.positive("lag", lag)
+    lag = arguments.positive("lag", lag)
     steps = max(steps_across(truth, lag), steps_across(other, lag))
     before = math.inf
     for level in range((MAX_STEPS // steps).bit_length()):

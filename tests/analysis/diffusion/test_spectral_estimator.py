@@ -3,7 +3,7 @@ import pytest
 
 from spdebayes import InputError, UnreliableError
 from spdebayes.analysis.diffusion import Simulator, spectral_estimate
-from spdebayes.analysis.diffusion.spectral import CosineMoments
+from spdebayes.analysis.diffusion.spectral_estimator import CosineMoments
 from spdebayes.models.diffusion.piecewise import quadrature
 from spdebayes.models.priors.bases import unit_values
 from tests.diffusions import DOUBLE_WELL, process

@@ -10,7 +10,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.analysis.time_series import by_lag
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.diffusion_problem import Diffusion
-from spdebayes.models.diffusion.residuals import Residuals
+from spdebayes.models.diffusion.step_residuals import StepResiduals
 from spdebayes.reporting.figures import style
 from spdebayes.reporting.figures.curves import as_dates
 from spdebayes.reporting.figures.names import argument_names, in_time_units, time_name
@@ -24,7 +24,7 @@ def _require_diffusion(run: Run) -> Diffusion:
     return problem
 
 
-def residuals_of(run: Run) -> Residuals:
+def residuals_of(run: Run) -> StepResiduals:
     return _require_diffusion(run).posterior.residuals
 
 

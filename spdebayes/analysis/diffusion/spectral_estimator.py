@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdebayes.analysis.diffusion import checks
+from spdebayes.analysis.diffusion import arguments
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import UnreliableError
 from spdebayes.core.results import HIDDEN, Result
@@ -135,10 +135,10 @@ def spectral_estimate(
 
     By default the data choose the number of terms, and x covers the central 80% of the interval.
     """
-    interval = checks.ends("interval", interval)
-    unit, lag = checks.unit_path(path, interval), checks.positive("lag", lag)
+    interval = arguments.ends("interval", interval)
+    unit, lag = arguments.unit_path(path, interval), arguments.positive("lag", lag)
     points = np.interp(np.linspace(*WINDOW, 201), (0, 1), interval) if x is None else x
-    most = most_terms(len(unit)) if terms is None else checks.whole("terms", terms, 2, MAX_TERMS)
+    most = most_terms(len(unit)) if terms is None else arguments.whole("terms", terms, 2, MAX_TERMS)
     moments = CosineMoments.of(unit, lag, interval, most)
     chosen = moments.supported_terms() if terms is None else most
-    return moments.estimate(chosen, checks.inside("x", points, interval).ravel())
+    return moments.estimate(chosen, arguments.inside("x", points, interval).ravel())

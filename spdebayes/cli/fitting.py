@@ -1,0 +1,155 @@
+"""The commands for a user's own data: fit and predict."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import spdebayes
+from spdebayes.cli.shared import PATH, finish, force_option, json_option, set_option, threads_option
+
+Decorator = Callable[[Any], Any]
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    """One decorator that acts as these would, written one above the other."""
+
+    def decorate(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _column(name: str, text: str, required: bool = False) -> Decorator:
+    return click.option(f"--{name}", metavar="COL", required=required, help=text)
+
+
+def _key(text: str) -> str | int:
+    """A position as a number, so that plots call it "column 3". A column of that name still comes first."""
+    return int(text) if re.fullmatch(r"[1-9][0-9]{0,2}", text) else text
+
+
+def _result_options(table: str = "Write x, mean, lower, upper.") -> Decorator:
+    return _together(
+        click.option("--at", metavar="X,X,...|TABLE", help="Points to predict at. Default: a grid."),
+        click.option("--table", type=PATH, metavar="OUT.csv", help=table),
+        click.option("--simultaneous", is_flag=True, help="Add the simultaneous band to the table."),
+        click.option("--level", type=float, default=0.95, show_default=True, help="The bands' probability."),
+    )
+
+
+_RUN_OPTIONS = _together(
+    click.option("--missing", multiple=True, metavar="VALUE", help="A further marker of missing values."),
+    click.option("-o", "--output", type=PATH, metavar="RUN.h5", help="Keep the run, for predict and report."),
+    click.option("--seed", type=click.IntRange(0), default=0),
+    set_option,
+    threads_option,
+    force_option,
+    json_option,
+)
+_UNCHECKED = click.option("--unchecked", is_flag=True, help="Give the curve even if the run is not reliable.")
+_WEIGHTS = _column("weights", "The weight of each row.")
+_SECOND = _column("y", "The second coordinate, as an alternative to a second --x.")
+_INDEPENDENT = click.option(
+    "--independent", "correlated", flag_value=False, default=None, help="The order of the rows means nothing."
+)
+
+
+@click.group()
+def fit() -> None:
+    """Fit a function to a table of data, with nothing to tune."""
+
+
+def _fit(kind: str, data: Any, missing: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    finish(spdebayes.fit(kind, data, missing=list(missing) or None, progress=True, **options), as_json)
+
+
+def _add_function(kind: str, text: str, *own: Decorator) -> None:
+    @fit.command(kind, help=f"{text}\n\nA column is a name, or a position counted from 1.")
+    @click.argument("data", type=PATH, metavar="TABLE")
+    @click.option("--x", multiple=True, metavar="COL", help="The argument. Give it twice for a surface.")
+    @_together(*own)
+    @click.option("--window", metavar="A,B[,C,D]", help="The range in which x could have been seen.")
+    @click.option("--amplitude", type=_POSITIVE, help="Fix the prior's standard deviation.")
+    @click.option("--length", type=_POSITIVE, help="Fix the length scale, in the units of the first x.")
+    @click.option("--smoothness", type=_POSITIVE, help="Of the Matern prior. Default: 1.5.")
+    @_result_options()
+    @_RUN_OPTIONS
+    def command(x: tuple[str, ...], window: str | None, **options: Any) -> None:
+        for name in filter(options.get, ("y", "weights", "exposure", "trials")):
+            options[name] = _key(options[name])
+        axes = _key(x[0]) if len(x) == 1 else list(map(_key, x)) or None
+        _fit(kind, x=axes, window=window and window.split(","), **options)
+
+
+_add_function(
+    "regression",
+    "The mean of noisy measurements.",
+    _column("y", "The measurements.", required=True),
+    _WEIGHTS,
+    click.option("--family", metavar="NAME", help="The law of y about its mean: gaussian or gamma."),
+    click.option("--noise", type=_POSITIVE, help="Fix the noise's standard deviation."),
+    click.option(
+        "--correlated/--independent",
+        default=None,
+        help="Whether the noise is correlated from row to row. Default: the data decide.",
+    ),
+)
+_add_function(
+    "binary",
+    "The probability of a yes.",
+    _column("y", "Two labels, or successes.", required=True),
+    _column("trials", "The number of trials."),
+    _WEIGHTS,
+    _INDEPENDENT,
+)
+_add_function(
+    "counts",
+    "The rate behind counts.",
+    _column("y", "The counts.", required=True),
+    _column("exposure", "The time or size at risk."),
+    _WEIGHTS,
+    _INDEPENDENT,
+)
+_add_function("points", "The intensity of events in time or in a plane.", _SECOND)
+_add_function("density", "The density that the rows were drawn from.", _SECOND)
+
+
+@fit.command()
+@click.argument("tables", type=PATH, nargs=-1, required=True, metavar="TABLE...")
+@_column("x", "The values.")
+@_column("time", "Their times, as numbers or dates.")
+@click.option("--dt", type=_POSITIVE, help="The time between rows, in place of --time.")
+@click.option("--lag", type=float, default=1, metavar="L", help="Fit every L-th observation.")
+@click.option("--period", type=_POSITIVE, help="The values are angles with this period.")
+@click.option("--walls", type=float, nargs=2, metavar="A B", help="The path is reflected at these values.")
+@_column("group", "Tells the trajectories of one table apart.")
+@click.option("--splines", type=int, help="Fix the likelihood's resolution. Default: as fine as needed.")
+@_result_options(table="Write every curve with its band.")
+@_UNCHECKED
+@_RUN_OPTIONS
+def diffusion(tables: tuple[Path, ...], **options: Any) -> None:
+    """Drift, sigma, free energy and relaxation times of a time series.
+
+    A column is a name, or a position counted from 1. Each TABLE holds trajectories of its own.
+    """
+    _fit("diffusion", list(tables), **options)
+
+
+@click.command()
+@click.argument("path", type=PATH, metavar="RUN.h5")
+@_result_options()
+@_UNCHECKED
+@force_option
+@json_option
+def predict(path: Path, as_json: bool, **options: Any) -> None:
+    """Give the curve of a stored run, at new points or on a grid."""
+    finish(spdebayes.predict(path, **options), as_json)
+
+
+COMMANDS = [fit, predict]
