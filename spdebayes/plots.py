@@ -4,6 +4,7 @@ Each takes a run or a study, or its path, and returns a Figure. To draw into you
 Axes, or one for each panel. A plot of the posterior raises UnreliableError if the run has not converged.
 """
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def curve(
             "this model is a sequence of coefficients; give model.basis to plot it as a function"
         )
     credible = Credible(loaded, level)
-    bands = {band.name: band for band in credible.bands()}
+    bands = credible.named_bands()
     if name is not None and name not in bands:
         raise unknown("curve", name, bands)
     chosen, paths = [band for band in bands.values() if name in (None, band.name)], None
@@ -124,7 +125,7 @@ def kl(study: Source, *, ax: Any = None) -> Figure:
     return rates.kl(_study(study), ax)
 
 
-def _diffusion() -> Any:
+def _diffusion() -> ModuleType:
     """Imported on use, as it loads the diffusion's kernels."""
     from spdebayes.reporting.figures import series_plots
 

@@ -88,11 +88,11 @@ def test_dates_are_shown_as_dates():
     assert "2003" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
 
 
-@pytest.mark.parametrize("name", ["f", "intensity"])
-def test_a_map_puts_each_value_at_its_place(name):
+@pytest.mark.parametrize(("name", "link"), [("f", "identity"), ("intensity", "log")])
+def test_a_map_puts_each_value_at_its_place(name, link):
     x = np.array([(east, north) for east in (0.0, 1.0, 2.0) for north in (0.01, 20.0)])
     values = x @ [1, 100]
-    band = Band(name, x, *[values] * 7, level=0.95)
+    band = Band(name, x, *[values] * 7, level=0.95, link=link)
     mesh = curves.curves(linear_run(), [band]).axes[0].collections[0]
     assert np.array_equal(mesh.get_coordinates() @ [1, 100], mesh.get_array())
     assert isinstance(mesh.norm, LogNorm) == (name == "intensity")

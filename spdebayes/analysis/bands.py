@@ -8,7 +8,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.engine.threads import each, thread_count
-from spdebayes.models.problem import Curve, Problem
+from spdebayes.models.problem import Average, Curve, Link, Problem
 
 _BLOCK, _PIECE = 1 << 21, 1 << 17
 """Values of a curve that are computed at once, and that are summarised at once, within the cache."""
@@ -16,14 +16,21 @@ _MOST_THREADS = 4
 """Each holds a block of every curve."""
 _TINY = np.finfo(float).tiny
 
-_Link = tuple[Callable[[Array], Array], Callable[[Array], Array]]
-_IDENTITY: _Link = (np.asarray, np.asarray)
-_LOG: _Link = (lambda v: np.log(np.maximum(v, 1e-300)), lambda z: np.exp(np.minimum(z, 700)))
-_LOGIT: _Link = (lambda p: _LOG[0](p) - _LOG[0](np.maximum(1 - p, 1e-16)), lambda z: 1 / (1 + _LOG[1](-z)))
-# A simultaneous band is widened on a scale where it cannot leave the curve's range.
-_LINKS = {"probability": _LOGIT} | dict.fromkeys(
-    ("rate", "intensity", "density", "sigma", "diffusivity"), _LOG
-)
+
+def _log(values: Array) -> Array:
+    return np.log(np.maximum(values, 1e-300))
+
+
+def _exp(values: Array) -> Array:
+    return np.exp(np.minimum(values, 700))
+
+
+_LINKS: dict[Link, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
+    "identity": (np.asarray, np.asarray),
+    "log": (_log, _exp),
+    "logit": (lambda p: _log(p) - _log(np.maximum(1 - p, 1e-16)), lambda z: 1 / (1 + _exp(-z))),
+}
+"""Each with its inverse. A simultaneous band is widened on this scale, where it cannot leave the range."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +49,8 @@ class Band:
     simultaneous_upper: Array
     level: float
     truth: Array | None = None
+    link: Link = "identity"
+    centre: Average = "mean"
 
 
 def check_level(level: float) -> None:
@@ -75,6 +84,8 @@ def _stretches(points: int, length: int) -> Iterator[slice]:
 @dataclass(frozen=True, eq=False)
 class _Piece:
     name: str
+    link: Link
+    centre: Average
     columns: dict[str, Array]
     reach: Array
     """(draws,): by what factor the pointwise band must be widened to hold each draw."""
@@ -89,7 +100,7 @@ def _quantile(ranked: Array, share: float) -> Array:
 
 def _pointwise(curve: Curve, level: float) -> _Piece:
     check_level(level)
-    (draws, points), link = curve.values.shape, _LINKS.get(curve.name, _IDENTITY)[0]
+    (draws, points), link = curve.values.shape, _LINKS[curve.link][0]
     summary, reach = np.empty((5, points)), np.zeros(draws)
     for part in _stretches(points, _PIECE // draws):
         values = np.ascontiguousarray(curve.values[:, part].T)
@@ -102,7 +113,8 @@ def _pointwise(curve: Curve, level: float) -> _Piece:
             inverse = np.divide(1, width, out=np.zeros_like(width), where=np.abs(width) > _TINY)
             reach = np.fmax(reach, np.fmax.reduce(offsets * inverse[:, None]))
     columns = dict(zip(("lower", "median", "upper", "mean", "sd"), summary, strict=True)) | {"x": curve.x}
-    return _Piece(curve.name, columns | ({} if curve.truth is None else {"truth": curve.truth}), reach)
+    columns |= {} if curve.truth is None else {"truth": curve.truth}
+    return _Piece(curve.name, curve.link, curve.centre, columns, reach)
 
 
 def _moments(ranked: Array, median: Array) -> tuple[Array, Array]:
@@ -116,11 +128,11 @@ def _moments(ranked: Array, median: Array) -> tuple[Array, Array]:
 
 
 def _join(pieces: list[_Piece], level: float) -> Band:
-    name = pieces[0].name
-    columns = {key: np.concatenate([piece.columns[key] for piece in pieces]) for key in pieces[0].columns}
+    first = pieces[0]
+    columns = {key: np.concatenate([piece.columns[key] for piece in pieces]) for key in first.columns}
     factor = max(1.0, np.quantile(np.max([piece.reach for piece in pieces], axis=0), level))
-    link, inverse = _LINKS.get(name, _IDENTITY)
+    link, inverse = _LINKS[first.link]
     centre = link(columns["median"])
     for side in ("lower", "upper"):
         columns[f"simultaneous_{side}"] = inverse(centre + factor * (link(columns[side]) - centre))
-    return Band(name=name, level=level, **columns)
+    return Band(name=first.name, link=first.link, centre=first.centre, level=level, **columns)

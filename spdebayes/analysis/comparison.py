@@ -17,7 +17,6 @@ from spdebayes.core.results import HIDDEN, Result, cell
 from spdebayes.engine.diagnostics.mixing import GROUPS
 from spdebayes.models.constants import BoundsSettings, constants_of
 from spdebayes.models.problem import GaussianLaw, Problem
-from spdebayes.models.sequence.sequence_problem import SequenceProblem
 
 _MOST_TIMES, _SHOWN_TIMES = 200, 5
 _MARGIN = 1.1
@@ -139,7 +138,7 @@ def _history(run: Run, problem: Problem, drift: Drift | None) -> tuple[TimeMomen
     times, settings = np.asarray(run.time[draws.start :: stride]), run.spec.sampler
     variance = problem.prior_variance
     if run.start is None:
-        start = GaussianLaw(getattr(problem, "prior_mean", 0.0) + np.zeros_like(variance), variance)
+        start = GaussianLaw(problem.prior_mean + np.zeros_like(variance), variance)
     else:
         start = GaussianLaw(run.start, np.zeros_like(run.start))
     exact = None
@@ -180,7 +179,7 @@ def _compare(run: Run, problem: Problem, settings: BoundsSettings) -> Analysis:
     constants, law = constants_of(problem, settings, realised=True), posterior_distance(problem)
     drift, omitted = drift_of(constants), problem.omitted()
     bound, reason = radius_bound(constants, delta)
-    if reason and (isinstance(problem, SequenceProblem) or constants.given or constants.mu is not None):
+    if reason and (problem.EXPECTS_BOUND or constants.given or constants.mu is not None):
         notes.append(f"no bound: {reason}")
     stationary = range(run.first_stationary_draw if run.converged else run.draws, run.draws)
     reasons = run.reasons

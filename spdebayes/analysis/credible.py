@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -148,7 +148,7 @@ class Credible:
             return self._fresh[f"posterior/{name}"]
         return self.run.subsample(name, max(_USUAL_SCALARS, 2 * self.needed))
 
-    def estimate(self, name: str, draws: Array, method: Any = "linear") -> Estimate:
+    def estimate(self, name: str, draws: Array, method: Literal["linear", "nearest"] = "linear") -> Estimate:
         """The median and the central interval of one quantity."""
         shares = [0.5, (1 - self.level) / 2, (1 + self.level) / 2]
         return Estimate(name, *np.quantile(draws, shares, method=method))
@@ -160,6 +160,8 @@ class Credible:
 
     def bands(self, x: Array | None = None) -> list[Band]:
         """Of each of the model's curves, at x or on its own grid."""
-        problem: Any = self.run.problem()
-        x = problem.grid() if x is None and hasattr(problem, "grid") else x
-        return bands(problem, self.theta, x, self.level)
+        problem = self.run.problem()
+        return bands(problem, self.theta, problem.grid() if x is None else x, self.level)
+
+    def named_bands(self, x: Array | None = None) -> dict[str, Band]:
+        return {band.name: band for band in self.bands(x)}

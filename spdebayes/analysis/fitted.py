@@ -1,6 +1,6 @@
-"""What a run of a function model says: its curve, its hyperparameters, and predictions at new points."""
+"""What `fit` and `predict` return; for a function model, its curve and its hyperparameters."""
 
-import os
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,86 +14,59 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import PRIVATE, Result
-from spdebayes.io.export import iso_dates
-from spdebayes.io.tables import names_file, read_table
-from spdebayes.models.problem import Problem
+from spdebayes.fitting.points import Points, read_points
+from spdebayes.io.export import iso_dates, write_csv
+from spdebayes.io.files import PathLike
+from spdebayes.models.functions.function_problem import FunctionProblem
 
-_SHOWN_ROWS, _MOST_ROWS = 11, 40
+SHOWN_ROWS, _MOST_ROWS = 11, 40
 
 
 @dataclass(frozen=True, repr=False)
 class Value(Result):
     """A curve at one point."""
 
-    x: Any
+    x: float | str | list[float | str]
     mean: float
     lower: float
     upper: float
 
 
-def require_sound(run: Run) -> None:
-    run.require_converged()
-    if run.findings:
-        raise UnreliableError(f"the data contradict the model: {'. '.join(run.findings)}")
+def _function_problem(run: Run) -> FunctionProblem:
+    problem = run.problem()
+    assert isinstance(problem, FunctionProblem)
+    return problem
 
 
-def read_points(at: Any, settings: Any, dimension: int) -> tuple[Array | None, tuple[str, ...]]:
-    """(points, dimension) from numbers, dates or a table with the fitted columns; and notes on reading it."""
-    if at is None:
-        return None, ()
-    if isinstance(at, str | os.PathLike) and not names_file(os.fspath(at)):
-        at = str(at).split(",")
-    is_table = isinstance(at, str | os.PathLike) or hasattr(at, "columns") or isinstance(at, dict)
-    if not is_table:
-        at = np.asarray(at)
-        if at.size % dimension or at.ndim > 2 or (at.ndim == 2 and at.shape[1] != dimension):
-            raise InputError(f"at has shape {at.shape}; give {dimension} number(s) for each point")
-        at = at.reshape(-1, dimension)
-    table, named = read_table(at), getattr(settings, "x", None)
-    keys = named if isinstance(named, list) else [named or "x"]
-    by_position = len(table.names) == dimension and not set(keys) <= set(table.names)
-    dates = bool(getattr(settings, "dates", False))
-    columns = [table.column(key, dates) for key in (range(1, dimension + 1) if by_position else keys)]
-    if columns[0].is_date != dates:
-        raise InputError(
-            "at and the fitted x must both be dates or both be numbers; write dates as YYYY-MM-DD"
-        )
-    points = np.column_stack([column.values for column in columns])
-    if (gaps := np.isnan(points).any(1)).any():
-        raise InputError(
-            f"at, {table.place(int(gaps.argmax()))}: the value is missing; fill it in or remove it"
-        )
-    return points if dimension == 2 else points[:, 0], tuple(table.notes)
-
-
-def _require_near(problem: Any, x: Array) -> None:
+def _require_near(run: Run, x: Array) -> None:
     """Close to the end of a padded domain, the basis and not the prior would shape the band."""
+    problem = _function_problem(run)
     window, domain = problem.window, problem.basis.domain
     margin = np.abs(domain - window).min(1) / 2
     low, high = domain[:, 0] + margin, domain[:, 1] - margin
-    if problem.settings.kind == "density":
-        low, high = window.T
+    remedy = "these points as --at"
+    if problem.CURVE == "density":  # it is normalised over the window, and has no value beyond
+        (low, high), remedy = window.T, "a wider --window"
     points = x.reshape(len(x), -1)
     if (far := ((points < low - 1e-9 * (high - low)) | (points > high + 1e-9 * (high - low))).any(1)).any():
-        shown = _labels(problem, np.array([points[far][0], low, high]).reshape(3, *x.shape[1:]))
-        remedy = "a wider --window" if problem.settings.kind == "density" else "these points as --at"
+        shown = _labels(run, np.array([points[far][0], low, high]).reshape(3, *x.shape[1:]))
         raise InputError(
             f"x = {shown[0]} lies outside the range from {shown[1]} to {shown[2]} that this run covers; "
             f"fit again with {remedy}"
         )
 
 
-def _labels(problem: Problem, x: Array) -> list[Any]:
+def _labels(run: Run, x: Array) -> list[Any]:
     """Points as a user writes them."""
-    if not getattr(problem.settings, "dates", False):
+    if not run.spec.model.get("dates"):
         return x.tolist()
     dates = iso_dates(x if x.ndim == 1 else x[:, 0]).tolist()
     return dates if x.ndim == 1 else [list(pair) for pair in zip(dates, x[:, 1].tolist(), strict=True)]
 
 
-def columns(problem: Problem, band: Band, simultaneous: bool) -> dict[str, Any]:
+def band_columns(run: Run, band: Band, simultaneous: bool) -> dict[str, Any]:
     """A band as the columns of a table."""
-    x = _labels(problem, band.x)
+    x = _labels(run, band.x)
     table: dict[str, Any] = (
         {"x": x} if band.x.ndim == 1 else dict(zip(("x1", "x2"), zip(*x, strict=True), strict=True))
     )
@@ -101,7 +74,7 @@ def columns(problem: Problem, band: Band, simultaneous: bool) -> dict[str, Any]:
     return table | {name: getattr(band, name) for name in names}
 
 
-def default_points(problem: Any, count: int | None = None) -> Array:
+def _default_points(problem: FunctionProblem, count: int | None = None) -> Array:
     """The model's grid, or about `count` points across it. Dates fall on whole days where they can."""
     x = problem.grid()
     if count and x.ndim == 1:
@@ -116,8 +89,8 @@ def default_points(problem: Any, count: int | None = None) -> Array:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fitted(Result):
-    """What every kind of fit says of its run."""
+class Fitted(Result, ABC):
+    """What every kind of fit says of its run. Its bands raise UnreliableError unless it is `reliable`."""
 
     path: Path | None
     model: str
@@ -128,95 +101,130 @@ class Fitted(Result):
     findings: tuple[str, ...]
     notes: tuple[str, ...]
     level: float
+    run: Run = field(metadata=PRIVATE)
+    at: Array | None = field(metadata=PRIVATE)
+    credible: Credible = field(metadata=PRIVATE)
+    shown_bands: dict[str, Band] = field(metadata=PRIVATE)
+    """Those behind the printed curve: at `at`, or at a few points across the data. Empty if withheld."""
+
+    @classmethod
+    @abstractmethod
+    def points(cls, run: Run, at: Any) -> Points:
+        """A user's numbers, dates, or table with the columns that were fitted."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, credible: Credible, points: Points, unchecked: bool = False) -> Self:
+        """`unchecked` gives the curve even if the run is not reliable."""
+
+    @abstractmethod
+    def columns(self, simultaneous: bool) -> dict[str, Any]:
+        """The bands as the columns of a table, whatever the verdict."""
+
+    @property
+    @abstractmethod
+    def _way_round(self) -> str:
+        """How to get a table that was withheld."""
+
+    @staticmethod
+    def _shared_fields(credible: Credible, points: Points, bands: dict[str, Band]) -> dict[str, Any]:
+        run = credible.run
+        return {
+            "path": run.path,
+            "model": run.model,
+            "modes": run.modes,
+            "converged": run.converged,
+            "ess": run.summary.ess and round(run.summary.ess),
+            "reasons": run.reasons,
+            "level": credible.level,
+            "run": run,
+            "at": points.x,
+            "credible": credible,
+            "shown_bands": bands,
+        }
 
     @property
     def reliable(self) -> bool:
         return self.converged and not self.findings
 
-    def noting(self, *notes: str) -> Self:
-        return replace(self, notes=(*self.notes, *notes))
+    def _require_sound(self) -> None:
+        self.run.require_converged()
+        if self.run.findings:
+            raise UnreliableError(f"the data contradict the model: {'. '.join(self.run.findings)}")
 
+    def with_table(self, table: PathLike | None, simultaneous: bool, force: bool) -> Self:
+        """Write the bands. A CSV file cannot carry a verdict, so without a curve a note takes its place."""
+        if table is not None and not self.shown_bands:
+            note = f"{table} was not written; {self._way_round} in spite of the verdict"
+            return replace(self, notes=(*self.notes, note))
+        if table is not None:
+            write_csv(table, self.columns(simultaneous), force)
+        return self
 
-def first_rows(name: str, curve: tuple[Result, ...]) -> dict[str, Any]:
-    """A curve under its heading, cut to what suits a terminal."""
-    if len(curve) > _MOST_ROWS:
-        name = f"{name} (the first {_MOST_ROWS} of {len(curve)} points; --table writes all)"
-    return {name: curve[:_MOST_ROWS]}
+    def shown(self) -> dict[str, Any]:
+        """The curve is cut to what suits a terminal. A single one goes under its own name."""
+        shown = super().shown()
+        heading = next(iter(self.shown_bands)) if len(self.shown_bands) == 1 else "curve"
+        if (count := len(shown["curve"])) > _MOST_ROWS:
+            heading += f" (the first {_MOST_ROWS} of {count} points; --table writes all)"
+        shown["curve"] = shown["curve"][:_MOST_ROWS]
+        return {heading if name == "curve" else name: value for name, value in shown.items()}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Fitted):
-    """A fitted function. Its bands raise UnreliableError unless it is `reliable`."""
+    """A fitted function."""
 
-    rows: int | None
+    rows: int
     hyperparameters: tuple[Estimate, ...]
     curve: tuple[Value, ...]
     """At the points asked for, or at a few across the data. Empty if it is not reliable."""
-    run: Run = field(metadata=PRIVATE)
-    at: Array | None = field(metadata=PRIVATE)
-    credible: Credible = field(metadata=PRIVATE)
-    band_at: Band | None = field(metadata=PRIVATE)
-    """The band behind `curve`, if that is at the points asked for."""
 
     @classmethod
-    def of(
-        cls,
-        run: Run,
-        at: Array | None = None,
-        level: float = 0.95,
-        unchecked: bool = False,
-        patient: bool = False,
-    ) -> "Fit":
-        problem, values = run.problem(), tuple[Value, ...]()
-        credible, band = Credible(run, level, patient), None
+    def points(cls, run: Run, at: Any) -> Points:
+        problem = _function_problem(run)
+        points = read_points(at, problem.settings.x, len(problem.window), bool(problem.settings.dates))
+        if points.x is not None:
+            _require_near(run, points.x)
+        return points
+
+    @classmethod
+    def of(cls, credible: Credible, points: Points, unchecked: bool = False) -> Self:
+        run, problem = credible.run, _function_problem(credible.run)
+        bands, curve = dict[str, Band](), tuple[Value, ...]()
         if run.summary.reliable or unchecked:
-            x = default_points(problem, _SHOWN_ROWS) if at is None else at
-            band = credible.bands(x)[0]
-            values = tuple(map(Value, _labels(problem, x), band.mean, band.lower, band.upper))
+            x = _default_points(problem, SHOWN_ROWS) if points.x is None else points.x
+            (band,) = (bands := credible.named_bands(x)).values()
+            curve = tuple(map(Value, _labels(run, x), band.mean, band.lower, band.upper))
         return cls(
-            path=run.path,
-            model=run.model,
-            rows=None if problem.n is None else int(problem.n),
-            modes=run.modes,
-            converged=run.converged,
-            ess=run.summary.ess and round(run.summary.ess),
-            reasons=run.reasons,
+            **cls._shared_fields(credible, points, bands),
             findings=run.findings,
-            notes=run.notes,
-            level=level,
-            hyperparameters=credible.hyperparameters() if values else (),
-            curve=values,
-            run=run,
-            at=at,
-            credible=credible,
-            band_at=None if at is None else band,
+            notes=run.notes + points.notes,
+            rows=int(problem.n),
+            hyperparameters=credible.hyperparameters() if curve else (),
+            curve=curve,
         )
 
-    def shown(self) -> dict[str, Any]:
-        shown = super().shown()
-        curve = first_rows(getattr(self.run.problem(), "CURVE", "curve"), shown.pop("curve"))
-        return shown | curve
+    def columns(self, simultaneous: bool) -> dict[str, Any]:
+        return band_columns(self.run, self.unchecked_band(), simultaneous)
+
+    @property
+    def _way_round(self) -> str:
+        return "keep the run with -o, and " * (self.path is None) + "`predict --unchecked` gives the band"
 
     @cached_property
     def band(self) -> Band:
         """At the points asked for, or on a fine grid."""
-        require_sound(self.run)
+        self._require_sound()
         return self.unchecked_band()
 
     def unchecked_band(self) -> Band:
         """The same, whatever the verdict."""
-        x = default_points(self.run.problem()) if self.at is None else self.at
-        return self.band_at or self.credible.bands(x)[0]
+        if self.at is None:
+            return self.credible.bands(_default_points(_function_problem(self.run)))[0]
+        return next(iter(self.shown_bands.values()), None) or self.credible.bands(self.at)[0]
 
     def predict(self, at: Any) -> Band:
         """The band at new points: numbers, dates, or a table with the columns that were fitted."""
-        require_sound(self.run)
-        return self.credible.bands(new_points(self.run, at)[0])[0]
-
-
-def new_points(run: Run, at: Any) -> tuple[Array | None, tuple[str, ...]]:
-    problem: Any = run.problem()
-    x, notes = read_points(at, problem.settings, len(problem.window))
-    if x is not None:
-        _require_near(problem, x)
-    return x, notes
+        self._require_sound()
+        return self.credible.bands(self.points(self.run, at).x)[0]

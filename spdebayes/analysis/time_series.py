@@ -4,23 +4,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.credible import Credible, Estimate
-from spdebayes.analysis.fitted import Fitted, first_rows, require_sound
+from spdebayes.analysis.fitted import SHOWN_ROWS, Fitted
 from spdebayes.analysis.run import Run
-from spdebayes.core.arrays import Array
 from spdebayes.core.digits import apart
-from spdebayes.core.results import HIDDEN, PRIVATE, Result
+from spdebayes.core.results import HIDDEN, Result
 from spdebayes.engine.threads import single_blas
+from spdebayes.fitting.markov import ladder_of, series_findings
+from spdebayes.fitting.points import Points, read_points
+from spdebayes.fitting.series_residuals import SeriesResiduals
 from spdebayes.io.export import iso_dates
-from spdebayes.models.diffusion.diffusion_problem import Diffusion
-from spdebayes.models.diffusion.step_residuals import StepResiduals
+from spdebayes.models.diffusion.diffusion_problem import Diffusion, diffusion_of
 
-_SHOWN_ROWS, _RELAXATION_DRAWS = 11, 1000
+_RELAXATION_DRAWS = 1000
 _ORDINALS = ("slowest", "second", "third")
 
 
@@ -54,18 +55,12 @@ class AtLag(Result):
     upper: float
 
 
-def _problem(run: Run) -> Diffusion:
-    problem = run.problem()
-    assert isinstance(problem, Diffusion)
-    return problem
-
-
 @single_blas()
 def relaxation_estimates(credible: Credible) -> tuple[Estimate, ...]:
     """The three slowest relaxation times, in the data's unit of time. This asks for no verdict."""
     theta = credible.theta
     stride = max(1, min(-(-len(theta) // _RELAXATION_DRAWS), len(theta) // credible.needed))
-    times = _problem(credible.run).posterior.relaxation_times(theta[::stride], len(_ORDINALS))
+    times = diffusion_of(credible.run.problem()).posterior.relaxation_times(theta[::stride], len(_ORDINALS))
     return tuple(credible.estimate(*pair, method="nearest") for pair in zip(_ORDINALS, times.T, strict=True))
 
 
@@ -73,7 +68,7 @@ def relaxation_estimates(credible: Credible) -> tuple[Estimate, ...]:
 def by_lag(run: Run, level: float = 0.95, most: int | None = None) -> tuple[AtLag, ...]:
     """At the run's lag, at twice that, and so on, for as long as the series allows."""
     reach, rows = NormalDist().inv_cdf((1 + level) / 2) * np.array([0, -1, 1]), []
-    for rung in islice(_problem(run).ladder, most):
+    for rung in islice(ladder_of(run.problem()), most):
         times = np.exp(np.minimum(rung.relaxation[0] + rung.relaxation[1] * reach, 700))
         rows.append(AtLag(rung.every, rung.posterior.whole.lag, *times))
     return tuple(rows)
@@ -87,14 +82,10 @@ def _jumps(problem: Diffusion) -> tuple[Jump, ...]:
     return tuple(map(Jump, (iso_dates(times) if problem.dates else times).tolist(), jumps.start, jumps.end))
 
 
-def _named_bands(credible: Credible, x: Array | None) -> dict[str, Band]:
-    return {band.name: band for band in credible.bands(x)}
-
-
 def _undetermined(credible: Credible) -> tuple[str, ...]:
     """Where the path relaxes within one step, or seldom goes, the data only bound sigma from below."""
-    x = np.linspace(*_problem(credible.run).domain.shown, 41)
-    sigma = _named_bands(credible, x)["sigma"]
+    x = np.linspace(*diffusion_of(credible.run.problem()).domain.shown, 41)
+    sigma = credible.named_bands(x)["sigma"]
     known = sigma.upper < 4 * sigma.lower
     if known.all():
         return ()
@@ -104,7 +95,7 @@ def _undetermined(credible: Credible) -> tuple[str, ...]:
     return (f"sigma is uncertain by more than a factor of 2 {where}, and so is the drift",)
 
 
-def columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, Any]:
+def _columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, Any]:
     """x, then NAME, NAME_lower and NAME_upper for each curve.
 
     NAME is the median: where the data only bound sigma from below, a few draws would set the mean.
@@ -118,7 +109,9 @@ def columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, Any
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DiffusionFit(Fitted):
-    """A fitted diffusion, in the data's units. Its bands raise UnreliableError unless it is `reliable`."""
+    """A fitted diffusion, in the data's units."""
+
+    _way_round = "--unchecked gives the bands"
 
     transitions: int
     lag: int
@@ -129,73 +122,53 @@ class DiffusionFit(Fitted):
     """At the points asked for, or at a few across the data. Empty if it is not reliable."""
     relaxation_times: tuple[Estimate, ...]
     lags: tuple[AtLag, ...]
-    residuals: StepResiduals
+    residuals: SeriesResiduals
     outliers: tuple[Jump, ...] = field(metadata=HIDDEN)
-    run: Run = field(metadata=PRIVATE)
-    at: Array | None = field(metadata=PRIVATE)
-    credible: Credible = field(metadata=PRIVATE)
-    bands_at: dict[str, Band] | None = field(metadata=PRIVATE)
-    """The bands behind `curve`, if that is at the points asked for."""
 
     @classmethod
-    def of(
-        cls,
-        run: Run,
-        at: Array | None = None,
-        level: float = 0.95,
-        unchecked: bool = False,
-        patient: bool = False,
-    ) -> "DiffusionFit":
-        problem, curve = _problem(run), tuple[Point, ...]()
-        credible, bands = Credible(run, level, patient), None
+    def points(cls, run: Run, at: Any) -> Points:
+        return read_points(at, run.spec.model.get("x"))
+
+    @classmethod
+    def of(cls, credible: Credible, points: Points, unchecked: bool = False) -> Self:
+        run, problem = credible.run, diffusion_of(credible.run.problem())
+        bands, curve, findings = dict[str, Band](), tuple[Point, ...](), run.findings
         if run.summary.reliable or (unchecked and run.draws):
-            x = np.linspace(*problem.domain.shown, _SHOWN_ROWS) if at is None else at
-            table = columns(bands := _named_bands(credible, x))
+            x = np.linspace(*problem.domain.shown, SHOWN_ROWS) if points.x is None else points.x
+            table = _columns(bands := credible.named_bands(x))
             curve = tuple(map(Point, *(table[name] for name in Point.__annotations__)))
+        if not run.converged:
+            findings = tuple(series_findings(problem, problem.posterior.rough_draws(32).T))
         return cls(
-            path=run.path,
-            model=run.model,
+            **cls._shared_fields(credible, points, bands),
+            findings=findings,
+            notes=run.notes + (_undetermined(credible) if curve else ()) + points.notes,
             transitions=len(problem.posterior.whole.pairs),
             lag=problem.settings.lag,
             step=problem.lag,
             period=problem.domain.period,
-            modes=run.modes,
-            converged=run.converged,
-            ess=run.summary.ess and round(run.summary.ess),
-            reasons=run.reasons,
-            findings=run.findings
-            if run.converged
-            else problem.findings(problem.posterior.rough_draws(32).T, {}),
-            notes=run.notes + (_undetermined(credible) if curve else ()),
-            level=level,
             curve=curve,
             relaxation_times=relaxation_estimates(credible) if curve else (),
-            lags=by_lag(run, level, 2),
-            residuals=problem.posterior.residuals,
+            lags=by_lag(run, credible.level, 2),
+            residuals=ladder_of(problem).first.residuals,
             outliers=_jumps(problem),
-            run=run,
-            at=at,
-            credible=credible,
-            bands_at=None if at is None else bands,
         )
 
-    def shown(self) -> dict[str, Any]:
-        shown: dict[str, Any] = {}
-        for name, value in super().shown().items():
-            shown |= first_rows(name, value) if name == "curve" else {name: value}
-        return shown
+    def columns(self, simultaneous: bool) -> dict[str, Any]:
+        return _columns(self.unchecked_bands(), simultaneous)
 
     @cached_property
     def bands(self) -> dict[str, Band]:
         """Of "drift", "sigma", "diffusivity", "density" and "free_energy"."""
-        require_sound(self.run)
+        self._require_sound()
         return self.unchecked_bands()
 
     def unchecked_bands(self) -> dict[str, Band]:
         """The same, whatever the verdict."""
-        return self.bands_at or _named_bands(self.credible, self.at)
+        is_known = self.at is not None and self.shown_bands
+        return self.shown_bands if is_known else self.credible.named_bands(self.at)
 
     def predict(self, at: Any) -> dict[str, Band]:
         """The bands at other points."""
-        require_sound(self.run)
-        return _named_bands(self.credible, np.ravel(at))
+        self._require_sound()
+        return self.credible.named_bands(np.ravel(at))

@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
+from spdebayes.fitting.misfit import BEYOND_CHANCE, VARIANCE_RATIO
 from spdebayes.fitting.quick_fit import most_modes, omitted_share
-from spdebayes.fitting.residuals import BEYOND_CHANCE, VARIANCE_RATIO, Excess, Residuals, rounding
+from spdebayes.fitting.residuals import Residuals, rounding
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.settings import is_stationary
+from spdebayes.models.priors.cosine_basis import Cosines
 
 _CORRELATION, _STRONG_CORRELATION = 0.25, 0.5
 """Of each row with the next. It matters less where neighbouring rows are far apart in x."""
 _DRAWS = 64
 
 
-def findings(problem: FunctionProblem, theta: Array, scalars: Arrays) -> tuple[str, ...]:
+def function_findings(problem: FunctionProblem, theta: Array, scalars: Arrays) -> tuple[str, ...]:
     """Judged on posterior draws theta (draws, mode) and their hyperparameters."""
     if len(problem.x) < 3:
         return ()
@@ -30,10 +31,6 @@ def findings(problem: FunctionProblem, theta: Array, scalars: Arrays) -> tuple[s
         *_scatter(problem, residuals),
         *_dependence(problem, residuals),
     )
-
-
-def _is_large(excess: Excess, size: float) -> bool:
-    return excess.size > size and excess.score > BEYOND_CHANCE
 
 
 def _sentinel(values: Array, is_design: bool) -> tuple[float, int] | None:
@@ -106,8 +103,8 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
 
 
 def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, float]) -> Iterator[str]:
-    basis: Any = problem.basis
-    if not is_stationary(problem.settings) or basis.name != "cosine":
+    basis = problem.basis
+    if not is_stationary(problem.settings) or not isinstance(basis, Cosines):
         return
     if omitted_share(problem, theta, values) < 0.6:
         return
@@ -124,7 +121,7 @@ def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, flo
 def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
     kind, excess = problem.settings.kind, residuals.dispersion
     is_count = kind == "counts" or (kind == "binary" and problem.data.exposure is not None)
-    if is_count and _is_large(excess, VARIANCE_RATIO):
+    if is_count and excess.exceeds(VARIANCE_RATIO):
         yield (
             f"the counts are overdispersed: they vary {excess.size:.2g} times as much as the model allows; "
             + (
@@ -135,7 +132,7 @@ def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
         )
     if kind != "regression":
         return
-    if _is_large(excess, VARIANCE_RATIO):
+    if excess.exceeds(VARIANCE_RATIO):
         remedy = "leave noise free" if problem.settings.law == "gaussian" else "raise model.noise"
         if any(free.name == "noise" for free in problem.free):
             remedy = "raise the median of model.noise, or widen the prior"
@@ -162,7 +159,7 @@ def row_correlation(problem: FunctionProblem, residuals: Residuals) -> float:
     steps = np.diff(problem.data.y)
     if min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.002 * len(steps):
         return 0.0
-    return serial.size if _is_large(serial := residuals.serial(), _CORRELATION) else 0.0
+    return serial.size if (serial := residuals.serial()).exceeds(_CORRELATION) else 0.0
 
 
 def _dependence(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
@@ -177,7 +174,7 @@ def _dependence(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]
         )
         return
     for excess in residuals.clustering:
-        if _is_large(excess, VARIANCE_RATIO):
+        if excess.exceeds(VARIANCE_RATIO):
             if getattr(problem.settings, "rounding", None):
                 yield (
                     "neighbouring values of x differ too much in frequency for a smooth curve, as when some "

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.fitting.misfit import Excess
 from spdebayes.models.forward.normal_equations import innovations
 from spdebayes.models.forward.rules import product
 from spdebayes.models.functions.function_problem import FunctionProblem
 
-BEYOND_CHANCE = 4.5
-"""Standard errors."""
-VARIANCE_RATIO = 1.6
-"""This makes a band a fifth too narrow."""
 _FINE = 1 << 15
 """Beyond twice this many rows, a function on an interval is interpolated from a grid of this size."""
 
@@ -34,15 +31,6 @@ def neighbour_order(x: Array) -> Array:
         return np.argsort(x[:, 0], kind="stable")
     strips = (np.argsort(np.argsort(x[:, 0], kind="stable")) / np.sqrt(len(x))).astype(int)
     return np.lexsort((x[:, 1] * (-1) ** strips, strips))
-
-
-@dataclass(frozen=True)
-class Excess:
-    """A statistic, and by how many standard errors it exceeds what the model allows."""
-
-    size: float
-    score: float
-    cells: int = 0
 
 
 @dataclass(frozen=True, eq=False)

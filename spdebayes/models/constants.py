@@ -138,7 +138,7 @@ def bounds_settings(
 
 def prior_constants(problem: Problem) -> Constants:
     """What the prior alone tells, on the simulated modes. A problem's `constants` can start from this."""
-    truth = None if problem.truth is None else problem.truth - getattr(problem, "prior_mean", 0.0)
+    truth = None if problem.truth is None else problem.truth - problem.prior_mean
     return Constants(
         n=problem.n,
         trace=float(problem.prior_variance.sum()),

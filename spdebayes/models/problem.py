@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, blaming, of_keys
 from spdebayes.core.formula import sequence
 from spdebayes.core.settings import Settings
+from spdebayes.engine.hyper import Hyperparameter
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
 
@@ -41,6 +43,17 @@ class GaussianLaw:
     """A matrix, or its diagonal."""
 
 
+Link: TypeAlias = Literal["identity", "log", "logit"]
+"""What maps a curve's range onto the real line: "log" if it is positive, "logit" if it is a probability."""
+Average: TypeAlias = Literal["mean", "median"]
+_LINK_OF_RESPONSE: dict[str, Link] = {
+    "probability": "logit",
+    "rate": "log",
+    "intensity": "log",
+    "density": "log",
+}
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """A named function of x that theta determines, for plots, tables and norms."""
@@ -51,6 +64,13 @@ class Curve:
     values: Array
     """(draws, points)."""
     truth: Array | None = None
+    link: Link = "identity"
+    centre: Average = "mean"
+    """Which average of the draws stands for the curve in plots."""
+
+    def __post_init__(self) -> None:
+        """A function model gives only the name of its response, which implies the link."""
+        object.__setattr__(self, "link", _LINK_OF_RESPONSE.get(self.name, self.link))
 
 
 class Problem(ABC):
@@ -60,6 +80,10 @@ class Problem(ABC):
     """The keys of [model], `kind` among them."""
     TEMPLATE: ClassVar[str]
     """A commented [model] table that runs, for `init`."""
+    IS_TIME_SERIES: ClassVar[bool] = False
+    """Whether the data are paths of a diffusion, which have checks, results and plots of their own."""
+    EXPECTS_BOUND: ClassVar[bool] = False
+    """Whether the theorems are meant for this family, so that the lack of a bound deserves a note."""
 
     settings: Any
     """As resolved: building from them and `observed` gives this problem again."""
@@ -72,6 +96,10 @@ class Problem(ABC):
     """Whether the data were drawn from the truth."""
     notes: tuple[str, ...] = ()
     """What the user should hear of how the problem was set up, such as dropped rows."""
+    prior_mean: Any = 0.0
+    """A number, or one for each mode."""
+    free: tuple[Hyperparameter, ...] = ()
+    """The hyperparameters that are integrated over."""
 
     @classmethod
     @abstractmethod
@@ -147,12 +175,10 @@ class Problem(ABC):
             theta = sequence("sampler.start", start, target.dimension, self.n or 1.0)
         return theta if theta is None or target.inverse is None else target.inverse(theta)
 
-    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
-        """Ways in which the data contradict the model, each with its remedy. Any makes the exit status 3.
-
-        Judged once, on a few hundred posterior draws theta (draws, mode) and their scalars, by name.
-        """
-        return ()
+    @property
+    def is_checked(self) -> bool:
+        """Whether a run ends with the checks of `fitting.battery`, which take a few hundred further draws."""
+        return not self.simulated
 
     def redraw(self, rng: np.random.Generator) -> Self:
         """The same model with a fresh simulated data set. A study calls this once for each replicate."""
@@ -166,8 +192,21 @@ class Problem(ABC):
         """What the modes left out add, on average, to the squared distance with weights k**(2 sobolev)."""
         return 0.0
 
+    def omitted_spread(self, sobolev: float) -> float | None:
+        """The part of `omitted` that is spread about the posterior mean, if the model can tell."""
+        return None
+
+    @cached_property
+    def finite(self) -> bool:
+        """Whether the simulated modes are all there are."""
+        return not self.omitted()
+
     def fisher(self) -> Array | None:
         """n H*, the data's expected information at the truth: a matrix or its diagonal."""
+        return None
+
+    def grid(self) -> Array | None:
+        """The default points of `curves`, if they are so many that bands should take them in blocks."""
         return None
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:

@@ -59,21 +59,18 @@ def _drive(
 
 
 def _has_checks(problem: Problem, summary: Summary) -> bool:
-    return summary.converged and (not problem.simulated or type(problem).findings is not Problem.findings)
+    return summary.converged and problem.is_checked
 
 
 def _with_findings(problem: Problem, sampler: Sampler, summary: Summary) -> Summary:
     """Check the model against the data on fresh draws, which hold every mode. This moves the chains on."""
+    from spdebayes.fitting.battery import findings
+
     fresh = draw_more(sampler, -(-_JUDGED_DRAWS // sampler.chains), sampler.settings.thin or 1)
     pooled = {name: array.reshape(-1, *array.shape[2:])[: 2 * _JUDGED_DRAWS] for name, array in fresh.items()}
     theta = pooled.pop(THETA)
     scalars = {name.split("/")[1]: v for name, v in pooled.items()}
-    found = problem.findings(theta, scalars)
-    if not problem.simulated:
-        from spdebayes.fitting.battery import findings
-
-        found += findings(problem, theta, scalars)
-    return replace(summary, findings=found)
+    return replace(summary, findings=findings(problem, theta, scalars))
 
 
 def _in_memory(

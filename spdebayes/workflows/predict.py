@@ -1,21 +1,29 @@
 """`predict`: a stored run's curve, at new points or on a grid."""
 
+from dataclasses import replace
 from typing import Any
 
 from spdebayes.analysis.bands import check_level
-from spdebayes.analysis.fitted import Fit, columns, new_points
+from spdebayes.analysis.credible import Credible
+from spdebayes.analysis.fitted import Fit, Fitted
+from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
-from spdebayes.io.export import write_csv
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.inputs import own_ledger
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.workflows.load import load
 
 
-def write_table(result: Fit, table: PathLike, simultaneous: bool, force: bool) -> None:
-    """A CSV file cannot carry a verdict, so it is written only if the result shows a curve."""
-    if result.curve:
-        write_csv(table, columns(result.run.problem(), result.unchecked_band(), simultaneous), force)
+def result_type(run: Run) -> type[Fitted]:
+    """What `fit` and `predict` return for this run."""
+    problem = run.problem()
+    if problem.IS_TIME_SERIES:
+        from spdebayes.analysis.time_series import DiffusionFit  # it loads the diffusion's kernels
+
+        return DiffusionFit
+    if not isinstance(problem, FunctionProblem):
+        raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
+    return Fit
 
 
 @own_ledger()
@@ -37,16 +45,7 @@ def predict(
     run = load(getattr(run, "run", run))
     if table is not None:
         check_output(table, force)
-    if run.model == "diffusion":
-        from spdebayes.workflows.fit_diffusion import predict_diffusion
-
-        return predict_diffusion(
-            run, at, table=table, level=level, simultaneous=simultaneous, unchecked=unchecked, force=force
-        )
-    if run.model == "python" or not isinstance(run.problem(), FunctionProblem):
-        raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
-    points, heard = new_points(run, at)
-    result = Fit.of(run, points, level, unchecked).noting(*heard)
-    if table is not None:
-        write_table(result, table, simultaneous, force)
-    return result
+    run = replace(run, live=run.problem())
+    kind = result_type(run)
+    result = kind.of(Credible(run, level), kind.points(run, at), unchecked)
+    return result.with_table(table, simultaneous, force)

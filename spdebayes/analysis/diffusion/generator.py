@@ -11,7 +11,7 @@ On a circle a constant flux is added, so that L^-1 f is periodic. No eigenvalue 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdebayes.analysis.diffusion import arguments
+from spdebayes.analysis.diffusion.arguments import function, inside
 from spdebayes.core.arrays import Array
 from spdebayes.core.limits import require_memory
 from spdebayes.models.diffusion.piecewise import Function, Piecewise
@@ -37,10 +37,7 @@ def _resistance(process: Process) -> Function:
 
 def inverse_generator_kernel(process: Process, x: ArrayLike, z: ArrayLike) -> Array:
     """K for every x (rows) and every z (columns). It equals -sum_(j >= 1) u_j(x) u_j(z) / k_j."""
-    x, z = (
-        arguments.inside("x", x, process.interval).ravel(),
-        arguments.inside("z", z, process.interval).ravel(),
-    )
+    x, z = inside("x", x, process.interval).ravel(), inside("z", z, process.interval).ravel()
     require_memory(32.0 * len(x) * len(z), "the kernel", "give fewer points")
     resistance = _resistance(process)
     left, right = _below(process, process.density), _above(process, process.density)
@@ -58,7 +55,7 @@ def inverse_generator_kernel(process: Process, x: ArrayLike, z: ArrayLike) -> Ar
 
 def inverse_generator(process: Process, f: Function | str, x: ArrayLike) -> Array:
     """At x, the solution v of L v = f - mu(f) with mu(v) = 0. `f` is a function on arrays or a formula."""
-    given, resistance = arguments.function("f", f), _resistance(process)
+    given, resistance = function("f", f), _resistance(process)
     mean = _below(process, lambda t: given(t) * process.density(t)).end
 
     def source(t: Array) -> Array:
@@ -72,4 +69,4 @@ def inverse_generator(process: Process, f: Function | str, x: ArrayLike) -> Arra
     flux = _below(process, slope).end / _below(process, resistance).end if process.periodic else 0.0
     solution = _below(process, lambda t: slope(t) - flux * resistance(t))
     centre = _below(process, lambda t: solution(t) * process.density(t)).end
-    return solution(arguments.inside("x", x, process.interval)) - centre
+    return solution(inside("x", x, process.interval)) - centre

@@ -21,7 +21,7 @@ from spdebayes.engine.hyper import values_at
 from spdebayes.engine.threads import single_blas
 from spdebayes.io.spec import SpecLike, load_spec
 from spdebayes.models import from_spec
-from spdebayes.models.diffusion.diffusion_problem import Diffusion
+from spdebayes.models.diffusion.diffusion_problem import diffusion_of
 from spdebayes.models.diffusion.fields import Expansion
 from spdebayes.models.diffusion.prior import Prior
 from spdebayes.models.diffusion.process import Process
@@ -116,10 +116,8 @@ def small_ball(spec: SpecLike, epsilon: ArrayLike, *, r: float = 1.0, draws: int
     sizes = [
         arguments.positive("epsilon", float(size)) for size in arguments.numbers("epsilon", epsilon).ravel()
     ]
-    r, radii = (
-        arguments.positive("r", r),
-        np.full(arguments.whole("draws", draws, 1, MAX_PRIOR_DRAWS), np.nan),
-    )
+    r = arguments.positive("r", r)
+    radii = np.full(arguments.whole("draws", draws, 1, MAX_PRIOR_DRAWS), np.nan)
     if not sizes:
         raise InputError("epsilon is empty; give one or more radii")
     spec = load_spec(spec)
@@ -127,8 +125,8 @@ def small_ball(spec: SpecLike, epsilon: ArrayLike, *, r: float = 1.0, draws: int
         raise InputError(
             "a small ball needs a true diffusion; give model.kind = 'diffusion' and no model.data"
         )
-    problem, rng = from_spec(spec), np.random.default_rng(spec.sampler_seed)
-    assert isinstance(problem, Diffusion) and problem.true_process is not None
+    problem, rng = diffusion_of(from_spec(spec)), np.random.default_rng(spec.sampler_seed)
+    assert problem.true_process is not None
     truth, lag = problem.true_process, problem.lag
     steps = max(steps_across(truth, lag), problem.fields.finest // 2)
     centre = _Centre(truth, lag, steps, Transitions.of(truth, lag, steps))

@@ -71,7 +71,7 @@ class GaussianFamily:
             return None
         if not same_covariance(law, second):
             return None
-        truth, covariance = problem.truth - getattr(problem, "prior_mean", 0.0), law.covariance
+        truth, covariance = problem.truth - problem.prior_mean, law.covariance
         if covariance.ndim == information.ndim == 1:
             gain, variance = covariance * information, norm.weights**2 * covariance
             return cls(variance, norm.weights * (gain - 1) * truth, gain * variance, norm.omitted)

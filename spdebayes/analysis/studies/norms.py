@@ -5,7 +5,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate
 from spdebayes.models.problem import Problem
-from spdebayes.models.sequence.sequence_problem import SequenceProblem
+
+if TYPE_CHECKING:
+    from spdebayes.analysis.diffusion.curve_norms import CurveNorm
 
 _SOBOLEV = re.compile(r"H(?:\^?(-?\d*\.?\d+))?")
 _ON_CURVES = re.compile(r"(sup|L2)(?:\((.+)\))?", re.DOTALL)
@@ -60,14 +62,8 @@ class Sobolev(Norm):
             self.weights = np.arange(1.0, len(problem.truth) + 1) ** order
         if not (math.isfinite(self.omitted) and 1e-100 < self.weights[-1] < 1e100):
             raise InputError(f"study.norm = {name!r} is infinite for this prior or truth; lower its order")
-        if self.omitted and isinstance(problem, SequenceProblem):
-            series, terms = problem.tail()
-            spread = np.minimum(problem.risk_terms(terms)[0], problem.risk(terms))
-            with np.errstate(all="ignore"):
-                self.omitted_spread = series.total(
-                    np.where(spread > 0, spread * series.k ** (2 * order), 0.0)
-                )
-            self.omitted_error = max(self.omitted - self.omitted_spread, 0.0)
+        if self.omitted and (spread := problem.omitted_spread(order)) is not None:
+            self.omitted_spread, self.omitted_error = spread, max(self.omitted - spread, 0.0)
         elif self.omitted and (function := getattr(problem, "function", None)):
             self.omitted_error = function.beyond(order)
             self.omitted_spread = self.omitted - self.omitted_error
@@ -113,7 +109,7 @@ class OfDiffusion(Norm):
         self.name, self.window = name, window
         self.rate = self._of(problem).exponent
 
-    def _of(self, problem: Problem) -> Any:
+    def _of(self, problem: Problem) -> "CurveNorm":
         found = {norm.name: norm for norm in _diffusion_norms(problem, self.window)}
         if self.name not in found:
             raise InputError(f"study.norm = {self.name!r} is of a curve that the model fixes; use 'drift'")
@@ -126,7 +122,7 @@ class OfDiffusion(Norm):
         return self._of(problem).rival_error()
 
 
-def _diffusion_norms(problem: Problem, window: tuple[float, float] | None) -> list[Any]:
+def _diffusion_norms(problem: Problem, window: tuple[float, float] | None) -> list["CurveNorm"]:
     """Each thread keeps those of its latest data set, which share one run of the spectral estimator."""
     from spdebayes.analysis.diffusion.curve_norms import norms
 
@@ -147,7 +143,7 @@ def default_norms(model: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def make_norm(name: str, problem: Problem, window: tuple[float, float] | None) -> Norm:
-    if problem.settings.kind == "diffusion" and name in _OF_DIFFUSION:
+    if problem.IS_TIME_SERIES and name in _OF_DIFFUSION:
         return OfDiffusion(name, problem, window)
     if (order := sobolev_order(name)) is not None:
         return Sobolev(name, order, problem)

@@ -138,7 +138,7 @@ def theory(problem: Problem, settings: BoundsSettings) -> Bounds:
         model=problem.settings.kind,
         n=problem.n,
         modes=len(problem.prior_variance),
-        finite_dimensional=getattr(problem, "finite", not problem.omitted()),
+        finite_dimensional=problem.finite,
         delta=delta,
         theorem=theorems.get(type(drift)),
         radius=row("radius (R1)", law.radius(delta) if law else None),

@@ -16,11 +16,10 @@ from spdebayes.core.extremes import Magnitude, of_keys, of_unit, spread
 from spdebayes.core.formula import evaluate
 from spdebayes.engine.laws import with_law
 from spdebayes.engine.target import Target
-from spdebayes.models.diffusion import checks
 from spdebayes.models.diffusion.calibration import Calibration, calibrate, restore
 from spdebayes.models.diffusion.diffusion_settings import TEMPLATE, DiffusionSettings, check
 from spdebayes.models.diffusion.domain import Domain, settle
-from spdebayes.models.diffusion.observables import curves_of
+from spdebayes.models.diffusion.observables import LINKS, curves_of
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.prior import given_modes, make_prior
 from spdebayes.models.diffusion.process import Process
@@ -40,9 +39,13 @@ def _stored_series(stored: Arrays) -> Trajectories:
 
 class Diffusion(Problem):
     SETTINGS, TEMPLATE = DiffusionSettings, TEMPLATE
+    IS_TIME_SERIES = True
+    is_checked = True  # simulated paths too, as the resolution of the likelihood is among the checks
 
     settings: DiffusionSettings
     series: Trajectories
+    inner_series: Trajectories
+    """The same, in the coordinate that is fitted."""
     domain: Domain
     posterior: Calibration
     true_process: Process | None = None
@@ -131,8 +134,8 @@ class Diffusion(Problem):
         return Trajectories(path, self._simulator.lag * np.arange(len(path)), np.zeros(len(path), int))
 
     def _fit(self, stored: Arrays | None, place: Callable[[int], str] | None) -> None:
-        self._inner = replace(self.series, x=self.domain.inner(self.series.x))
-        pairs = self._inner.transitions(self.settings.lag)[0]
+        self.inner_series = replace(self.series, x=self.domain.inner(self.series.x))
+        pairs = self.inner_series.transitions(self.settings.lag)[0]
         require_enough(pairs, "the series")
         self.posterior = (
             restore(self.settings, pairs, self.domain, stored)
@@ -194,20 +197,19 @@ class Diffusion(Problem):
             )
         series, other = self._simulate(rng), copy.copy(self)
         other.series, other.notes = series, ()
-        vars(other).pop("ladder", None)
         other._fit(None, None)
         return other
-
-    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
-        return tuple(checks.findings(self.ladder, theta))
-
-    @cached_property
-    def ladder(self) -> checks.Ladder:
-        return checks.Ladder(self._inner, self.posterior)
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
         x = np.linspace(*self.domain.shown, _POINTS) if x is None else np.ravel(x).astype(float)
         inside = self.process(theta).inside(x).clip(*self.domain.limits)
         found = curves_of(self.fields.process(theta), self.domain, inside)
         truth = {} if self.true_process is None else curves_of(self.true_process, self.domain, inside)
-        return [Curve(name, x, values, truth.get(name)) for name, values in found.items()]
+        # Where the data only bound sigma from below, a few draws would set the mean.
+        return [Curve(name, x, found[name], truth.get(name), link, "median") for name, link in LINKS.items()]
+
+
+def diffusion_of(problem: Problem) -> Diffusion:
+    """A problem that declares `IS_TIME_SERIES`, with its own type."""
+    assert isinstance(problem, Diffusion)
+    return problem

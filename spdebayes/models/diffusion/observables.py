@@ -8,7 +8,15 @@ from spdebayes.models.diffusion.domain import Domain
 from spdebayes.models.diffusion.fields import Fields
 from spdebayes.models.diffusion.piecewise import Interval, Piecewise, quadrature
 from spdebayes.models.diffusion.process import Process
+from spdebayes.models.problem import Link
 
+LINKS: dict[str, Link] = {
+    "drift": "identity",
+    "sigma": "log",
+    "diffusivity": "log",
+    "density": "log",
+    "free_energy": "identity",
+}
 _CELLS = 256
 _STEP = 1e-6
 """Of the differences that give the drift, as a share of the interval. It never falls between two floats."""

@@ -1,23 +1,22 @@
 """Residuals of a fit: the probability of ending below where each step ended. They are independent and
-uniform if the series is the fitted diffusion."""
+uniform if the series is the fitted diffusion.
+
+The calibration needs these statistics to know when to give up. `fitting.series_residuals` adds the others.
+"""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.results import HIDDEN, Result
+from spdebayes.core.results import HIDDEN, PRIVATE, Result
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.process import Process
 
 _MOST, _BLOCKS = 20_000, 20
 _MOST_STEPS = 100  # beyond this R a step is Gaussian in the Lamperti coordinate, to within what is tested
 _LAGS, _BINS, _TAIL = 10, 20, 0.001
-_FEWEST_IN_PART, _PARTS = 50, (2, 4, 8, 16, 32, 64)
-_BEYOND_CHANCE = 4.0  # standard errors; a dozen statistics share the one chance in a thousand
-_SIGMA_MATTERS, _DRIFT_MATTERS = 1.1, 0.02  # a ratio of sigmas, and a shift in sd of one step
 
 
 def _is_short(process: Process, pairs: Pairs) -> Array:
@@ -66,23 +65,17 @@ class StepResiduals(Result):
     size_correlation: float
     """The same of their absolute values."""
     size_limit: float
-    sigma_change: float = field(metadata=HIDDEN)
-    """The ratio of the largest sigma to the least over stretches of the record; 1 if it could be chance."""
-    drift_change: float = field(metadata=HIDDEN)
-    """The sd over time of the normal scores' mean; 0 if it could be chance."""
-    mean_score: float = field(metadata=HIDDEN)
     histogram: Array = field(metadata=HIDDEN)
     """Counts in equal bins of [0, 1]."""
     autocorrelation: Array = field(metadata=HIDDEN)
     """Of the normal scores, 1, 2, ... steps apart."""
+    scores: Array = field(metadata=PRIVATE)
+    start: Array = field(metadata=PRIVATE)
+    """Of each step that was checked: its residual as a standard normal value, and where it began."""
 
     @property
     def is_uniform(self) -> bool:
         return self.distance <= self.distance_limit and self.tail_share <= self.tail_limit
-
-    @property
-    def is_steady(self) -> bool:
-        return self.sigma_change == 1 and self.drift_change == 0
 
     @property
     def is_far_off(self) -> bool:
@@ -96,38 +89,6 @@ def _autocorrelation(values: Array, run: Array) -> Array:
     values = (values - values.mean()) / (values.std() or 1.0)
     sums = [np.sum(values[k:] * values[:-k], where=run[k:] == run[:-k]) for k in range(1, _LAGS + 1)]
     return np.array(sums) / len(values)
-
-
-def _changes(values: Array) -> Iterator[Array]:
-    """The means over equal stretches of the record, from few to many, wherever they differ beyond chance.
-
-    The error comes from the scatter within the stretches, so heavy tails do not pass for a change.
-    """
-    for count in (count for count in _PARTS if len(values) >= count * _FEWEST_IN_PART):
-        parts = values[: len(values) // count * count].reshape(count, -1)
-        ratio = parts.shape[1] * parts.mean(1).var(ddof=1) / (parts.var(1, ddof=1).mean() + 1e-300)
-        variance = 2 / (9 * (count - 1))  # of the cube root of a chi-square, which is nearly normal
-        if np.cbrt(ratio) > 1 - variance + _BEYOND_CHANCE * math.sqrt(variance):
-            yield parts.mean(1)
-
-
-def _sigma_change(scores: Array) -> float:
-    ratios = (float(sizes.max() / (sizes.min() + 1e-300)) for sizes in _changes(np.abs(scores)))
-    return next((ratio for ratio in ratios if ratio > _SIGMA_MATTERS), 1.0)
-
-
-def _drift_change(scores: Array, start: Array) -> float:
-    """Over stretches, in one cycle, or as a trend. The periodogram of independent scores is exponential."""
-    shifts = [float(means.std()) for means in _changes(scores)]
-    peak = np.abs(np.fft.rfft(scores - scores.mean())).max() ** 2 / len(scores)
-    if peak > (math.log(len(scores)) + 8) * scores.var():
-        shifts.append(math.sqrt(2 * peak / len(scores)))
-    # The fit takes up the part of a trend that goes with x. What is left has Dickey and Fuller's wide law.
-    time, level = np.linspace(-1, 1, len(scores)), start - start.mean()
-    time -= level * (level @ time) / (level @ level + 1e-300)
-    if (along := abs(scores @ time) / (np.linalg.norm(time) + 1e-9)) > 5 * scores.std():
-        shifts.append(along / math.sqrt(len(scores)))
-    return next((shift for shift in shifts if shift > _DRIFT_MATTERS), 0.0)
 
 
 def check_residuals(process: Process, pairs: Pairs) -> StepResiduals:
@@ -153,9 +114,8 @@ def check_residuals(process: Process, pairs: Pairs) -> StepResiduals:
         size_correlation=float(_autocorrelation(np.abs(scores), run).max()),
         correlation_limit=max(3.9 / math.sqrt(count), 0.03),
         size_limit=max(5 / math.sqrt(count), 0.045),
-        sigma_change=_sigma_change(scores),
-        drift_change=_drift_change(scores, pairs.start),
-        mean_score=float(scores.mean()),
         histogram=np.histogram(found, _BINS, (0, 1))[0],
         autocorrelation=correlations,
+        scores=scores,
+        start=pairs.start,
     )

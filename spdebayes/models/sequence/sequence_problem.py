@@ -51,6 +51,9 @@ class SequenceSettings(Settings, frozen=True, kw_only=True):
 class SequenceProblem(Problem):
     """A likelihood that is a product over the eigenvectors of Q, with data `xbar`."""
 
+    EXPECTS_BOUND = True
+    is_checked = False
+
     SEQUENCES: ClassVar[tuple[str, ...]]
     """The family's own keys that are sequences in k."""
     POSITIVE: ClassVar[tuple[str, ...]] = ()
@@ -62,8 +65,6 @@ class SequenceProblem(Problem):
     head: Terms
     """The sequences on the simulated modes."""
     xbar: Array
-    finite: bool
-    """Whether the simulated modes are all there are."""
 
     @abstractmethod
     def simulate(self, rng: np.random.Generator) -> Array:
@@ -243,6 +244,12 @@ class SequenceProblem(Problem):
                 weighted = np.where(risk > 0, risk * series.k ** (2 * sobolev), 0.0)
             self._omitted[sobolev] = series.total(weighted)
         return self._omitted[sobolev]
+
+    def omitted_spread(self, sobolev: float) -> float:
+        series, terms = self.tail()
+        spread = np.minimum(self.risk_terms(terms)[0], self.risk(terms))
+        with np.errstate(all="ignore"):
+            return series.total(np.where(spread > 0, spread * series.k ** (2 * sobolev), 0.0))
 
     def target(self) -> Target:
         prior = self.prior_variance

@@ -107,7 +107,7 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
     run.require_converged()
     if not (names := hyperparameter_names(run)):
         raise InputError("this run integrates over no hyperparameter, so there is none to plot")
-    priors = {free.name: free for free in getattr(run.problem(), "free", ())}
+    priors = {free.name: free for free in run.problem().free}
     figure, axes = style.panels(len(names), columns=2 if len(names) == 4 else 3, height=2.2, ax=ax)
     for panel, name in zip(axes, names, strict=True):
         values = run.subsample(name, HISTOGRAM_DRAWS)

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
-from spdebayes.reporting.figures import style
+from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.problem import Problem
+from spdebayes.reporting.figures import observations, style
 from spdebayes.reporting.figures.chain_plots import warning
 from spdebayes.reporting.figures.names import argument_names, value_name
-
-_FUNCTION_MODELS = ("regression", "binary", "counts", "points", "density")
 
 
 def has_curves(run: Run) -> bool:
@@ -32,10 +32,13 @@ def as_dates(ax: Axes) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
-def _visits(ax: Axes, problem: Any, x: Array) -> None:
+def _visits(ax: Axes, problem: Problem, x: Array) -> None:
     """The share of a diffusion's observations at each place, which the invariant density should follow."""
-    seen = problem.series.x[np.isfinite(problem.series.x)]
-    if period := problem.domain.period:
+    from spdebayes.models.diffusion.diffusion_problem import diffusion_of  # it loads kernels
+
+    diffusion = diffusion_of(problem)
+    seen = diffusion.series.x[np.isfinite(diffusion.series.x)]
+    if period := diffusion.domain.period:
         seen = x[0] + (seen - x[0]) % period
     counts, edges = np.histogram(seen, int(np.clip(3 * len(seen) ** (1 / 3), 10, 80)), (x[0], x[-1]))
     ax.stairs(counts / np.diff(edges) / len(seen), edges, **style.OUTLINE)
@@ -55,25 +58,16 @@ def _where_determined(ax: Axes, band: Band) -> None:
 def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     level = style.percent(band.level)
     width = 1.8 if len(band.x) < 1000 else 0.9  # a detailed curve would hide its own band
-    centre = "median" if run.model == "diffusion" else "mean"  # as in its table
-    ax.plot(
-        band.x,
-        getattr(band, centre),
-        label=f"posterior {centre}",
-        zorder=3,
-        color=style.BLUE,
-        linewidth=width,
-    )
+    centre = band.median if band.centre == "median" else band.mean
+    ax.plot(band.x, centre, label=f"posterior {band.centre}", zorder=3, color=style.BLUE, linewidth=width)
     ax.fill_between(band.x, band.lower, band.upper, label=f"{level} pointwise", zorder=2, **style.INNER)
     ax.fill_between([], [], label=f"{level} simultaneous", **style.OUTER)  # its place in the legend
     if band.truth is not None:
         ax.plot(band.x, band.truth, label="truth", zorder=4, **style.EXACT)
-    if run.model in _FUNCTION_MODELS:
-        from spdebayes.reporting.figures.observations import under_curve
-
-        under_curve(ax, run.problem())  # type: ignore[arg-type]
-    elif (run.model, band.name) == ("diffusion", "density"):
-        _visits(ax, run.problem(), band.x)
+    if isinstance(problem := run.problem(), FunctionProblem):
+        observations.under_curve(ax, problem)
+    elif problem.IS_TIME_SERIES and band.name == "density":
+        _visits(ax, problem, band.x)
     if draws is not None:
         lines = ax.plot(band.x, draws.T, color=style.BLUE, linewidth=0.5, alpha=0.5, zorder=2.5)
         lines[0].set_label("draws")
@@ -85,9 +79,8 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     low, high = np.clip(ax.dataLim.intervaly, low - reach, high + reach)
     if high > low:
         ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
-    if run.model == "diffusion":
-        _where_determined(ax, band)
-    if band.name == "probability":
+    _where_determined(ax, band)
+    if band.link == "logit":
         ax.set_ylim(0, 1)
     elif band.name in ("intensity", "density"):
         ax.set_ylim(bottom=0)
@@ -122,28 +115,23 @@ def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
 
 def _colour_scale(band: Band) -> Normalize:
     """It spans the mean, and all but the extremes of the limits."""
-    if band.name == "probability":
+    if band.link == "logit":
         return Normalize(0, 1)
     low = min(np.quantile(band.lower, 0.005), band.mean.min())
     high = max(np.quantile(band.upper, 0.995), band.mean.max())
-    if band.name in ("rate", "intensity", "density") and high > 30 * low > 0:
+    if band.link == "log" and high > 30 * low > 0:
         return LogNorm(max(low, high / 1e4), high)
     return Normalize(low, high)
 
 
 def _maps(run: Run, band: Band, ax: Any) -> Figure:
     """The mean, the mean under the data or else the truth, and the two limits, on one colour scale."""
-    level, has_data = style.percent(band.level), run.model in _FUNCTION_MODELS
-    layers = {
-        "posterior mean": band.mean,
-        "truth" if band.truth is not None else "with the data": band.mean
-        if band.truth is None
-        else band.truth,
-        f"lower limit, {level} pointwise": band.lower,
-        f"upper limit, {level} pointwise": band.upper,
-    }
-    if band.truth is None and not has_data:
-        del layers["with the data"]
+    level, problem, layers = style.percent(band.level), run.problem(), {"posterior mean": band.mean}
+    if band.truth is not None:
+        layers["truth"] = band.truth
+    elif isinstance(problem, FunctionProblem):
+        layers["with the data"] = band.mean
+    layers |= {f"lower limit, {level} pointwise": band.lower, f"upper limit, {level} pointwise": band.upper}
     width, height = np.ptp(band.x, axis=0)
     # Axes of like extent are most likely lengths in one unit, which a map should not distort.
     shape = height / width if 1 / 2.5 < height / width < 1.5 else 0.75
@@ -152,10 +140,8 @@ def _maps(run: Run, band: Band, ax: Any) -> Figure:
     east, north = argument_names(run, 2)
     for index, (panel, (title, values)) in enumerate(zip(axes, layers.items(), strict=True)):
         image = _paint(panel, band.x, values, norm=scale, cmap="viridis")
-        if index == 1 and has_data:
-            from spdebayes.reporting.figures.observations import on_map
-
-            on_map(panel, run.problem())  # type: ignore[arg-type]
+        if index == 1 and isinstance(problem, FunctionProblem):
+            observations.on_map(panel, problem)
         panel.set(
             xlim=(band.x[:, 0].min(), band.x[:, 0].max()), ylim=(band.x[:, 1].min(), band.x[:, 1].max())
         )

@@ -10,7 +10,7 @@ import numpy as np
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.comparison import Analysis, compare
 from spdebayes.analysis.credible import Credible
-from spdebayes.analysis.fitted import columns as band_columns
+from spdebayes.analysis.fitted import band_columns
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.theory.assumptions import assumptions
 from spdebayes.core.errors import InputError
@@ -69,7 +69,7 @@ def _key_figures(run: Run, analysis: Analysis | None) -> dict[str, Any]:
 
 
 def _band_table(run: Run, band: Band) -> Table:
-    table = band_columns(run.problem(), band, simultaneous=True) | {"sd": band.sd}
+    table = band_columns(run, band, simultaneous=True) | {"sd": band.sd}
     table |= {} if band.truth is None else {"truth": band.truth}
     return Table(f"curve-{band.name}", band.name, table, on_page=False)
 
@@ -95,14 +95,14 @@ def _functions(credible: Credible) -> Iterator[Item]:
         )
     yield Plot("curve", caption, partial(curves.curves, run, bands))
     yield from (_band_table(run, band) for band in bands)
-    if run.model == "diffusion":
+    if run.problem().IS_TIME_SERIES:
         from spdebayes.reporting.page.of_diffusion import times
 
         yield times(credible)
 
 
 def _diffusion(run: Run) -> Iterator[Item]:
-    if run.model == "diffusion":
+    if run.problem().IS_TIME_SERIES:
         from spdebayes.reporting.page.of_diffusion import checks
 
         yield from checks(run)
@@ -186,7 +186,7 @@ def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, An
     if analysis is not None:
         settled, credible = analysis.converged, Credible(run, level)
         parts = {
-            "Fitted function" + "s" * (run.model == "diffusion"): _functions(credible) if settled else (),
+            "Fitted function" + "s" * run.problem().IS_TIME_SERIES: _functions(credible) if settled else (),
             "Is it a diffusion?": _diffusion(run),
             "Hyperparameters": _hyperparameters(credible) if settled else (),
             "Traces": _chains(run),

@@ -8,14 +8,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.fitting.series_residuals import SeriesResiduals
 from spdebayes.models.diffusion.calibration import MOST_TIES, Calibration, calibrate
-from spdebayes.models.diffusion.step_residuals import StepResiduals
+from spdebayes.models.diffusion.diffusion_problem import diffusion_of
 from spdebayes.models.diffusion.trajectories import Trajectories
+from spdebayes.models.problem import Problem
 
 _FEWEST = 100  # transitions; with fewer, a check that passes says little
 _DOUBLINGS = 10
@@ -49,9 +52,9 @@ class Rung:
         logs = -self.posterior.prior.fields.log_precision(self._draws, x).mean(1) / 2
         return float(logs[0]), float(logs[1:].std())
 
-    @property
-    def residuals(self) -> StepResiduals:
-        return self.posterior.residuals
+    @cached_property
+    def residuals(self) -> SeriesResiduals:
+        return SeriesResiduals.of(self.posterior.residuals)
 
     @cached_property
     def is_scrambled(self) -> bool:
@@ -83,8 +86,8 @@ class Ladder:
     """Fits at the lag asked for, at twice that, at four times, and so on, made as they are needed."""
 
     def __init__(self, series: Trajectories, posterior: Calibration) -> None:
-        self._series, self._rungs = series, [Rung(posterior.settings.lag, posterior)]
-        self._ended = False
+        self.first = Rung(posterior.settings.lag, posterior)
+        self._series, self._rungs, self._ended = series, [self.first], False
 
     def rung(self, level: int) -> Rung | None:
         """None once the series is too short, or a step so long that the path forgets where it was."""
@@ -111,7 +114,7 @@ class Ladder:
     def symptoms(self, level: int) -> Iterator[str]:
         """What speaks against the model at one rung; the cheapest checks first."""
         rung = self._rungs[level]
-        yield from _residual_symptoms(rung.residuals)
+        yield from rung.residuals.symptoms()
         if rung.outlying_share > 0.01 + 10 / len(rung.posterior.whole.pairs):
             yield f"{rung.outlying_share:.1%} of its steps are outlying jumps"
         longer = self.rung(level + 1)
@@ -127,7 +130,7 @@ class Ladder:
                 yield f"at twice the lag its {name} is {math.exp(there - here):.3g} times as large"
 
     def advice(self) -> str:
-        tried = self._rungs[0]
+        tried = self.first
         for level, rung in enumerate(self):
             if level and not rung.has_forgotten:
                 tried, whole = rung, rung.posterior.whole
@@ -136,28 +139,26 @@ class Ladder:
                         f"Try --lag {rung.every} (a time of {whole.lag:.4g}), "
                         f"whose {len(whole.pairs)} steps pass these checks"
                     )
-        if tried is self._rungs[0]:
+        if tried is self.first:
             return "The series is too short or too coarse for a longer --lag, so the fit is only descriptive"
         return f"No --lag up to {tried.every} passes these checks, so the fit is only descriptive"
 
 
-def _residual_symptoms(found: StepResiduals) -> Iterator[str]:
-    if abs(found.correlation) > found.correlation_limit:
-        first, later = found.autocorrelation[0], found.autocorrelation[1:]
-        is_noise = first < -found.correlation_limit and -first >= np.abs(later).max()
-        cause = "measurement noise or fast hidden motion" if is_noise else "inertia, averaging or memory"
-        yield f"its residuals have an autocorrelation of {found.correlation:.2f}, as from {cause}"
-    if found.size_correlation > found.size_limit:
-        yield f"large steps follow one another (a correlation of {found.size_correlation:.2f})"
-    if found.tail_share > found.tail_limit:
-        yield f"{found.tail_share:.1%} of its steps are in tails that should hold 0.2%, as from jumps"
-    if found.distance > found.distance_limit:
-        yield f"its residuals are {found.distance:.3f} from uniform (the limit is {found.distance_limit:.3f})"
+_ladders: WeakKeyDictionary[Problem, Ladder] = WeakKeyDictionary()
 
 
-def findings(ladder: Ladder, theta: Array) -> Iterator[str]:
-    """Judged on posterior draws (draws, mode) of the first rung."""
-    rung, theta = next(iter(ladder)), theta[:: max(1, len(theta) // _DRAWS)]
+def ladder_of(problem: Problem) -> Ladder:
+    """One for each diffusion, so that its checks, its result and its plots share the fits."""
+    if problem not in _ladders:
+        diffusion = diffusion_of(problem)
+        _ladders[problem] = Ladder(diffusion.inner_series, diffusion.posterior)
+    return _ladders[problem]
+
+
+def series_findings(problem: Problem, theta: Array) -> Iterator[str]:
+    """Judged on a diffusion's posterior draws (draws, mode)."""
+    ladder = ladder_of(problem)
+    rung, theta = ladder.first, theta[:: max(1, len(theta) // _DRAWS)]
     posterior, residuals = rung.posterior, rung.residuals
     pairs, lag = posterior.whole.pairs, posterior.whole.lag
     if posterior.domain.periodic and abs(residuals.mean_score) > max(4 / math.sqrt(residuals.count), 0.02):

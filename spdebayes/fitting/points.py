@@ -1,0 +1,45 @@
+"""The points at which a user asks for a curve."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.io.tables import names_file, read_table
+
+
+class Points(NamedTuple):
+    x: Array | None = None
+    """(points,) or (points, 2). None asks for a grid."""
+    notes: tuple[str, ...] = ()
+    """On how they were read."""
+
+
+def read_points(at: Any, named: Any, dimension: int = 1, dates: bool = False) -> Points:
+    """From numbers, dates or a table. `named` is model.x, and `dates` says whether that column held dates."""
+    if at is None:
+        return Points()
+    if isinstance(at, str | os.PathLike) and not names_file(os.fspath(at)):
+        at = str(at).split(",")
+    is_table = isinstance(at, str | os.PathLike) or hasattr(at, "columns") or isinstance(at, dict)
+    if not is_table:
+        at = np.asarray(at)
+        if at.size % dimension or at.ndim > 2 or (at.ndim == 2 and at.shape[1] != dimension):
+            raise InputError(f"at has shape {at.shape}; give {dimension} number(s) for each point")
+        at = at.reshape(-1, dimension)
+    table = read_table(at)
+    keys = named if isinstance(named, list) else [named or "x"]
+    by_position = len(table.names) == dimension and not set(keys) <= set(table.names)
+    columns = [table.column(key, dates) for key in (range(1, dimension + 1) if by_position else keys)]
+    if columns[0].is_date != dates:
+        raise InputError(
+            "at and the fitted x must both be dates or both be numbers; write dates as YYYY-MM-DD"
+        )
+    points = np.column_stack([column.values for column in columns])
+    if (gaps := np.isnan(points).any(1)).any():
+        raise InputError(
+            f"at, {table.place(int(gaps.argmax()))}: the value is missing; fill it in or remove it"
+        )
+    return Points(points if dimension == 2 else points[:, 0], tuple(table.notes))

@@ -1,0 +1,180 @@
+"""What `fit` does for each kind of data: from its options to a spec, and on to the problem to sample."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import Magnitude, blaming
+from spdebayes.core.settings import convert
+from spdebayes.engine.sampler import SamplerSettings
+from spdebayes.fitting.choice import MEMORY, choose
+from spdebayes.fitting.draft import first_draft
+from spdebayes.fitting.points import Points, read_points
+from spdebayes.io.spec import Spec, load_spec
+from spdebayes.io.tables import read_table
+from spdebayes.models import family, from_spec
+from spdebayes.models.functions.data import read_data
+from spdebayes.models.functions.magnitudes import magnitudes
+from spdebayes.models.functions.settings import PatternSettings
+from spdebayes.models.problem import Problem
+
+_FEWEST_ROWS = 3
+_MANY_MODES = 1024
+_MANY_ROWS = 5000
+"""With more, the choice of a model takes long enough to show progress."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A fit that is ready to be sampled."""
+
+    spec: Spec
+    problem: Problem
+    points: Points
+    magnitudes: Callable[[], Iterable[Magnitude]]
+    """The sizes of the inputs as the user gave them, to blame for an overflow or a doubtful result."""
+    notes: tuple[str, ...] = ()
+    """On what was read and chosen. The run keeps them."""
+
+
+class Recipe(ABC):
+    """The options of one call of `fit` that depend on its kind."""
+
+    COLUMNS: ClassVar[tuple[str, ...]]
+    """The options that name a column or hold an array."""
+    KEYS: ClassVar[tuple[str, ...]]
+    """The others. Most set the key of [model] that has their name."""
+
+    def __init__(self, kind: str, options: Mapping[str, Any]) -> None:
+        self.kind = kind
+        self.options = {name: value for name, value in options.items() if value is not None}
+
+    @abstractmethod
+    def model(self, data: Any) -> dict[str, Any]:
+        """The [model] table of the spec."""
+
+    @abstractmethod
+    def prepare(self, spec: Spec, at: Any, started: Callable[[], None]) -> Prepared:
+        """Read the data and choose the model. It calls `started` if the choice will take a while."""
+
+    def _with_data(self, keys: dict[str, Any], data: Any, columns: str, arrays: str) -> dict[str, Any]:
+        """The keys with the table that they refer to. Without `data`, their arrays become that table.
+
+        `columns` and `arrays` are the options that the messages cite.
+        """
+        roles = {role: keys[role] for role in self.COLUMNS if role in keys}
+        if data is None:
+            if "x" not in roles or any(map(_is_key, roles.values())):
+                raise InputError(f"there are no data; pass a table as data, or arrays as {arrays}")
+            return keys | {"data": roles} | {role: role for role in roles}
+        x = roles.pop("x", [])
+        if not all(map(_is_key, [*(x if isinstance(x, list | tuple) else [x]), *roles.values()])):
+            raise InputError(
+                f"with data, {columns} are columns' names or positions; to pass arrays, leave data out"
+            )
+        return keys | {"data": data}
+
+
+class FunctionRecipe(Recipe):
+    """A curve or a surface, from the rows of a table."""
+
+    COLUMNS = ("x", "y", "weights", "exposure", "trials")
+    KEYS = ("family", "missing", "window", "amplitude", "length", "noise", "smoothness", "correlated")
+
+    def model(self, data: Any) -> dict[str, Any]:
+        keys = dict(self.options)
+        if "window" in keys:
+            keys["window"] = _window(keys["window"])
+        if keys.pop("correlated", False):
+            keys["memory"] = MEMORY
+        if {"x", "y"} <= keys.keys() and issubclass(family(self.kind).SETTINGS, PatternSettings):
+            keys["x"] = [keys["x"], keys.pop("y")]  # the second coordinate
+        keys = self._with_data(keys, data, "x and y", "x and y")
+        if data is None:
+            axes = _axes(keys["data"].pop("x"))
+            keys |= {"data": axes | keys["data"], "x": list(axes) if len(axes) > 1 else "x"}
+        return keys
+
+    def prepare(self, spec: Spec, at: Any, started: Callable[[], None]) -> Prepared:
+        data, settings, notes = read_data(convert(spec.model, family(self.kind).SETTINGS, "model"), Path())
+        names = settings.x if isinstance(settings.x, list) else [settings.x]
+        for name, axis in zip(names, data.x.T, strict=True):
+            if len(axis) < _FEWEST_ROWS or np.ptp(axis) == 0:
+                raise InputError(
+                    f"column {name!r} has {len(np.unique(axis))} different value(s) in {len(axis)} row(s); "
+                    f"a fit needs at least {_FEWEST_ROWS} rows, and an x that varies"
+                )
+        points = read_points(at, settings.x, len(names), bool(settings.dates))
+        reach = None if points.x is None else points.x.reshape(len(points.x), -1)
+        independent, sizes = self.options.get("correlated") is False, partial(magnitudes, settings, data)
+        announce = started if len(data.x) > _MANY_ROWS else lambda: None
+        with blaming(sizes):
+            problem, chosen = choose(first_draft(settings, data, reach), independent, announce)
+        is_large = problem.basis.modes > _MANY_MODES and self.kind != "regression"
+        if is_large and spec.sampler == SamplerSettings():
+            # The verdict is on the worst of all these modes; a value of the function mixes much faster.
+            spec = replace(spec, sampler=SamplerSettings(chains=32, ess=400))
+        return Prepared(spec, problem, points, sizes, notes + chosen)
+
+
+class SeriesRecipe(Recipe):
+    """The drift and sigma of a diffusion, from its paths."""
+
+    COLUMNS = ("x", "time", "group")
+    KEYS = ("dt", "lag", "period", "walls", "missing", "splines")
+
+    def model(self, data: Any) -> dict[str, Any]:
+        if (lag := self.options.get("lag", 1)) % 1 != 0:
+            raise InputError(
+                f"lag is {lag}; it counts observations, so give a whole number, such as 2 for every other"
+            )
+        return self._with_data(self.options | {"lag": int(lag)}, data, "x, time and group", "x and time")
+
+    def prepare(self, spec: Spec, at: Any, started: Callable[[], None]) -> Prepared:
+        from spdebayes.models.diffusion.diffusion_problem import diffusion_of  # it loads kernels
+
+        points, problem = read_points(at, spec.model.get("x")), diffusion_of(from_spec(spec))
+        with problem.blaming():
+            if points.x is not None:  # this refuses points outside the fit
+                problem.curves(np.zeros((1, len(problem.prior_variance))), points.x)
+            is_far_off = problem.posterior.residuals.is_far_off
+        if is_far_off and spec.sampler.draws is None:
+            # The answer will be a finding, which needs no long run.
+            brief = {"sampler.ess": spec.sampler.ess or 400, "sampler.max_time": spec.sampler.max_time or 60}
+            spec = load_spec(spec, brief)
+        return Prepared(spec, problem, points, problem.own_magnitudes)
+
+
+RECIPES: dict[str, type[Recipe]] = {
+    **dict.fromkeys(("regression", "binary", "counts", "points", "density"), FunctionRecipe),
+    "diffusion": SeriesRecipe,
+}
+
+
+def _window(window: Any) -> Any:
+    """Two ends for each axis, as numbers or dates."""
+    if window is None:
+        return None
+    ends = [read_table({"window": [end]}).column(1).values[0] for end in np.ravel(np.array(window, object))]
+    if len(ends) not in (2, 4):
+        raise InputError(f"window has {len(ends)} values; give the lower and the upper end of each axis")
+    return np.reshape(ends, (-1, 2)).squeeze().tolist()
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, str | int | np.integer)
+
+
+def _axes(x: Any) -> dict[str, Any]:
+    """A vector, two vectors or a matrix, as named columns."""
+    if isinstance(x, list | tuple) and len(x) == 2 and np.ndim(x[0]) == 1:
+        axes = list(x)
+    else:
+        axes = [x] if np.ndim(x) < 2 else list(np.asarray(x).T)
+    return {"x": axes[0]} if len(axes) == 1 else {f"x{index + 1}": axis for index, axis in enumerate(axes)}
