@@ -105,10 +105,8 @@ class Credible:
         run, worth = self.run, min(self._ess, self._stored)
         if not run.draws:
             raise InputError(f"the run has no draws: {'. '.join(run.reasons)}")
-        capacity, growth = (
-            _capacity(run.modes),
-            (math.inf if self.patient else _GROWTH) if run.problem().can_sample else 1,
-        )
+        capacity = _capacity(run.modes)
+        growth = (math.inf if self.patient else _GROWTH) if run.problem().can_sample else 1
         if growth == 1:
             # The verdict, which is on the slowest of all outputs, vouches for the ordinary levels.
             most = worth = max(worth, min(self._stored, _ORDINARY_DRAWS))

@@ -79,7 +79,8 @@ def _jumps(problem: Diffusion) -> tuple[Jump, ...]:
         return ()
     jumps, rows = problem.outliers()
     times = problem.series.time[rows]
-    return tuple(map(Jump, (iso_dates(times) if problem.dates else times).tolist(), jumps.start, jumps.end))
+    times = iso_dates(times) if problem.time_is_date else times
+    return tuple(map(Jump, times.tolist(), jumps.start, jumps.end))
 
 
 def _undetermined(credible: Credible) -> tuple[str, ...]:

@@ -1,4 +1,8 @@
-"""Roots and minima of a vectorised function of one variable, without the cost of importing SciPy's."""
+"""Roots and minima of a vectorised function of one variable.
+
+Importing scipy.optimize for these would add about 0.25 s to `bounds`, `analyze` and a study, which is a
+tenth to a fifth of their time. `crossing` also finds the last of several roots, which `brentq` need not.
+"""
 
 from collections.abc import Callable
 

@@ -100,6 +100,8 @@ class Problem(ABC):
     """A number, or one for each mode."""
     free: tuple[Hyperparameter, ...] = ()
     """The hyperparameters that are integrated over."""
+    time_is_date: bool = False
+    """Whether the times of a series are days since 1970."""
 
     @classmethod
     @abstractmethod

@@ -158,18 +158,14 @@ def bernstein(
     n, mass, values, sums = sample.n, sample.mass, sample.values[:, 0], sample.sums[:, 0]
     kappa, kappa_se = sample.least_kappa(np.ones(1))
     exponents = kappa * np.log(kappa / np.array(_SHOWN_TAILS))
-    gaussian, poisson = (
-        np.sqrt(exponents * n * (mass @ values**2)),
-        exponents * math.log(n) * np.abs(values).max(),
-    )
+    gaussian = np.sqrt(exponents * n * (mass @ values**2))
+    poisson = exponents * math.log(n) * np.abs(values).max()
 
     centred, count = values - mass @ values, max(2, spectrum.alive(lag))
     # Eigenfunctions are smooth, so the fine rule is pooled before they are evaluated.
     pooled, centres = (mass * centred).reshape(-1, 16).sum(1), sample.nodes.reshape(-1, 16).mean(1)
-    squares, rates = (
-        (pooled @ spectrum.eigenfunctions(centres, count))[1:] ** 2,
-        lag * spectrum.rates[1:count],
-    )
+    squares = (pooled @ spectrum.eigenfunctions(centres, count))[1:] ** 2
+    rates = lag * spectrum.rates[1:count]
     memory = 2 * squares * np.exp(-rates) / -np.expm1(-rates)
     limit, deviations = mass @ centred**2 + memory.sum(), (sums - sums.mean()) ** 2 / n
     return Bernstein(

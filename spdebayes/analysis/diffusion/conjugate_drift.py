@@ -102,10 +102,8 @@ class _Chains:
         self.precision, self.boundary = 1 / variance, (np.cos(own * path[0]) - np.cos(own * path[-1])) / own
         self.streams, self.theta = new_streams(seed, _CHAINS), np.zeros((_CHAINS, modes))
         self.moments = aligned((_CHAINS, len(self.data[0]), 2 * modes + 1, LANES))
-        self.accepted, self.draws = (
-            np.zeros((_CHAINS, len(self.data[0]), LANES)),
-            np.empty((_CHAINS, 0, modes)),
-        )
+        self.accepted = np.zeros((_CHAINS, len(self.data[0]), LANES))
+        self.draws = np.empty((_CHAINS, 0, modes))
         self.block, self.substeps = 1, self._stable_substeps(own**2 / 2)
 
     def _stable_substeps(self, rates: Array) -> int:
@@ -202,11 +200,8 @@ def conjugate_sample(
     ess, workers = max(arguments.whole("ess", ess, 1, MAX_DRAWS), 400), thread_count(threads)
     basis, scale = make_basis("sine", len(variance), list(interval)), math.sqrt(2) * width
     root = np.random.SeedSequence(arguments.whole("seed", seed, 0, 2**53))
-    chains, deadline = (
-        _Chains(unit, unit_lag, variance * scale**2, root),
-        arguments.positive("max_time", max_time),
-    )
-    deadline += time.perf_counter()
+    chains = _Chains(unit, unit_lag, variance * scale**2, root)
+    deadline = time.perf_counter() + arguments.positive("max_time", max_time)
     sweeps, warm = _FIRST_SWEEPS, False
     while True:
         chains.advance(sweeps, workers, deadline)

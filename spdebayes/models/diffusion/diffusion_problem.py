@@ -49,8 +49,6 @@ class Diffusion(Problem):
     domain: Domain
     posterior: Calibration
     true_process: Process | None = None
-    dates: bool = False
-    """Whether times are days since 1970."""
 
     def __init__(self, settings: DiffusionSettings, source: Source) -> None:
         check(settings)
@@ -63,14 +61,14 @@ class Diffusion(Problem):
             self.true_process = self._true_process(source)
         if stored:
             self.series = _stored_series(stored)
-            self.domain, self.dates = Domain.from_arrays(stored), bool(stored["dates"][0])
+            self.domain, self.time_is_date = Domain.from_arrays(stored), bool(stored["dates"][0])
         elif self.simulated:
             self.series = self._simulate(source.rng)
         else:
             reading = read_series(settings, source.folder)
             self.series, self.domain, notes = settle(reading, settings)
             self.notes, place = reading.notes + notes, reading.place
-            self.dates = reading.time is not None and reading.time.is_date
+            self.time_is_date = reading.time is not None and reading.time.is_date
             paths = [recorded(given) for given in sources(settings.data)]
             data = IN_MEMORY if IN_MEMORY in paths else paths[0] if len(paths) == 1 else paths
             self.settings = msgspec.structs.replace(settings, data=data)
@@ -186,7 +184,7 @@ class Diffusion(Problem):
         return with_law(target, "uniform" if self.posterior.prior.uniform else "gaussian")
 
     def observed(self) -> Arrays:
-        arrays = vars(self.series) | {**self.domain.to_arrays(), "dates": np.array([self.dates])}
+        arrays = vars(self.series) | {**self.domain.to_arrays(), "dates": np.array([self.time_is_date])}
         truth = {} if self._coefficients is None else {"truth": self._coefficients}
         return arrays | truth | self.posterior.to_arrays()
 

@@ -1,4 +1,8 @@
-"""Functions on an interval as piecewise polynomials, to integrate, differentiate and invert them."""
+"""Functions on an interval as piecewise polynomials, to integrate, differentiate and invert them.
+
+SciPy's `PPoly` does most of this, but importing scipy.interpolate would add about 0.2 s, or 5%, to a fit of
+5000 steps. It also has to search for a point's cell, which equal cells give by a division.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -29,10 +29,8 @@ def rough_fit(pairs: Pairs, lag: float, domain: Domain) -> Process:
     visits = np.bincount(bins, minlength=_BINS) + 0.3
     brief = pairs.lag <= 4 * lag  # over a long gap a step stops growing
     bins, size = bins[brief], (np.abs(pairs.jumps(domain.period)) / np.sqrt(pairs.lag))[brief]
-    count, overall = (
-        np.bincount(bins, minlength=_BINS) + 1e-9,
-        size.mean() or (upper - lower) / np.sqrt(lag) / _BINS,
-    )
+    count = np.bincount(bins, minlength=_BINS) + 1e-9
+    overall = size.mean() or (upper - lower) / np.sqrt(lag) / _BINS
     mean = np.bincount(bins, size, _BINS) / count
     mean = np.bincount(bins, np.minimum(size, 5 * mean[bins]), _BINS) / count
     level = -2 * np.log(overall * np.sqrt(np.pi / 2))

@@ -80,10 +80,8 @@ def without_wild(series: Trajectories) -> tuple[Trajectories, Array]:
     wild = np.empty(0, int)
     for find in (_far_off, _spikes):
         if len(rows := find(series)):
-            series, wild = (
-                Trajectories(series.x.copy(), series.time, series.trajectory),
-                np.union1d(wild, rows),
-            )
+            series = Trajectories(series.x.copy(), series.time, series.trajectory)
+            wild = np.union1d(wild, rows)
             series.x[rows] = np.nan
     return series, wild
 

@@ -1,4 +1,7 @@
-"""B-splines on equal cells of [0, 1]: clamped at the ends, or wrapped round a circle."""
+"""B-splines on equal cells of [0, 1]: clamped at the ends, or wrapped round a circle.
+
+SciPy's `BSpline` is not used, for the cost of its import: see `piecewise`.
+"""
 
 from dataclasses import dataclass
 

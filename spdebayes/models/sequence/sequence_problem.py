@@ -82,7 +82,7 @@ class SequenceProblem(Problem):
     def errors(self, terms: Terms, xbar: Array) -> Array:
         """Each mode's part of the gradient error Q grad(F_n - F), for these data."""
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: SequenceSettings) -> None:
         self.settings, self.n = settings, settings.n
         self.ridge = settings.potential.ridge if settings.potential else 0.0
         # What does not depend on the data, shared with every redraw.
@@ -90,7 +90,7 @@ class SequenceProblem(Problem):
         self._omitted: dict[float, float] = {}
 
     @classmethod
-    def build(cls, settings: Any, source: Source) -> Self:
+    def build(cls, settings: SequenceSettings, source: Source) -> Self:
         if settings.truth is None and settings.xbar is None:
             raise InputError(
                 "model has neither xbar nor truth; give the observed xbar, or a truth to simulate"

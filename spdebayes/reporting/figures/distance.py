@@ -55,10 +55,8 @@ def distances(run: Run, analysis: Analysis, ax: Any = None) -> Figure:
     """The posterior law of r, omitted modes included; if that is not known, the chains at their last draw."""
     figure, (panel,) = style.panels(height=3.0, ax=ax)
     if analysis.converged:
-        values, name = (
-            np.sqrt(run.subsample("distance", HISTOGRAM_DRAWS) ** 2 + analysis.omitted),
-            "posterior",
-        )
+        values = np.sqrt(run.subsample("distance", HISTOGRAM_DRAWS) ** 2 + analysis.omitted)
+        name = "posterior"
     else:
         values, name = style.drawable(run.distance[:HISTOGRAM_DRAWS, -1]), "chains at the last draw"
     heights, edges = histogram(values[np.isfinite(values)])

@@ -1,12 +1,10 @@
 """Labels in the data's own units, which are known by the names of their columns."""
 
-from typing import Any
-
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.run import Run
 
 
-def column_name(key: Any, default: str) -> str:
+def column_name(key: str | int | None, default: str) -> str:
     """A column is given by its name, by its position, or not at all."""
     return default if key is None else key if isinstance(key, str) else f"column {key}"
 
@@ -19,7 +17,7 @@ def argument_names(run: Run, dimension: int = 1) -> list[str]:
 
 def time_name(run: Run, unit: bool = True) -> str:
     """A diffusion's time column. Dates are counted in days."""
-    is_days = unit and getattr(run.problem(), "dates", False)
+    is_days = unit and run.problem().time_is_date
     return "day" if is_days else column_name(run.spec.model.get("time"), "time")
 
 
@@ -50,6 +48,7 @@ def hyperparameter_name(run: Run, name: str) -> str:
     model, words = run.spec.model, name.replace("_", " ")
     if name == "length" and isinstance(model.get("x"), str):
         return f"{words} ({'days' if model.get('dates') else model['x']})"
-    if name in ("amplitude", "noise") and run.model == "regression" and isinstance(model.get("y"), str):
+    is_in_units_of_y = name in ("amplitude", "noise") and model.get("noise") is not None
+    if is_in_units_of_y and isinstance(model.get("y"), str):
         return f"{words} ({model['y']})"
     return words

@@ -49,7 +49,7 @@ def series(run: Run, ax: Any = None) -> Figure:
     thinned = f"one observation in {shown.step:,}" if shown.step > 1 else None
     style.label(panel, time_name(run, unit=False), argument_names(run)[0], thinned)
     panel.margins(x=0.005)
-    if problem.dates:
+    if problem.time_is_date:
         as_dates(panel)
     style.legend(panel, own_figure=ax is None, fewest=1)
     return figure
