@@ -108,9 +108,9 @@ class Fitted(Result, ABC):
     """Those behind the printed curve: at `at`, or at a few points across the data. Empty if withheld."""
 
     @classmethod
-    @abstractmethod
     def points(cls, run: Run, at: Any) -> Points:
         """A user's numbers, dates, or table with the columns that were fitted."""
+        return read_points(at, run.spec.model.get("x"))
 
     @classmethod
     @abstractmethod
@@ -121,10 +121,9 @@ class Fitted(Result, ABC):
     def columns(self, simultaneous: bool) -> dict[str, Any]:
         """The bands as the columns of a table, whatever the verdict."""
 
-    @property
-    @abstractmethod
     def _way_round(self) -> str:
         """How to get a table that was withheld."""
+        return "--unchecked gives the bands"
 
     @staticmethod
     def _shared_fields(credible: Credible, points: Points, bands: dict[str, Band]) -> dict[str, Any]:
@@ -155,7 +154,7 @@ class Fitted(Result, ABC):
     def with_table(self, table: PathLike | None, simultaneous: bool, force: bool) -> Self:
         """Write the bands. A CSV file cannot carry a verdict, so without a curve a note takes its place."""
         if table is not None and not self.shown_bands:
-            note = f"{table} was not written; {self._way_round} in spite of the verdict"
+            note = f"{table} was not written; {self._way_round()} in spite of the verdict"
             return replace(self, notes=(*self.notes, note))
         if table is not None:
             write_csv(table, self.columns(simultaneous), force)
@@ -208,7 +207,6 @@ class Fit(Fitted):
     def columns(self, simultaneous: bool) -> dict[str, Any]:
         return band_columns(self.run, self.unchecked_band(), simultaneous)
 
-    @property
     def _way_round(self) -> str:
         return "keep the run with -o, and " * (self.path is None) + "`predict --unchecked` gives the band"
 

@@ -16,7 +16,7 @@ from spdebayes.core.digits import apart
 from spdebayes.core.results import HIDDEN, Result
 from spdebayes.engine.threads import single_blas
 from spdebayes.fitting.markov import ladder_of, series_findings
-from spdebayes.fitting.points import Points, read_points
+from spdebayes.fitting.points import Points
 from spdebayes.fitting.series_residuals import SeriesResiduals
 from spdebayes.io.export import iso_dates
 from spdebayes.models.diffusion.diffusion_problem import Diffusion, diffusion_of
@@ -112,8 +112,6 @@ def _columns(bands: dict[str, Band], simultaneous: bool = False) -> dict[str, An
 class DiffusionFit(Fitted):
     """A fitted diffusion, in the data's units."""
 
-    _way_round = "--unchecked gives the bands"
-
     transitions: int
     lag: int
     step: float
@@ -125,10 +123,6 @@ class DiffusionFit(Fitted):
     lags: tuple[AtLag, ...]
     residuals: SeriesResiduals
     outliers: tuple[Jump, ...] = field(metadata=HIDDEN)
-
-    @classmethod
-    def points(cls, run: Run, at: Any) -> Points:
-        return read_points(at, run.spec.model.get("x"))
 
     @classmethod
     def of(cls, credible: Credible, points: Points, unchecked: bool = False) -> Self:

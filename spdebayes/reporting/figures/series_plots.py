@@ -10,7 +10,6 @@ from spdebayes.analysis.run import Run
 from spdebayes.analysis.time_series import by_lag
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.diffusion_problem import Diffusion
-from spdebayes.models.diffusion.step_residuals import StepResiduals
 from spdebayes.reporting.figures import style
 from spdebayes.reporting.figures.curves import as_dates
 from spdebayes.reporting.figures.names import argument_names, in_time_units, time_name
@@ -22,10 +21,6 @@ def _require_diffusion(run: Run) -> Diffusion:
     if not isinstance(problem := run.problem(), Diffusion):
         raise InputError(f"this plot is of a diffusion, and the run's model is {run.model}")
     return problem
-
-
-def residuals_of(run: Run) -> StepResiduals:
-    return _require_diffusion(run).posterior.residuals
 
 
 def series(run: Run, ax: Any = None) -> Figure:
@@ -83,7 +78,7 @@ def relaxation(run: Run, ax: Any = None) -> Figure:
 
 
 def residuals(run: Run, ax: Any = None) -> Figure:
-    found = residuals_of(run)
+    found = _require_diffusion(run).posterior.residuals
     figure, (left, right) = style.panels(2, columns=2, height=2.5, ax=ax)
     bins = len(found.histogram)
     expected, limits = found.count / bins, {"color": style.GREY, "alpha": 0.2, "linewidth": 0}

@@ -6,6 +6,7 @@ from functools import partial
 from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.time_series import by_lag, relaxation_estimates
+from spdebayes.models.diffusion.diffusion_problem import diffusion_of
 from spdebayes.reporting.figures import series_plots
 from spdebayes.reporting.figures.names import in_time_units
 from spdebayes.reporting.figures.style import percent
@@ -13,16 +14,12 @@ from spdebayes.reporting.page.content import Item, Plot, Table, table_of
 
 
 def _residual_table(run: Run) -> Table:
-    found = series_plots.residuals_of(run)
+    found = diffusion_of(run.problem()).posterior.residuals
     rows = [
         ("distance from the uniform law", found.distance, found.distance_limit),
         ("share in the outer 0.2%", found.tail_share, found.tail_limit),
         ("largest autocorrelation", abs(found.correlation), found.correlation_limit),
-        (
-            "largest autocorrelation of their absolute values",
-            found.size_correlation,
-            found.size_limit,
-        ),
+        ("largest autocorrelation of their absolute values", found.size_correlation, found.size_limit),
     ]
     names, values, limits = map(list, zip(*rows, strict=True))
     passes = [bool(value <= limit) for _, value, limit in rows]
