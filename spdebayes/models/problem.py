@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, blaming, of_keys
 from spdebayes.core.formula import sequence
 from spdebayes.core.settings import Settings
-from spdebayes.engine.hyper import Hyperparameter
 from spdebayes.engine.sampler import Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.target import Target
+
+if TYPE_CHECKING:
+    from spdebayes.engine.hyper import Hyperparameter
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Problem(ABC):
     """What the user should hear of how the problem was set up, such as dropped rows."""
     prior_mean: Any = 0.0
     """A number, or one for each mode."""
-    free: tuple[Hyperparameter, ...] = ()
+    free: tuple["Hyperparameter", ...] = ()
     """The hyperparameters that are integrated over."""
     time_is_date: bool = False
     """Whether the times of a series are days since 1970."""
