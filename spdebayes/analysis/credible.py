@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.results import Result
+from spdebayes.engine.effort import BRIEF_ESS
 from spdebayes.engine.loop import DEFAULT_BYTES, THETA, draw_more
 from spdebayes.engine.sampler import SamplerSettings
 
@@ -21,7 +22,7 @@ TAIL_DRAWS = 10
 and more extreme limits better."""
 _ORDINARY_DRAWS = 2000
 """What a level of 0.99 needs. Every run can give this many."""
-_GROWTH, _LEAST_ESS = 50, 400
+_GROWTH = 50
 """Further draws may take this many times as long as the run did, which brings the least ESS of any default
 run to a level of 0.999."""
 _USUAL_DRAWS, _USUAL_SCALARS = 4000, 20_000
@@ -67,9 +68,9 @@ def long_enough(settings: SamplerSettings, level: float, modes: int) -> SamplerS
     """The settings of a run that is made for this level. A level that no run resolves is refused."""
     if (needed := draws_needed(level)) > (most := _capacity(modes)):
         raise _too_extreme(level, most, f"which for {modes} modes exceed {DEFAULT_BYTES / 1e9:g} GB")
-    if needed <= _GROWTH * (settings.ess or _LEAST_ESS) or settings.draws is not None:
+    if needed <= _GROWTH * (settings.ess or settings.least_ess or BRIEF_ESS) or settings.draws is not None:
         return settings
-    return replace(settings, ess=max(needed / _GROWTH, settings.ess or _ORDINARY_DRAWS))
+    return replace(settings, **{"least_ess" if settings.ess is None else "ess": needed / _GROWTH})
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +106,8 @@ class Credible:
         run, worth = self.run, min(self._ess, self._stored)
         if not run.draws:
             raise InputError(f"the run has no draws: {'. '.join(run.reasons)}")
-        capacity, growth = (
-            _capacity(run.modes),
-            (math.inf if self.patient else _GROWTH) if run.problem().can_sample else 1,
-        )
+        capacity = _capacity(run.modes)
+        growth = (math.inf if self.patient else _GROWTH) if run.problem().can_sample else 1
         if growth == 1:
             # The verdict, which is on the slowest of all outputs, vouches for the ordinary levels.
             most = worth = max(worth, min(self._stored, _ORDINARY_DRAWS))
@@ -148,7 +147,7 @@ class Credible:
             return self._fresh[f"posterior/{name}"]
         return self.run.subsample(name, max(_USUAL_SCALARS, 2 * self.needed))
 
-    def estimate(self, name: str, draws: Array, method: Any = "linear") -> Estimate:
+    def estimate(self, name: str, draws: Array, method: Literal["linear", "nearest"] = "linear") -> Estimate:
         """The median and the central interval of one quantity."""
         shares = [0.5, (1 - self.level) / 2, (1 + self.level) / 2]
         return Estimate(name, *np.quantile(draws, shares, method=method))
@@ -160,6 +159,8 @@ class Credible:
 
     def bands(self, x: Array | None = None) -> list[Band]:
         """Of each of the model's curves, at x or on its own grid."""
-        problem: Any = self.run.problem()
-        x = problem.grid() if x is None and hasattr(problem, "grid") else x
-        return bands(problem, self.theta, x, self.level)
+        problem = self.run.problem()
+        return bands(problem, self.theta, problem.grid() if x is None else x, self.level)
+
+    def named_bands(self, x: Array | None = None) -> dict[str, Band]:
+        return {band.name: band for band in self.bands(x)}

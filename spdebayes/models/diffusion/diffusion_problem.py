@@ -15,15 +15,14 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, of_keys, of_unit, spread
 from spdebayes.core.formula import evaluate
 from spdebayes.engine.declaration import Declaration
-from spdebayes.models.diffusion import checks
 from spdebayes.models.diffusion.calibration import Calibration, calibrate, restore
-from spdebayes.models.diffusion.curves import curves_of
+from spdebayes.models.diffusion.diffusion_settings import TEMPLATE, DiffusionSettings, check
 from spdebayes.models.diffusion.domain import Domain, settle
+from spdebayes.models.diffusion.observables import LINKS, curves_of
 from spdebayes.models.diffusion.pairs import Pairs
 from spdebayes.models.diffusion.prior import given_modes, make_prior
 from spdebayes.models.diffusion.process import Process
 from spdebayes.models.diffusion.screening import require_enough
-from spdebayes.models.diffusion.settings import TEMPLATE, DiffusionSettings, check
 from spdebayes.models.diffusion.simulate import Simulator
 from spdebayes.models.diffusion.trajectories import Trajectories, read_series, sources, typical
 from spdebayes.models.functions.data import IN_MEMORY, recorded
@@ -39,14 +38,16 @@ def _stored_series(stored: Arrays) -> Trajectories:
 
 class Diffusion(Problem):
     SETTINGS, TEMPLATE = DiffusionSettings, TEMPLATE
+    IS_TIME_SERIES = True
+    is_checked = True  # simulated paths too, as the resolution of the likelihood is among the checks
 
     settings: DiffusionSettings
     series: Trajectories
+    inner_series: Trajectories
+    """The same, in the coordinate that is fitted."""
     domain: Domain
     posterior: Calibration
     true_process: Process | None = None
-    dates: bool = False
-    """Whether times are days since 1970."""
 
     def __init__(self, settings: DiffusionSettings, source: Source) -> None:
         check(settings)
@@ -59,14 +60,14 @@ class Diffusion(Problem):
             self.true_process = self._true_process(source)
         if stored:
             self.series = _stored_series(stored)
-            self.domain, self.dates = Domain.from_arrays(stored), bool(stored["dates"][0])
+            self.domain, self.time_is_date = Domain.from_arrays(stored), bool(stored["dates"][0])
         elif self.simulated:
             self.series = self._simulate(source.rng)
         else:
             reading = read_series(settings, source.folder)
             self.series, self.domain, notes = settle(reading, settings)
             self.notes, place = reading.notes + notes, reading.place
-            self.dates = reading.time is not None and reading.time.is_date
+            self.time_is_date = reading.time is not None and reading.time.is_date
             paths = [recorded(given) for given in sources(settings.data)]
             data = IN_MEMORY if IN_MEMORY in paths else paths[0] if len(paths) == 1 else paths
             self.settings = msgspec.structs.replace(settings, data=data)
@@ -130,8 +131,8 @@ class Diffusion(Problem):
         return Trajectories(path, self._simulator.lag * np.arange(len(path)), np.zeros(len(path), int))
 
     def _fit(self, stored: Arrays | None, place: Callable[[int], str] | None) -> None:
-        self._inner = replace(self.series, x=self.domain.inner(self.series.x))
-        pairs = self._inner.transitions(self.settings.lag)[0]
+        self.inner_series = replace(self.series, x=self.domain.inner(self.series.x))
+        pairs = self.inner_series.transitions(self.settings.lag)[0]
         require_enough(pairs, "the series")
         self.posterior = (
             restore(self.settings, pairs, self.domain, stored)
@@ -182,7 +183,7 @@ class Diffusion(Problem):
         return Declaration(target, law="uniform" if self.posterior.prior.uniform else "gaussian")
 
     def observed(self) -> Arrays:
-        arrays = vars(self.series) | {**self.domain.to_arrays(), "dates": np.array([self.dates])}
+        arrays = vars(self.series) | {**self.domain.to_arrays(), "dates": np.array([self.time_is_date])}
         truth = {} if self._coefficients is None else {"truth": self._coefficients}
         return arrays | truth | self.posterior.to_arrays()
 
@@ -193,20 +194,19 @@ class Diffusion(Problem):
             )
         series, other = self._simulate(rng), copy.copy(self)
         other.series, other.notes = series, ()
-        vars(other).pop("ladder", None)
         other._fit(None, None)
         return other
-
-    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
-        return tuple(checks.findings(self.ladder, theta))
-
-    @cached_property
-    def ladder(self) -> checks.Ladder:
-        return checks.Ladder(self._inner, self.posterior)
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
         x = np.linspace(*self.domain.shown, _POINTS) if x is None else np.ravel(x).astype(float)
         inside = self.process(theta).inside(x).clip(*self.domain.limits)
         found = curves_of(self.fields.process(theta), self.domain, inside)
         truth = {} if self.true_process is None else curves_of(self.true_process, self.domain, inside)
-        return [Curve(name, x, values, truth.get(name)) for name, values in found.items()]
+        # Where the data only bound sigma from below, a few draws would set the mean.
+        return [Curve(name, x, found[name], truth.get(name), link, "median") for name, link in LINKS.items()]
+
+
+def diffusion_of(problem: Problem) -> Diffusion:
+    """A problem that declares `IS_TIME_SERIES`, with its own type."""
+    assert isinstance(problem, Diffusion)
+    return problem

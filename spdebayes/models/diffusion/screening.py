@@ -6,8 +6,8 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.digits import apart
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import RangeError
+from spdebayes.models.diffusion.diffusion_settings import FEWEST_TRANSITIONS
 from spdebayes.models.diffusion.pairs import Pairs
-from spdebayes.models.diffusion.settings import FEWEST_TRANSITIONS
 from spdebayes.models.diffusion.trajectories import Trajectories
 
 _FEWEST_VALUES = 5
@@ -80,10 +80,8 @@ def without_wild(series: Trajectories) -> tuple[Trajectories, Array]:
     wild = np.empty(0, int)
     for find in (_far_off, _spikes):
         if len(rows := find(series)):
-            series, wild = (
-                Trajectories(series.x.copy(), series.time, series.trajectory),
-                np.union1d(wild, rows),
-            )
+            series = Trajectories(series.x.copy(), series.time, series.trajectory)
+            wild = np.union1d(wild, rows)
             series.x[rows] = np.nan
     return series, wild
 

@@ -139,4 +139,4 @@ class ExponentialProblem(FunctionProblem):
         inside = np.all(np.abs(points - self.window.mean(1)) <= np.diff(self.window).T * (0.5 + 1e-9), 1)
         values = inside * np.exp(self.latent(theta, x) - self.log_integral(theta)[..., None])
         truth = None if function is None else inside * np.exp(function(points) - function.log_integral())
-        return [Curve(self.likelihood.CURVE, x, values, truth)]
+        return [Curve(self.likelihood.CURVE, x, values, truth, self.likelihood.LINK)]

@@ -18,6 +18,7 @@ class BinarySettings(ResponseSettings, frozen=True, kw_only=True):
 class Binomial(ExponentialLikelihood):
     SETTINGS = BinarySettings
     CURVE = "probability"
+    LINK = "logit"
     CUMULANT = nodes.softplus
     TEMPLATE = """\
 [model]

@@ -14,6 +14,7 @@ from spdebayes.engine.hyper import Hyperparameter, Values, split
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.settings import FunctionSettings, Typical
 from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.problem import Link
 
 
 class Likelihood(ABC):
@@ -22,6 +23,8 @@ class Likelihood(ABC):
     """A commented [model] table for `init`, if this is the default likelihood of its kind."""
     CURVE: ClassVar[str]
     """What `response` is called."""
+    LINK: ClassVar[Link] = "log"
+    """The inverse of `response`."""
     HYPERPARAMETERS: ClassVar[tuple[str, ...]] = ()
     """The keys of its settings that may be integrated over."""
     MARGIN: ClassVar[float] = 0.0

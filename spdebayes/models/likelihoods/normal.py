@@ -50,7 +50,7 @@ class RegressionSettings(ResponseSettings, frozen=True, kw_only=True):
 
 
 class Normal(Likelihood):
-    SETTINGS, CURVE = RegressionSettings, "mean"
+    SETTINGS, CURVE, LINK = RegressionSettings, "mean", "identity"
     HYPERPARAMETERS, IS_DISCRETE = ("noise", "memory"), False
     TEMPLATE = """\
 [model]

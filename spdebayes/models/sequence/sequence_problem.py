@@ -52,6 +52,9 @@ class SequenceSettings(Settings, frozen=True, kw_only=True):
 class SequenceProblem(Problem):
     """A likelihood that is a product over the eigenvectors of Q, with data `xbar`."""
 
+    EXPECTS_BOUND = True
+    is_checked = False
+
     SEQUENCES: ClassVar[tuple[str, ...]]
     """The family's own keys that are sequences in k."""
     POSITIVE: ClassVar[tuple[str, ...]] = ()
@@ -63,8 +66,6 @@ class SequenceProblem(Problem):
     head: Terms
     """The sequences on the simulated modes."""
     xbar: Array
-    finite: bool
-    """Whether the simulated modes are all there are."""
 
     @abstractmethod
     def simulate(self, rng: np.random.Generator) -> Array:
@@ -82,7 +83,7 @@ class SequenceProblem(Problem):
     def errors(self, terms: Terms, xbar: Array) -> Array:
         """Each mode's part of the gradient error Q grad(F_n - F), for these data."""
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: SequenceSettings) -> None:
         self.settings, self.n = settings, settings.n
         self.ridge = settings.potential.ridge if settings.potential else 0.0
         # What does not depend on the data, shared with every redraw.
@@ -90,7 +91,7 @@ class SequenceProblem(Problem):
         self._omitted: dict[float, float] = {}
 
     @classmethod
-    def build(cls, settings: Any, source: Source) -> Self:
+    def build(cls, settings: SequenceSettings, source: Source) -> Self:
         if settings.truth is None and settings.xbar is None:
             raise InputError(
                 "model has neither xbar nor truth; give the observed xbar, or a truth to simulate"
@@ -244,6 +245,12 @@ class SequenceProblem(Problem):
                 weighted = np.where(risk > 0, risk * series.k ** (2 * sobolev), 0.0)
             self._omitted[sobolev] = series.total(weighted)
         return self._omitted[sobolev]
+
+    def omitted_spread(self, sobolev: float) -> float:
+        series, terms = self.tail()
+        spread = np.minimum(self.risk_terms(terms)[0], self.risk(terms))
+        with np.errstate(all="ignore"):
+            return series.total(np.where(spread > 0, spread * series.k ** (2 * sobolev), 0.0))
 
     def declare(self) -> Declaration:
         """Each is log-concave, or has modes that differ only in the signs which `symmetric` declares."""

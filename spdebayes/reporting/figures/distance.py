@@ -9,7 +9,7 @@ from spdebayes.analysis.comparison import Analysis
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.reporting.figures import style
-from spdebayes.reporting.figures.chains import HISTOGRAM_DRAWS, histogram, warning
+from spdebayes.reporting.figures.chain_plots import HISTOGRAM_DRAWS, histogram, warning
 
 _FAR = 4.0
 """A bound this many times the estimate would flatten a linear axis."""
@@ -55,10 +55,8 @@ def distances(run: Run, analysis: Analysis, ax: Any = None) -> Figure:
     """The posterior law of r, omitted modes included; if that is not known, the chains at their last draw."""
     figure, (panel,) = style.panels(height=3.0, ax=ax)
     if analysis.converged:
-        values, name = (
-            np.sqrt(run.subsample("distance", HISTOGRAM_DRAWS) ** 2 + analysis.omitted),
-            "posterior",
-        )
+        values = np.sqrt(run.subsample("distance", HISTOGRAM_DRAWS) ** 2 + analysis.omitted)
+        name = "posterior"
     else:
         values, name = style.drawable(run.distance[:HISTOGRAM_DRAWS, -1]), "chains at the last draw"
     heights, edges = histogram(values[np.isfinite(values)])
