@@ -61,15 +61,17 @@ def _labels(run: Run, x: Array) -> list[Any]:
     if not run.spec.model.get("dates"):
         return x.tolist()
     dates = iso_dates(x if x.ndim == 1 else x[:, 0]).tolist()
-    return dates if x.ndim == 1 else [list(pair) for pair in zip(dates, x[:, 1].tolist(), strict=True)]
+    return (
+        dates if x.ndim == 1 else [[day, *rest] for day, rest in zip(dates, x[:, 1:].tolist(), strict=True)]
+    )
 
 
 def band_columns(run: Run, band: Band, simultaneous: bool) -> dict[str, Any]:
     """A band as the columns of a table."""
     x = _labels(run, band.x)
-    table: dict[str, Any] = (
-        {"x": x} if band.x.ndim == 1 else dict(zip(("x1", "x2"), zip(*x, strict=True), strict=True))
-    )
+    table: dict[str, Any] = {"x": x}
+    if band.x.ndim > 1:
+        table = {f"x{number}": axis for number, axis in enumerate(zip(*x, strict=True), 1)}
     names = ["mean", "lower", "upper"] + ["simultaneous_lower", "simultaneous_upper"] * simultaneous
     return table | {name: getattr(band, name) for name in names}
 
@@ -79,6 +81,8 @@ def _default_points(problem: FunctionProblem, count: int | None = None) -> Array
     x = problem.grid()
     if count and x.ndim == 1:
         x = np.linspace(x[0], x[-1], count)
+    elif count and x.shape[1] > 2:
+        x = x[1 : count + 1]  # they are spread evenly from the first on
     elif count:
         x = problem.window[:, 0] + np.diff(problem.window).T * (np.indices((3, 3)).reshape(2, -1).T + 0.5) / 3
     if problem.settings.dates and x.ndim == 1:

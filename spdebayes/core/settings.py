@@ -60,6 +60,7 @@ def _choices(kind: Any, place: str) -> list[str]:
     for name in re.findall(r"\.(\w+)", place):
         info = next(field.type for field in info.fields if field.encode_name == name)
         options = getattr(info, "types", [info])
+        options = [getattr(option, "item_type", option) for option in options]  # a list of tables
         info = next((o for o in options if hasattr(o, "fields") or hasattr(o, "values")), info)
     return [*map(str, getattr(info, "values", ())), *(f.encode_name for f in getattr(info, "fields", ()))]
 

@@ -12,8 +12,8 @@ from spdebayes.engine.laws import Law, LawMap, with_law
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import varying
 
-_LOG_REACH, _LOG_STEP = 40.0, 0.01
-"""A dispersion's normaliser is tabulated this far to each side of its median, in steps of its logarithm."""
+_KNOTS, _LOG_STEP = 4000, 0.01
+"""A dispersion's normaliser has so many knots on each side of its median, this far apart in its logarithm."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Declaration:
         That is the form of a Gaussian's noise and of a gamma law's dispersion. The log-likelihood is the
         target's `log_scale` less its potential.
         """
-        target, logs = self.target, np.log(median) + np.arange(-_LOG_REACH, _LOG_REACH, _LOG_STEP)
+        target, logs = self.target, np.log(median) + _LOG_STEP * np.arange(-_KNOTS, _KNOTS)
         assert target.potential is not None
         table = [power, -target.log_scale, logs[0], _LOG_STEP, normaliser(np.exp(logs))]
         potential = target.potential.wrap(varying.dispersed, table)

@@ -29,7 +29,6 @@ from spdebayes.fitting.quick_fit import (
 )
 from spdebayes.fitting.residuals import neighbour_order
 from spdebayes.fitting.scatter import Scatter, dispersion, first_dispersion, noise_profile
-from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.regression import UNEVEN_WEIGHTS
 from spdebayes.models.functions.settings import is_stationary
@@ -91,7 +90,7 @@ class Trial:
 
     def limit(self) -> int:
         problem = self.pilot.problem
-        basis = longer_basis(problem)
+        basis = longer_basis(problem.terms[0])
         hidden = (np.pi * basis.indices.T / basis.sides > self.draft.finest * (1 + 1e-6)).any(1)
         most = min(most_modes(problem), max(int(hidden.argmax()), 4) if hidden.any() else math.inf)
         if "memory" in problem.medians:  # whose sums cost rows * modes**2
@@ -108,7 +107,7 @@ class Trial:
         is_padded = np.all((padding <= 1.2 * draft.padding) & (draft.padding <= 2.5 * padding))
         padding = draft.padding if is_padded else np.array([_step(share, 2) for share in padding])
         allowed = _LEFT_OUT[dimension] * posterior_variance(problem, pilot.draws)
-        omitted = omitted_variance(problem, pilot.plausible)
+        omitted = omitted_variance(problem.terms[0], pilot.plausible)
         # A few more modes cost nothing while there are few.
         needed: float = max(int(np.sum(omitted > allowed)), min(int(np.sum(omitted > allowed / 4)), 256))
         growth = float(np.prod(1 + 2 * (padding - draft.padding) * sides / problem.basis.sides))
@@ -184,10 +183,6 @@ def _reweighted(trial: Trial, estimate: Callable[[QuickFit, Array], Scatter | No
     return trial
 
 
-def _in_order(data: Data, order: Array) -> Data:
-    return Data.from_arrays({name: values[order] for name, values in data.to_arrays().items()})
-
-
 def _with_memory(first: Trial) -> Trial:
     """Slow variation in the residuals may be signal or correlated noise. The evidence decides."""
     draft, x = first.draft, first.draft.data.x
@@ -196,7 +191,7 @@ def _with_memory(first: Trial) -> Trial:
     # A small table's fit can follow its noise so closely that the residuals show nothing.
     if has_ties or (len(x) > 5000 and first.pilot.residuals.serial(order).score < _SUSPECT):
         return _resolved(first)
-    correlated = Trial.of(replace(draft, data=_in_order(draft.data, order), memory=MEMORY, start={}))
+    correlated = Trial.of(replace(draft, data=draft.data.reordered(order), memory=MEMORY, start={}))
     if (
         correlated.evidence < first.evidence + 1
         and (first := _resolved(first)).evidence + 1 > correlated.evidence
@@ -239,7 +234,7 @@ def choose(
     settings, data = draft.settings, draft.data
     if independent:
         shuffled = np.random.default_rng(0).permutation(len(data.x))
-        draft = replace(draft, data=(data := _in_order(data, shuffled)))
+        draft = replace(draft, data=(data := data.reordered(shuffled)))
     problem = draft.problem()
     is_usual = is_stationary(settings) and problem.basis.name == "cosine" and settings.law == "gaussian"
     if repeated_values(problem):
@@ -254,21 +249,21 @@ def choose(
                 f"half the values of x lie within 1/{1 / middle.min():.0f} of its range; {TOO_SKEWED}"
             )
     started()
-    is_count = settings.kind == "counts" or getattr(settings, "trials", None) is not None
+    is_count, is_share = problem.likelihood.can_overdisperse(data), problem.likelihood.LINK == "logit"
     if is_count:
-        draft = replace(draft, scatter=first_dispersion(data, settings.kind == "binary"))
+        draft = replace(draft, scatter=first_dispersion(data, is_share))
     trial, is_regression = Trial.of(draft), problem.has_closed_form
     has_free_noise = is_regression and not isinstance(trial.draft.settings.noise, float)
     if has_free_noise and len(draft.window) == 1 and not independent and settings.memory is None:
         trial = _with_memory(trial)
     else:
         trial = _resolved(trial)
-    if len(draft.window) == 2 and settings.kind != "points" and settings.aspect is None:
+    if len(draft.window) == 2 and not problem.likelihood.IS_MAP and settings.aspect is None:
         trial = _with_aspect(trial)
     if is_count or (has_free_noise and not isinstance(trial.draft.settings.noise, float)):
         weighted = _reweighted(trial, dispersion if is_count else noise_profile)
         trial = trial if weighted is trial else _resolved(weighted)
-    if settings.kind == "binary":
+    if is_share:
         trial = _held_if_separated(trial)
     trial.pilot.trim_quadrature()
     return trial.pilot.problem, _notes(trial)
@@ -276,7 +271,7 @@ def choose(
 
 def _notes(trial: Trial) -> tuple[str, ...]:
     draft, notes = trial.draft, list(trial.draft.notes)
-    if draft.settings.kind == "points" and not (draft.settings.window or draft.settings.domain):
+    if trial.pilot.problem.likelihood.IS_MAP and not (draft.settings.window or draft.settings.domain):
         notes.append("the region searched is taken to be the points' range; if it was larger, give --window")
     if steps := getattr(draft.settings, "rounding", None):
         sizes = " and ".join(f"{step:.3g}" for step in steps if step)
@@ -293,7 +288,7 @@ def _notes(trial: Trial) -> tuple[str, ...]:
         )
     problem = trial.pilot.problem
     if problem.basis.modes >= most_modes(problem) or draft.memory:
-        share = omitted_share(problem, trial.pilot.draws, trial.pilot.values())
+        share = omitted_share(problem, problem.terms[0], trial.pilot.draws, trial.pilot.values())
         if share > _LEFT_OUT[2] / 1.5:
             notes.append(
                 f"the data have detail finer than {problem.basis.modes} modes resolve: the band is for the "

@@ -17,19 +17,21 @@ from spdebayes.models import family
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.settings import DATA_RANGE, box, listed
+from spdebayes.models.likelihoods import likelihood_of
+from spdebayes.models.likelihoods.likelihood import Likelihood
 from spdebayes.models.problem import Source
 
 _FURTHEST = 10
 
 
-def _window(kind: str, x: Array) -> Array:
+def _window(likelihood: Likelihood, x: Array) -> Array:
     ends = []
     for axis in x.T:
         low, high, step = axis.min(), axis.max(), rounding(axis) / 2
         margins = np.zeros(2)
-        if kind == "points":
+        if likelihood.IS_MAP:
             margins += max((high - low) / len(axis), step)
-        elif kind == "density":
+        elif likelihood.IS_NORMALISED:
             # The outermost values lie close together at a sharp edge, and far apart in a tail.
             inner = min(4, len(axis) // 2)
             near = np.partition(axis, [inner, -1 - inner])[[inner, -1 - inner]]
@@ -70,9 +72,7 @@ class Draft:
         chosen = {"domain": listed(domain), "window": listed(self.window), "modes": self.modes}
         chosen |= {"memory": self.memory, "aspect": self.aspect if len(domain) == 2 else None}
         open_keys = {key: v for key, v in chosen.items() if v and getattr(self.settings, key) is None}
-        data = self.data
-        if self.scatter is not None:
-            data = replace(data, weights=data.weigh() / self.scatter.variance)
+        data = replace(self.data, scatter=None if self.scatter is None else self.scatter.variance)
         source = Source(np.random.default_rng(0), stored=data.to_arrays())
         problem = family(self.settings.kind, self.settings.family).build(
             structs.replace(self.settings, **open_keys), source
@@ -87,16 +87,18 @@ def _is_coarse(steps: Array, rows: int) -> bool:
 
 
 def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
-    dimension, is_pattern = data.x.shape[1], data.y is None
+    if getattr(settings, "terms", None):
+        raise InputError("`fit` chooses one smooth; for model.terms, write a spec and use `run`")
+    dimension, is_pattern, likelihood = data.x.shape[1], data.y is None, likelihood_of(settings)
     given = settings.window or settings.domain
     if given is None:
-        window = box(DATA_RANGE, listed(_window(settings.kind, data.x)))
+        window = box(DATA_RANGE, listed(_window(likelihood, data.x)))
     else:
         window = box("window", given, dimension)
     reach = window
     if at is not None:
         reach = np.column_stack([np.minimum(reach[:, 0], at.min(0)), np.maximum(reach[:, 1], at.max(0))])
-        if settings.kind == "density" and (reach != window).any():
+        if likelihood.IS_NORMALISED and (reach != window).any():
             raise InputError(f"the density is fitted on {listed(window)}; for points outside, give --window")
         if (np.diff(reach) > _FURTHEST * np.diff(window)).any():
             raise InputError(
@@ -110,7 +112,7 @@ def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
     if is_pattern and settings.rounding is None and _is_coarse(steps / sides, len(data.x)):
         settings = structs.replace(settings, rounding=steps.tolist())
     # The two axes of a point pattern are in the same units; others need not be.
-    aspect = settings.aspect or (1.0 if settings.kind == "points" else float(sides[-1] / sides[0]))
+    aspect = settings.aspect or (1.0 if likelihood.IS_MAP else float(sides[-1] / sides[0]))
     modes = max(4, int(min(96 if dimension == 1 else 256, np.prod(finest * sides * 1.5 / 4))))
     modes = min(round(modes * np.prod(np.diff(reach) / np.diff(window))), 2048)
     return Draft(settings, data, window, reach, finest, modes, np.full(dimension, 0.5 / dimension), aspect)

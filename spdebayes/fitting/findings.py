@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
-from spdebayes.fitting.misfit import BEYOND_CHANCE, VARIANCE_RATIO
+from spdebayes.fitting.misfit import BEYOND_CHANCE, VARIANCE_RATIO, noise_findings
 from spdebayes.fitting.quick_fit import most_modes, omitted_share
 from spdebayes.fitting.residuals import Residuals, rounding
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.settings import is_stationary
-from spdebayes.models.priors.cosine_basis import Cosines
+from spdebayes.models.priors.bases import Series
 
 _CORRELATION, _STRONG_CORRELATION = 0.25, 0.5
 """Of each row with the next. It matters less where neighbouring rows are far apart in x."""
@@ -71,9 +71,9 @@ def _atom(values: Array) -> tuple[float, int] | None:
 
 def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
     """Markers of missing values that were read as data. These need no fit."""
-    settings, data, found = problem.settings, problem.data, []
+    settings, data, link, found = problem.settings, problem.data, problem.likelihood.LINK, []
     columns = list(zip(settings.x if isinstance(settings.x, list) else [settings.x], data.x.T, strict=True))
-    if data.y is not None and settings.kind != "binary":
+    if data.y is not None and link != "logit":  # a share has been checked to lie in its range
         columns.append((settings.y, data.y))
     for index, (name, values) in enumerate(columns):
         if marker := _sentinel(values, is_design=data.y is not None and index < data.x.shape[1]):
@@ -81,7 +81,7 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
                 f"column {name!r} has {marker[0]:.7g} in {marker[1]} row(s), unlike its other values; "
                 f"if that marks a missing value, add --missing={marker[0]:.15g}"
             )
-        elif (data.y is None or (index == data.x.shape[1] and settings.kind == "regression")) and (
+        elif (data.y is None or (index == data.x.shape[1] and link == "identity")) and (
             far := _outlier(values)
         ) is not None:
             found.append(
@@ -93,7 +93,7 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
                 f"column {name!r} is exactly {marker[0]:.7g} in {marker[1]} rows, which no smooth "
                 f"{problem.likelihood.CURVE} gives; fit the other rows with --missing={marker[0]:.15g}"
             )
-    if data.y is None or settings.kind != "regression" or len(data.y) < 20:
+    if data.y is None or problem.likelihood.IS_DISCRETE or len(data.y) < 20:
         return tuple(found)
     # Replicates share their x, but not every measurement of a continuous y.
     counts = np.unique(data.y, return_counts=True)[1]
@@ -103,13 +103,15 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
 
 
 def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, float]) -> Iterator[str]:
-    basis = problem.basis
-    if not is_stationary(problem.settings) or not isinstance(basis, Cosines):
-        return
-    if omitted_share(problem, theta, values) < 0.6:
-        return
+    for term in problem.terms:
+        is_usual = is_stationary(term.settings) and term.basis.name == "cosine"
+        if is_usual and omitted_share(problem, term, theta, values) >= 0.6:
+            yield from _too_few_modes(problem, term.series)
+
+
+def _too_few_modes(problem: FunctionProblem, basis: Series) -> Iterator[str]:
     # Detail finer than the rounding of a pattern's points is left out on purpose.
-    steps = [rounding(axis) if problem.data.y is None else 0.0 for axis in problem.x.T]
+    steps = [rounding(axis) for axis in problem.x.T] if problem.data.y is None else [0.0]
     if np.max((np.array(basis.shape) + 2) * steps / basis.sides) < 0.7:
         remedy = "fit a shorter range of x, or its logarithm if it is very skewed, or fix a longer --length"
         yield (
@@ -119,24 +121,23 @@ def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, flo
 
 
 def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
-    kind, excess = problem.settings.kind, residuals.dispersion
-    is_count = kind == "counts" or (kind == "binary" and problem.data.exposure is not None)
-    if is_count and excess.exceeds(VARIANCE_RATIO):
+    likelihood, excess = problem.likelihood, residuals.dispersion
+    if likelihood.can_overdisperse(problem.data) and excess.exceeds(VARIANCE_RATIO):
         yield (
             f"the counts are overdispersed: they vary {excess.size:.2g} times as much as the model allows; "
             + (
                 "`fit` weights the rows for that, or give model.weights"
-                if problem.data.weights is None
+                if problem.data.weights is None and problem.data.scatter is None
                 else "divide the weights by that, or pool the rows that belong together"
             )
         )
-    if kind != "regression":
+    if likelihood.IS_DISCRETE:
         return
-    if excess.exceeds(VARIANCE_RATIO):
-        remedy = "leave noise free" if problem.settings.law == "gaussian" else "raise model.noise"
-        if any(free.name == "noise" for free in problem.free):
-            remedy = "raise the median of model.noise, or widen the prior"
-        yield f"the residuals are {excess.size**0.5:.2g} times as large as the noise allows; {remedy}"
+    key = likelihood.HYPERPARAMETERS[0]
+    if any(free.name == key for free in problem.free):
+        yield from noise_findings(residuals.deviation, f"raise the median of model.{key}, or widen the prior")
+    else:
+        yield from noise_findings(residuals.deviation, f"leave {key} free")
     sizes = np.abs(residuals.deviation)
     for axis in residuals.unit.T if len(sizes) >= 30 else ():
         groups = np.array_split(sizes[np.argsort(axis, kind="stable")], min(len(sizes) // 15, 8))
@@ -166,7 +167,7 @@ def _dependence(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]
     correlation = row_correlation(problem, residuals)
     is_series = np.median(np.abs(np.diff(residuals.unit, axis=0)).max(1)) < 0.1 * residuals.unit.std(0).max()
     if correlation > (0 if is_series else _STRONG_CORRELATION):
-        is_plain = problem.settings.kind == "regression" and "memory" not in problem.medians
+        is_plain = "memory" in problem.likelihood.HYPERPARAMETERS and "memory" not in problem.medians
         remedy = "model that with --correlated (model.memory)" if is_plain else "pool neighbouring rows"
         yield (
             f"the residuals are autocorrelated ({correlation:.2f} from one row to the next), so the band "

@@ -12,7 +12,7 @@ from spdebayes.io.tables import names_file, read_table
 
 class Points(NamedTuple):
     x: Array | None = None
-    """(points,) or (points, 2). None asks for a grid."""
+    """(points,) or (points, dimension). None asks for a grid."""
     notes: tuple[str, ...] = ()
     """On how they were read."""
 
@@ -42,4 +42,4 @@ def read_points(at: Any, named: Any, dimension: int = 1, dates: bool = False) ->
         raise InputError(
             f"at, {table.place(int(gaps.argmax()))}: the value is missing; fill it in or remove it"
         )
-    return Points(points if dimension == 2 else points[:, 0], tuple(table.notes))
+    return Points(points if dimension > 1 else points[:, 0], tuple(table.notes))

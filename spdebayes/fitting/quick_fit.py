@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,9 @@ from spdebayes.engine.approximation.peak import Peak, climb
 from spdebayes.engine.hyper import scores_of, values_at
 from spdebayes.fitting.residuals import Residuals
 from spdebayes.models.forward.rules import product
-from spdebayes.models.functions.exponential import ExponentialProblem
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.priors import smooth
 from spdebayes.models.priors.bases import Series
+from spdebayes.models.priors.terms import Smooth
 
 _DRAWS, _POINTS = 256, 400
 TOO_SKEWED = "one length scale cannot describe that: fit the logarithm or arcsinh of x, or a shorter range"
@@ -33,17 +31,15 @@ def _is_plane_pattern(problem: FunctionProblem) -> bool:
     return len(problem.window) == 2 and problem.data.y is None
 
 
-def longer_basis(problem: FunctionProblem) -> Series:
-    """The problem's basis, continued until what is still left out does not matter."""
-    basis: Any = problem.basis
-    return replace(basis, modes=min(max(8 * basis.modes, 1024), 1 << 15))
+def longer_basis(term: Smooth) -> Series:
+    """The term's basis, continued until what is still left out does not matter."""
+    return replace(term.series, modes=min(max(8 * term.basis.modes, 1024), 1 << 15))
 
 
-def omitted_variance(problem: FunctionProblem, values: Sequence[Mapping[str, float]]) -> Array:
-    """Element k is the prior variance of f beyond the first k modes, averaged over these hyperparameters."""
-    basis = longer_basis(problem)
-    variances = np.mean([smooth.variances(problem.settings, basis, each) for each in values], axis=0)
-    return np.cumsum(variances[::-1])[::-1]
+def omitted_variance(term: Smooth, values: Sequence[Mapping[str, float]]) -> Array:
+    """Element k is the prior variance beyond the term's first k modes, averaged over these values."""
+    basis = longer_basis(term)
+    return np.cumsum(np.mean([term.variance_at(each, basis) for each in values], axis=0)[::-1])[::-1]
 
 
 def posterior_variance(problem: FunctionProblem, theta: Array) -> float:
@@ -55,9 +51,9 @@ def posterior_variance(problem: FunctionProblem, theta: Array) -> float:
     return float(np.quantile(f.var(0), 0.25))
 
 
-def omitted_share(problem: FunctionProblem, theta: Array, values: Mapping[str, float]) -> float:
+def omitted_share(problem: FunctionProblem, term: Smooth, theta: Array, values: Mapping[str, float]) -> float:
     """The variance of the omitted modes, relative to the posterior's."""
-    return omitted_variance(problem, [values])[problem.basis.modes] / posterior_variance(problem, theta)
+    return omitted_variance(term, [values])[term.basis.modes] / posterior_variance(problem, theta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,25 +69,26 @@ class QuickFit:
         cls, problem: FunctionProblem, start: Mapping[str, float], near: "QuickFit | None" = None
     ) -> "QuickFit":
         """The problem keeps the peak, so that its sampler need not look for it again."""
-        rng, model = np.random.default_rng(0), problem
-        scores, free = scores_of(model.free, start), model.free
-        if model.has_closed_form:
-            model.peaks = [peak := climb(lambda s: model.closed_form(values_at(free, s)).log_scale, scores)]
-            target = model.closed_form(values_at(free, peak.scores))
+        rng = np.random.default_rng(0)
+        scores, free = scores_of(problem.free, start), problem.free
+        if problem.has_closed_form:
+            problem.peaks = [
+                peak := climb(lambda s: problem.closed_form(values_at(free, s)).log_scale, scores)
+            ]
+            target = problem.closed_form(values_at(free, peak.scores))
             normals = rng.standard_normal((target.dimension, _DRAWS))
-            return cls(model, peak, target.theta(target.mean), target.theta(normals).T)
-        assert isinstance(model, ExponentialProblem)
-        if _is_plane_pattern(model):
-            model.refine(0)
-        centre = find_centre(model.declare(), scores, None if near is None else near.carried_to(model))
+            return cls(problem, peak, target.theta(target.mean), target.theta(normals).T)
+        if _is_plane_pattern(problem) and (quadrature := problem.quadrature()):
+            quadrature.refine(0)
+        centre = find_centre(problem.declare(), scores, None if near is None else near.carried_to(problem))
         if not (np.isfinite(centre.peak.height) and np.isfinite(centre.quadratic.block).all()):
             raise InputError(f"the data are too concentrated in part of the range of x; {TOO_SKEWED}")
-        model.centre = centre
-        return cls(model, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
+        problem.centre = centre
+        return cls(problem, centre.peak, centre.theta, centre.draws(rng, _DRAWS).T)
 
     def carried_to(self, other: FunctionProblem) -> Array:
         """The mode's coefficients in another problem's basis."""
-        basis: Any = other.basis
+        basis = other.terms[0].series
         middles = [(np.arange(count) + 0.5) / count for count in basis.shape]
         x = basis.domain[:, 0] + product(middles) * basis.sides
         f = self.problem.basis.synthesise(self.mode, x) + self.problem.settings.mean - other.settings.mean
@@ -99,13 +96,10 @@ class QuickFit:
 
     def trim_quadrature(self) -> None:
         """Start the sampler on the coarsest rule that is accurate on these draws. It checks again."""
-        problem: Any = self.problem
-        while (
-            _is_plane_pattern(problem)
-            and problem.level < 3
-            and problem.reduction_error(self.draws[:16].T, self.values()) > 0.006
-        ):
-            problem.refine(problem.level + 1)
+        if (quadrature := self.problem.quadrature()) is None or not _is_plane_pattern(self.problem):
+            return
+        while quadrature.level < 3 and quadrature.reduction_error(self.draws[:16].T, self.values()) > 0.006:
+            quadrature.refine(quadrature.level + 1)
 
     def values(self, shift: Array | float = 0.0) -> dict[str, float]:
         return self.problem.medians | values_at(self.problem.free, self.peak.scores + shift)

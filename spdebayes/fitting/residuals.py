@@ -1,17 +1,15 @@
 """What a fitted function leaves unexplained, and statistics that find structure in it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.fitting.misfit import Excess
-from spdebayes.models.forward.normal_equations import innovations
 from spdebayes.models.forward.rules import product
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.likelihoods.normal import correlation
 
 _FINE = 1 << 15
 """Beyond twice this many rows, a function on an interval is interpolated from a grid of this size."""
@@ -50,18 +48,15 @@ class Residuals:
     @classmethod
     def of(cls, problem: FunctionProblem, theta: Array, values: dict[str, float]) -> "Residuals":
         """From the mean response of draws theta (draws, mode), at these hyperparameters."""
-        data, kind = problem.data, problem.settings.kind
+        data, likelihood = problem.data, problem.likelihood
         if data.y is None:
             return cls._of_pattern(problem, theta)
-        weights, unit = data.weigh(), _unit(problem, data.x)
-        if kind == "regression":
-            fitted = _response(problem, theta.mean(0, keepdims=True), data.x)
-            scaled = np.sqrt(weights) * (data.y - fitted) / values["noise"]
-            return cls(unit, innovations(scaled, correlation(values)), np.ones_like(fitted), fitted, False)
-        rate = _response(problem, theta, data.x)
-        fitted = rate if data.exposure is None else rate * data.exposure
-        variance = fitted * (1 - rate) if kind == "binary" else fitted
-        return cls(unit, weights * (data.y - fitted), weights * variance, fitted, True)
+        response = _response(
+            problem, theta.mean(0, keepdims=True) if likelihood.LINK == "identity" else theta, data.x
+        )
+        fitted = response if data.exposure is None else response * data.exposure
+        deviation, variance = likelihood.residuals(data, response, values)
+        return cls(_unit(problem, data.x), deviation, variance, fitted, likelihood.IS_DISCRETE)
 
     @classmethod
     def _of_pattern(cls, problem: FunctionProblem, theta: Array) -> "Residuals":
@@ -94,7 +89,9 @@ class Residuals:
     @cached_property
     def clustering(self) -> list[Excess]:
         """The same for sums over equal cells, from coarse to fine. `cells` counts those along one axis."""
-        dimension, found = self.unit.shape[1], []
+        dimension, found = self.unit.shape[1], list[Excess]()
+        if dimension > 2:  # a sum of several terms: one column at a time
+            return [e for column in self.unit.T for e in replace(self, unit=column[:, None]).clustering]
         side = 1 << int(np.log2(max(len(self.unit) / 2, 1)) / dimension)
         cells = _cells(self.unit, side)
         sums = np.array([np.bincount(cells, v, side**dimension) for v in (self.deviation, self.variance)])

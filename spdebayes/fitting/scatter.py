@@ -105,7 +105,7 @@ def dispersion(pilot: QuickFit, current: Array) -> Scatter | None:
     data, residuals, freedom = pilot.problem.data, pilot.residuals, 1 - pilot.leverage
     variance = residuals.variance * current
     squares = (residuals.deviation * current) ** 2 / freedom
-    is_binomial = pilot.problem.settings.kind == "binary"
+    is_binomial = pilot.problem.likelihood.LINK == "logit"
     trials = np.ones_like(variance) if data.exposure is None else data.exposure
     sizes = [np.maximum(trials - 1, 0)] if is_binomial else [residuals.fitted, np.ones_like(variance)]
     share = freedom * variance / (variance + 0.2)

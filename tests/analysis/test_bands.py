@@ -16,7 +16,14 @@ DRAWS, POINTS = 40_000, 20
 )
 def test_independent_points_give_the_normal_and_sidak_bands(name, back):
     normals = np.random.default_rng(0).standard_normal((DRAWS, POINTS))
-    found = band(Curve(name, np.arange(POINTS), back(normals)))
+    found = band(
+        Curve(
+            name,
+            np.arange(POINTS),
+            back(normals),
+            link={"rate": "log", "probability": "logit"}.get(name, "identity"),
+        )
+    )
     sidak = stats.norm.ppf((1 + 0.95 ** (1 / POINTS)) / 2)
     error = np.sqrt(0.025 * 0.975 / DRAWS) / stats.norm.pdf(1.96)
     for values, exact in [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spdebayes.engine import loop
+from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.sampler import Job, SamplerSettings
 from spdebayes.engine.samplers.langevin import Langevin
 from spdebayes.engine.samplers.metropolis import Metropolis
@@ -77,6 +78,21 @@ def z_score(values, exact):
     """Of the mean of values (chain, draw, ...), with its error from the spread of the chains."""
     means = values.mean(1)
     return (means.mean(0) - exact) / means.std(0, ddof=1) * np.sqrt(len(means))
+
+
+class Declared(Posterior):
+    def __init__(self, declaration, closed=None):
+        self.declaration, self.free, self.closed = declaration, declaration.free, closed
+
+    def declare(self):
+        return self.declaration
+
+    @property
+    def has_closed_form(self):
+        return self.closed is not None
+
+    def closed_form(self, values):
+        return self.closed({h.name: h.median for h in self.free} | values)
 
 
 def orthonormal(rows, columns):

@@ -14,13 +14,13 @@ from spdebayes.engine.approximation.peak import climb
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import Hyperparameter, values_at
 from spdebayes.engine.loop import THETA, draw, draw_more
-from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.sampler import SamplerSettings
 from spdebayes.engine.samplers import coordinates as coordinates_module
 from spdebayes.engine.samplers.lattice import lay_nodes
 from spdebayes.engine.select import select
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.compile import kernel
+from tests.engine.targets import Declared
 
 FREE = (Hyperparameter("amplitude", 0.7, 0.8), Hyperparameter("length", 0.3, 0.6))
 MODES, NOISE = 12, 0.3
@@ -80,21 +80,6 @@ def reference():
     weights = np.exp(logs - logsumexp(logs))
     squares = means**2 + np.diagonal(covariances, axis1=1, axis2=2)
     return weights @ np.hstack([means, grid]), weights @ np.hstack([squares, grid**2]), logsumexp(logs)
-
-
-class Declared(Posterior):
-    def __init__(self, declaration, closed=None):
-        self.declaration, self.free, self.closed = declaration, declaration.free, closed
-
-    def declare(self):
-        return self.declaration
-
-    @property
-    def has_closed_form(self):
-        return self.closed is not None
-
-    def closed_form(self, values):
-        return self.closed({h.name: h.median for h in self.free} | values)
 
 
 def make(method, threads=1, seed=1, **settings):

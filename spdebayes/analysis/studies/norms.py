@@ -83,8 +83,8 @@ class OnCurves(Norm):
         if x.ndim == 1:
             self.x = np.linspace(low, high, min(max(len(x), 4 * modes + 1), _MOST_POINTS))
         else:
-            axes = np.linspace(low, high, math.isqrt(len(x))).T
-            self.x = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 2)
+            axes = np.linspace(low, high, max(2, int(len(x) ** (1 / x.shape[1]) + 1e-9))).T
+            self.x = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, x.shape[1])
         # The trapezoid rule, along each axis.
         on_edge = (self.x == low) | (self.x == high)
         shares = 0.5 ** on_edge.reshape(len(self.x), -1).sum(1)

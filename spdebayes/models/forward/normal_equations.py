@@ -14,16 +14,10 @@ from spdebayes.engine.approximation.quadratic import Quadratic
 from spdebayes.engine.declaration import Varying
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.compile import kernel
+from spdebayes.models.likelihoods.normal import innovations
 from spdebayes.models.priors.bases import Basis
 
 _KEPT_BYTES = 2e8
-
-
-def innovations(rows: Array, correlation: float) -> Array:
-    """What is independent, with unit variance, in an AR(1) series of unit variance."""
-    if not correlation:
-        return rows
-    return np.concatenate([rows[:1], (rows[1:] - correlation * rows[:-1]) / np.sqrt(1 - correlation**2)])
 
 
 @kernel

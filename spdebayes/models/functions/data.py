@@ -1,7 +1,8 @@
 """A function model's observations, from a table or from a run file."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from dataclasses import replace as replace_fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,9 @@ from spdebayes.io.tables import Column, Table, complete, read_table
 
 IN_MEMORY = "(given in Python)"
 """What a stored spec says in place of an array or a data frame."""
+_KEYS = {"x": "x", "y": "y", "exposure": "exposure", "weights": "weights", "scatter": "estimated_variance"}
+_ORDER = "fitted_order"
+"""The keys in a run file of the fields of `Data`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +29,29 @@ class Data:
     """A count's exposure, or a binomial's trials."""
     weights: Array | None = None
     """The power of each row's likelihood."""
+    scatter: Array | None = None
+    """Each row's variance relative to the likelihood's, as `fit` estimated it. It divides the weights."""
+    order: Array | None = None
+    """Where each row stood in the table, if `fit` has reordered them."""
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        parts = {f.name: np.asarray(arrays[f.name], dtype=float) for f in fields(cls) if f.name in arrays}
-        return cls(**parts | {"x": parts["x"][:, None] if parts["x"].ndim == 1 else parts["x"]})
+        parts = {name: np.asarray(arrays[key], dtype=float) for name, key in _KEYS.items() if key in arrays}
+        data = cls(**parts | {"x": parts["x"][:, None] if parts["x"].ndim == 1 else parts["x"]})
+        return data.reordered(np.asarray(arrays[_ORDER], int)) if _ORDER in arrays else data
 
     def to_arrays(self) -> dict[str, Array]:
-        parts = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) is not None}
+        """In the table's own order."""
+        if self.order is not None:
+            return replace_fields(self.reordered(np.argsort(self.order)), order=None).to_arrays() | {
+                _ORDER: self.order
+            }
+        parts = {key: getattr(self, name) for name, key in _KEYS.items() if getattr(self, name) is not None}
         return parts | {"x": self.x[:, 0] if self.x.shape[1] == 1 else self.x}
+
+    def reordered(self, order: Array) -> Self:
+        columns = {name: getattr(self, name)[order] for name in _KEYS if getattr(self, name) is not None}
+        return type(self)(**columns, order=order if self.order is None else self.order[order])
 
     @property
     def response(self) -> Array:
@@ -44,7 +62,8 @@ class Data:
     def weigh(self, values: Array | None = None) -> Array:
         """One value a row, or else ones, times the weights."""
         values = np.ones(len(self.x)) if values is None else values
-        return values if self.weights is None else self.weights * values
+        values = values if self.weights is None else self.weights * values
+        return values if self.scatter is None else values / self.scatter
 
     @property
     def extent(self) -> Array:
@@ -88,7 +107,7 @@ def term_columns(settings: Any) -> tuple[list[Any], list[list[int]]]:
 
 def _response(table: Table, settings: Any) -> tuple[Column, tuple[str, ...]]:
     """The column y. A binary one may hold any two labels."""
-    if settings.kind == "binary" and settings.trials is None:
+    if hasattr(settings, "trials") and settings.trials is None:
         coded = table.categories(settings.y)
         if len(coded.labels) == 2 and coded.labels != ("0", "1"):
             return coded, (f"the probability is that of {coded.name!r} = {coded.labels[1]!r}",)

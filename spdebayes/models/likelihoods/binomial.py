@@ -53,8 +53,12 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def response(self, f: Array) -> Array:
         return 1 / (1 + np.exp(-np.maximum(f, -700)))
 
-    def variance(self, response: Array, values: Values) -> Array:
-        return response * (1 - response)
+    def residuals(self, data: Data, response: Array, values: Values) -> tuple[Array, Array]:
+        deviation, mean = super().residuals(data, response, values)
+        return deviation, mean * (1 - response)
+
+    def can_overdisperse(self, data: Data) -> bool:
+        return data.exposure is not None
 
     def curvature(self, f: Array) -> Array:
         small = np.exp(-np.abs(f))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from spdebayes.core.arrays import Array
 from spdebayes.engine.declaration import Declaration
@@ -12,7 +13,7 @@ from spdebayes.kernels.compile import kernel
 from spdebayes.models.functions.data import Data, require
 from spdebayes.models.functions.settings import ResponseSettings, Typical
 from spdebayes.models.functions.truth import TrueSum
-from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, log_factorials
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
 
 
 @kernel
@@ -46,8 +47,10 @@ class Gamma(ExponentialLikelihood):
         require(data.response > 0, data.response, "y", self.settings, "positive")
         self.require_scatter(data, "dispersion")
 
-    def variance(self, response: Array, values: Values) -> Array:
-        return values["dispersion"] * response**2
+    def residuals(self, data: Data, response: Array, values: Values) -> tuple[Array, Array]:
+        shape = data.weigh() / values["dispersion"]
+        below = special.gammainc(shape, shape * data.response / response)
+        return special.ndtri(np.clip(below, 1e-16, 1 - 1e-16)), np.ones_like(response)
 
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
         x, dispersion = truth.design(rng), values["dispersion"]
@@ -71,7 +74,7 @@ class Gamma(ExponentialLikelihood):
 
         def normaliser(dispersion: Array) -> Array:
             shape = 1 / dispersion
-            exact = log_factorials(shape) - (shape + 1) * np.log(shape) + shape
+            exact = special.gammaln(shape) - shape * np.log(shape) + shape
             stirling = (np.log(2 * np.pi * dispersion) + dispersion / 6) / 2  # where `exact` loses its digits
             return logs + rows * np.where(shape < 1e3, exact, stirling)
 

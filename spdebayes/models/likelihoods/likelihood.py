@@ -31,6 +31,8 @@ class Likelihood(ABC):
     """By default the window reaches this share of the data's range beyond each end."""
     IS_DISCRETE: ClassVar[bool] = True
     """Whether the data count events, or else measure something."""
+    IS_MAP: ClassVar[bool] = False
+    """Whether x is a place: its axes share a unit, and empty parts of the window are data too."""
     IS_NORMALISED: ClassVar[bool] = False
     """Whether the response is divided by its integral over the window, so that a constant in f cancels."""
 
@@ -66,9 +68,17 @@ class Likelihood(ABC):
         """What is plotted: the mean of y for each unit of exposure, or the intensity of points."""
         return np.exp(f)
 
-    def variance(self, response: Array, values: Values) -> Array:
-        """Of y for each unit of exposure, in a row of weight 1."""
-        return response
+    def residuals(self, data: Data, response: Array, values: Values) -> tuple[Array, Array]:
+        """Each row's deviation from the fit, and its variance if the model holds. By default, a count's.
+
+        Measurements give quantile residuals, which are then independent and standard normal.
+        """
+        mean = response if data.exposure is None else response * data.exposure
+        return data.weigh(data.response - mean), data.weigh(mean)
+
+    def can_overdisperse(self, data: Data) -> bool:
+        """Whether the rows could vary more than it allows, and it has no hyperparameter to say so."""
+        return self.IS_DISCRETE and data.y is not None
 
     @abstractmethod
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data: ...

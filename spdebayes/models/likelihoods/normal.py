@@ -36,6 +36,13 @@ def correlation(values: Values) -> float:
     return min(math.exp(-1 / values["memory"]), 1 - 1e-12) if "memory" in values else 0.0
 
 
+def innovations(rows: Array, correlation: float) -> Array:
+    """What is independent, with unit variance, in an AR(1) series of unit variance."""
+    if not correlation:
+        return rows
+    return np.concatenate([rows[:1], (rows[1:] - correlation * rows[:-1]) / np.sqrt(1 - correlation**2)])
+
+
 def usual_weights(data: Data) -> Array:
     """The weights, with those of the few heaviest rows cut down to the next."""
     weights = data.weigh()
@@ -87,8 +94,9 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def response(self, f: Array) -> Array:
         return f
 
-    def variance(self, response: Array, values: Values) -> Array:
-        return np.full_like(response, values["noise"] ** 2)
+    def residuals(self, data: Data, response: Array, values: Values) -> tuple[Array, Array]:
+        scaled = np.sqrt(data.weigh()) * (data.response - response) / values["noise"]
+        return innovations(scaled, correlation(values)), np.ones_like(response)
 
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
         x, rho = truth.design(rng), correlation(values)

@@ -16,6 +16,7 @@ from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
 class PointProcess(ExponentialLikelihood):
     SETTINGS = PatternSettings
     CURVE = "intensity"
+    IS_MAP = True
     CUMULANT = nodes.exponential
     TEMPLATE = """\
 [model]

@@ -28,7 +28,7 @@ from spdebayes.models.functions.settings import (
 from spdebayes.models.functions.truth import Truth
 from spdebayes.models.infinite_sums import beyond
 from spdebayes.models.priors import smooth
-from spdebayes.models.priors.bases import Eigenbasis
+from spdebayes.models.priors.bases import Basis, Eigenbasis, Series
 from spdebayes.models.problem import Source
 
 
@@ -62,9 +62,18 @@ class Smooth:
         self.truth = None if settings.truth is None else Truth(settings.truth, self.basis, settings.n)
         return notes
 
-    def variance_at(self, values: Values) -> Array:
+    @property
+    def series(self) -> Series:
+        """The basis, where it is known not to come from a covariance matrix."""
+        assert isinstance(self.basis, Series)
+        return self.basis
+
+    def variance_at(self, values: Values, basis: Basis | None = None) -> Array:
+        """On its own basis, or on a longer one."""
         own = {name: values.get(name + self.suffix, median) for name, median in self._medians.items()}
-        return self.variance if own == self._medians else smooth.variances(self.settings, self.basis, own)
+        if basis is None and own == self._medians:
+            return self.variance
+        return smooth.variances(self.settings, basis or self.basis, own)
 
     def omitted(self, sobolev: float) -> tuple[float, float]:
         """The prior variance and the truth's square beyond the last mode, with weights k**(2 sobolev)."""

@@ -78,7 +78,7 @@ def _histogram(ax: Axes, problem: FunctionProblem) -> None:
         edges = np.arange(distinct[0] - unit / 2, distinct[-1] + width, width)
     weights = problem.data.weigh()
     heights = np.histogram(x, edges, weights=weights)[0] / np.diff(edges)
-    heights /= weights.sum() if problem.likelihood.CURVE == "density" else 1
+    heights /= weights.sum() if problem.likelihood.IS_NORMALISED else 1
     ax.stairs(heights, edges, **style.OUTLINE)
     _rug(ax, x)
 
@@ -103,7 +103,7 @@ def on_map(ax: Axes, problem: FunctionProblem) -> None:
         "markeredgewidth": 0.4 * (len(x) <= _MOST_VECTOR_POINTS),
         "faint": len(x) > _MOST_VECTOR_POINTS,
     }
-    if problem.likelihood.CURVE == "probability" and problem.data.exposure is None:
+    if problem.likelihood.LINK == "logit" and problem.data.exposure is None:
         for outcome, fill, edge in ((0, "white", style.INK), (1, style.INK, "white")):
             east, north = x[problem.y == outcome].T
             _scatter(ax, east, north, f"outcome {outcome}", color=fill, markeredgecolor=edge, **edged)

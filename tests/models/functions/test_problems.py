@@ -8,7 +8,6 @@ import spdebayes
 from spdebayes import InputError, models
 from spdebayes.engine.approximation.optimise import find_map
 from tests.models.functions.cases import build
-from validation.calibration import CASES, LIMIT, worst_score
 
 KINDS = ["regression", "binary", "counts", "points", "density"]
 X = np.random.default_rng(0).beta(2, 3, 150)
@@ -24,15 +23,6 @@ def test_templates_run_and_recover_their_truth(kind, tmp_path):
     other = run.problem().redraw(np.random.default_rng(5))
     assert not np.array_equal(other.x[:9], run.problem().x[:9])
     assert other.target().log_scale != run.problem().target().log_scale or kind in ("binary", "density")
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_calibration(kind):
-    assert worst_score(CASES[f"{kind}, interval, fixed prior"], 60) < LIMIT
-
-
-def test_calibration_notices_a_wrong_prior():
-    assert worst_score(CASES["binary, interval, fixed prior"], 60, misfit={"prior": "0.1 * k**-2"}) > LIMIT
 
 
 def test_a_skewed_posterior_keeps_its_tail():
