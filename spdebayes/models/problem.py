@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -47,6 +48,11 @@ class GaussianLaw:
         return cls(mean, spread @ spread.T)
 
 
+Link: TypeAlias = Literal["identity", "log", "logit"]
+"""What maps a curve's range onto the real line: "log" if it is positive, "logit" if it is a probability."""
+Average: TypeAlias = Literal["mean", "median"]
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """A named function of x that theta determines, for plots, tables and norms."""
@@ -57,6 +63,9 @@ class Curve:
     values: Array
     """(draws, points)."""
     truth: Array | None = None
+    link: Link = "identity"
+    centre: Average = "mean"
+    """Which average of the draws stands for the curve in plots."""
 
 
 class Problem(Posterior):
@@ -68,6 +77,10 @@ class Problem(Posterior):
     """A commented [model] table that runs, for `init`."""
     OBSERVED: ClassVar[tuple[str, ...]] = ("x", "y", "exposure", "weights", "xbar", "time", "trajectory")
     """The keys of `observed` that are observations. A run file keeps the others as constants."""
+    IS_TIME_SERIES: ClassVar[bool] = False
+    """Whether the data are paths of a diffusion, which have checks, results and plots of their own."""
+    EXPECTS_BOUND: ClassVar[bool] = False
+    """Whether the theorems are meant for this family, so that the lack of a bound deserves a note."""
 
     settings: Any
     """As resolved: building from them and `observed` gives this problem again."""
@@ -81,6 +94,10 @@ class Problem(Posterior):
     """The size of the observed "y", if the model has `predictions` and `rows`."""
     keeps_predictions: bool = False
     """Whether a run keeps some predictions, since its file cannot make them again."""
+    prior_mean: Any = 0.0
+    """A number, or one for each mode."""
+    time_is_date: bool = False
+    """Whether the times of a series are days since 1970."""
 
     @classmethod
     @abstractmethod
@@ -129,12 +146,10 @@ class Problem(Posterior):
         """False if it was built from a run file that lacks a part of the likelihood."""
         return True
 
-    def findings(self, theta: Array, scalars: Arrays) -> tuple[str, ...]:
-        """Ways in which the data contradict the model, each with its remedy. Any makes the exit status 3.
-
-        Judged once, on a few hundred posterior draws theta (draws, mode) and their scalars, by name.
-        """
-        return ()
+    @property
+    def is_checked(self) -> bool:
+        """Whether a run ends with the checks of `fitting.battery`, which take a few hundred further draws."""
+        return not self.simulated
 
     def redraw(self, rng: np.random.Generator) -> Self:
         """The same model with a fresh simulated data set. A study calls this once for each replicate."""
@@ -148,12 +163,21 @@ class Problem(Posterior):
         """What the modes left out add, on average, to the squared distance with weights k**(2 sobolev)."""
         return 0.0
 
-    def omitted_parts(self, sobolev: float = 0.0) -> tuple[float, float]:
-        """The same in two parts: about the posterior mean, and from there to the truth."""
-        return 0.0, 0.0
+    def omitted_spread(self, sobolev: float) -> float | None:
+        """The part of `omitted` that is spread about the posterior mean, if the model can tell."""
+        return None
+
+    @cached_property
+    def finite(self) -> bool:
+        """Whether the simulated modes are all there are."""
+        return not self.omitted()
 
     def fisher(self) -> Array | None:
         """n H*, the data's expected information at the truth: a matrix or its diagonal."""
+        return None
+
+    def grid(self) -> Array | None:
+        """The default points of `curves`, if they are so many that bands should take them in blocks."""
         return None
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spdebayes.engine import loop
+from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.sampler import Job, SamplerSettings
+from spdebayes.engine.samplers.langevin import Langevin
+from spdebayes.engine.samplers.metropolis import Metropolis
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import calls, vmath
 from spdebayes.kernels.compile import kernel
@@ -77,14 +80,28 @@ def z_score(values, exact):
     return (means.mean(0) - exact) / means.std(0, ddof=1) * np.sqrt(len(means))
 
 
+class Declared(Posterior):
+    def __init__(self, declaration, closed=None):
+        self.declaration, self.free, self.closed = declaration, declaration.free, closed
+
+    def declare(self):
+        return self.declaration
+
+    @property
+    def has_closed_form(self):
+        return self.closed is not None
+
+    def closed_form(self, values):
+        return self.closed({h.name: h.median for h in self.free} | values)
+
+
 def orthonormal(rows, columns):
     return np.linalg.qr(np.random.default_rng(0).standard_normal((columns, rows)))[0].T
 
 
 def sampler(target, seed=0, threads=1, at=None, **settings):
-    return loop.create(
-        Job(target, SamplerSettings(**settings), np.random.SeedSequence(seed), threads, start=at)
-    )
+    job = Job(target, SamplerSettings(**settings), np.random.SeedSequence(seed), threads, start=at)
+    return Langevin(job) if job.settings.kind == "spde" else Metropolis(job)
 
 
 def draws(target, **options):

@@ -12,8 +12,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdebayes.analysis.diffusion import checks
-from spdebayes.analysis.diffusion.divergence import Transitions, kl_divergence, moments, steps_across
+from spdebayes.analysis.diffusion import arguments
+from spdebayes.analysis.diffusion.transition_kl import Transitions, kl_divergence, moments, steps_across
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import Result
@@ -21,7 +21,7 @@ from spdebayes.engine.hyper import values_at
 from spdebayes.engine.threads import single_blas
 from spdebayes.io.spec import SpecLike, load_spec
 from spdebayes.models import from_spec
-from spdebayes.models.diffusion.diffusion_problem import Diffusion
+from spdebayes.models.diffusion.diffusion_problem import diffusion_of
 from spdebayes.models.diffusion.fields import Expansion
 from spdebayes.models.diffusion.prior import Prior
 from spdebayes.models.diffusion.process import Process
@@ -113,8 +113,11 @@ def small_ball(spec: SpecLike, epsilon: ArrayLike, *, r: float = 1.0, draws: int
 
     The spec is that of a simulated diffusion, which gives the truth, the lag, the prior and the seed.
     """
-    sizes = [checks.positive("epsilon", float(size)) for size in checks.numbers("epsilon", epsilon).ravel()]
-    r, radii = checks.positive("r", r), np.full(checks.whole("draws", draws, 1, MAX_PRIOR_DRAWS), np.nan)
+    sizes = [
+        arguments.positive("epsilon", float(size)) for size in arguments.numbers("epsilon", epsilon).ravel()
+    ]
+    r = arguments.positive("r", r)
+    radii = np.full(arguments.whole("draws", draws, 1, MAX_PRIOR_DRAWS), np.nan)
     if not sizes:
         raise InputError("epsilon is empty; give one or more radii")
     spec = load_spec(spec)
@@ -122,8 +125,8 @@ def small_ball(spec: SpecLike, epsilon: ArrayLike, *, r: float = 1.0, draws: int
         raise InputError(
             "a small ball needs a true diffusion; give model.kind = 'diffusion' and no model.data"
         )
-    problem, rng = from_spec(spec), np.random.default_rng(spec.sampler_seed)
-    assert isinstance(problem, Diffusion) and problem.true_process is not None
+    problem, rng = diffusion_of(from_spec(spec)), np.random.default_rng(spec.sampler_seed)
+    assert problem.true_process is not None
     truth, lag = problem.true_process, problem.lag
     steps = max(steps_across(truth, lag), problem.fields.finest // 2)
     centre = _Centre(truth, lag, steps, Transitions.of(truth, lag, steps))

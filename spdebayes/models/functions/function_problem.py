@@ -56,7 +56,7 @@ class FunctionProblem(Problem):
             raise InputError(f"model.n is {settings.n} but the data have {len(observed.x)} rows; remove n")
         self.n = settings.n if observed is None else len(observed.x)
         self._settle(replace(settings, n=self.n), observed, source)
-        self._omitted: dict[float, tuple[float, float]] = {}
+        self._omitted: dict[float, Array] = {}
         truths = [term.truth for term in self.terms if term.truth]
         if len(truths) == len(self.terms):
             columns = [term.columns for term in self.terms]
@@ -134,6 +134,10 @@ class FunctionProblem(Problem):
     def x(self) -> Array:
         return self.data.x
 
+    @property
+    def y(self) -> Array:
+        return self.data.response
+
     def variance_at(self, values: Values) -> Array:
         return self.pinned(np.concatenate([term.variance_at(values) for term in self.terms]))
 
@@ -153,15 +157,17 @@ class FunctionProblem(Problem):
         other.take(self.likelihood.simulate(self.function, self.medians, rng))
         return other
 
-    def omitted_parts(self, sobolev: float = 0.0) -> tuple[float, float]:
+    def _beyond(self, sobolev: float) -> Array:
         """The data say next to nothing of the omitted modes, so each adds its prior variance and theta*^2."""
         if sobolev not in self._omitted:
-            spreads, errors = zip(*(term.omitted(sobolev) for term in self.terms), strict=True)
-            self._omitted[sobolev] = sum(spreads), sum(errors)
+            self._omitted[sobolev] = np.sum([term.omitted(sobolev) for term in self.terms], axis=0)
         return self._omitted[sobolev]
 
     def omitted(self, sobolev: float = 0.0) -> float:
-        return sum(self.omitted_parts(sobolev))
+        return float(self._beyond(sobolev).sum())
+
+    def omitted_spread(self, sobolev: float) -> float:
+        return float(self._beyond(sobolev)[0])
 
     def grid(self) -> Array:
         """The default points of a curve: (points,) or (points, dimension)."""
@@ -185,7 +191,7 @@ class FunctionProblem(Problem):
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
         x, response = self.grid() if x is None else np.asarray(x, dtype=float), self.likelihood.response
         truth = None if self.function is None else response(self.function(self.points(x)))
-        return [Curve(self.likelihood.CURVE, x, response(self.latent(theta, x)), truth)]
+        return [Curve(self.likelihood.CURVE, x, response(self.latent(theta, x)), truth, self.likelihood.LINK)]
 
     def term_curves(self, theta: Array) -> list[Curve]:
         """Each of several terms on a grid of its own, less its mean there: only their sum has a level."""

@@ -14,6 +14,7 @@ from spdebayes.engine.hyper import Hyperparameter, Values, split
 from spdebayes.models.functions.data import Data
 from spdebayes.models.functions.settings import FunctionSettings, Typical
 from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.problem import Link
 
 
 class Likelihood(ABC):
@@ -22,12 +23,16 @@ class Likelihood(ABC):
     """A commented [model] table for `init`, if this is the default likelihood of its kind."""
     CURVE: ClassVar[str]
     """What `response` is called."""
+    LINK: ClassVar[Link] = "log"
+    """The inverse of `response`."""
     HYPERPARAMETERS: ClassVar[tuple[str, ...]] = ()
     """The keys of its settings that may be integrated over."""
     MARGIN: ClassVar[float] = 0.0
     """By default the window reaches this share of the data's range beyond each end."""
     IS_DISCRETE: ClassVar[bool] = True
     """Whether the data count events, or else measure something."""
+    IS_MAP: ClassVar[bool] = False
+    """Whether x is a place: its axes share a unit, and empty parts of the window are data too."""
     IS_NORMALISED: ClassVar[bool] = False
     """Whether the response is divided by its integral over the window, so that a constant in f cancels."""
 
@@ -63,9 +68,17 @@ class Likelihood(ABC):
         """What is plotted: the mean of y for each unit of exposure, or the intensity of points."""
         return np.exp(f)
 
-    def variance(self, response: Array, values: Values) -> Array:
-        """Of y for each unit of exposure, in a row of weight 1."""
-        return response
+    def residuals(self, data: Data, response: Array, values: Values) -> tuple[Array, Array]:
+        """Each row's deviation from the fit, and its variance if the model holds. By default, a count's.
+
+        Measurements give quantile residuals, which are then independent and standard normal.
+        """
+        mean = response if data.exposure is None else response * data.exposure
+        return data.weigh(data.response - mean), data.weigh(mean)
+
+    def can_overdisperse(self, data: Data) -> bool:
+        """Whether the rows could vary more than it allows, and it has no hyperparameter to say so."""
+        return self.IS_DISCRETE and data.y is not None
 
     @abstractmethod
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data: ...

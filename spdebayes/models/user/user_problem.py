@@ -213,6 +213,10 @@ params.modes = 16    # further keywords of the factory
         return " --model FILE.py:MAKE"
 
     @property
+    def is_checked(self) -> bool:
+        return False
+
+    @property
     def can_sample(self) -> bool:
         return self.model.function is not absent
 

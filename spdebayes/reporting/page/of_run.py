@@ -10,12 +10,12 @@ import numpy as np
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.comparison import Analysis, compare
 from spdebayes.analysis.credible import Credible
-from spdebayes.analysis.fitted import columns as band_columns
+from spdebayes.analysis.fitted import band_columns
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.theory.assumptions import assumptions
 from spdebayes.core.errors import InputError
 from spdebayes.models.constants import BoundsSettings, constants_of
-from spdebayes.reporting.figures import chains, curves, distance
+from spdebayes.reporting.figures import chain_plots, curves, distance
 from spdebayes.reporting.figures.style import percent
 from spdebayes.reporting.page.content import (
     Item,
@@ -69,7 +69,7 @@ def _key_figures(run: Run, analysis: Analysis | None) -> dict[str, Any]:
 
 
 def _band_table(run: Run, band: Band) -> Table:
-    table = band_columns(run.problem(), band, simultaneous=True) | {"sd": band.sd}
+    table = band_columns(run, band, simultaneous=True) | {"sd": band.sd}
     table |= {} if band.truth is None else {"truth": band.truth}
     return Table(f"curve-{band.name}", band.name, table, on_page=False)
 
@@ -95,14 +95,14 @@ def _functions(credible: Credible) -> Iterator[Item]:
         )
     yield Plot("curve", caption, partial(curves.curves, run, bands))
     yield from (_band_table(run, band) for band in bands)
-    if run.model == "diffusion":
+    if run.problem().IS_TIME_SERIES:
         from spdebayes.reporting.page.of_diffusion import times
 
         yield times(credible)
 
 
 def _diffusion(run: Run) -> Iterator[Item]:
-    if run.model == "diffusion":
+    if run.problem().IS_TIME_SERIES:
         from spdebayes.reporting.page.of_diffusion import checks
 
         yield from checks(run)
@@ -110,11 +110,11 @@ def _diffusion(run: Run) -> Iterator[Item]:
 
 def _hyperparameters(credible: Credible) -> Iterator[Item]:
     run, level = credible.run, credible.level
-    if chains.hyperparameter_names(run):
+    if chain_plots.hyperparameter_names(run):
         caption = (
             "These are integrated over, so the bands allow for their uncertainty. The axes are logarithmic."
         )
-        yield Plot("hyperparameters", caption, partial(chains.hyperparameters, run))
+        yield Plot("hyperparameters", caption, partial(chain_plots.hyperparameters, run))
         yield table_of(
             "hyperparameters", f"Medians and {percent(level)} intervals", credible.hyperparameters()
         )
@@ -122,7 +122,7 @@ def _hyperparameters(credible: Credible) -> Iterator[Item]:
 
 def _chains(run: Run) -> Iterator[Item]:
     caption = "A few chains one by one. At stationarity the paths and the spread across chains stay level."
-    yield Plot("traces", caption, partial(chains.traces, run))
+    yield Plot("traces", caption, partial(chain_plots.traces, run))
     names = {"ess": "least effective sample size", "rhat": "R-hat", "nested rhat": "nested R-hat"}
     names["non finite"] = "proposals that were not finite"
     figures = {names.get(name, name): value for name, value in run.summary.shown().items()}
@@ -157,9 +157,9 @@ def _distance(run: Run, analysis: Analysis) -> Iterator[Item]:
 
 
 def _modes(run: Run) -> Iterator[Item]:
-    if not chains.hyperparameter_names(run) and run.spec.model.get("data") is None:
+    if not chain_plots.hyperparameter_names(run) and run.spec.model.get("data") is None:
         caption = "Where the posterior sd meets the prior's, the data say little of that mode."
-        yield Plot("modes", caption, partial(chains.coefficients, run))
+        yield Plot("modes", caption, partial(chain_plots.coefficients, run))
     columns: dict[str, Any] = {"k": np.arange(1, run.modes + 1), "mean": run.mean, "sd": run.sd}
     yield Table("modes", "", columns, on_page=False)
 
@@ -186,7 +186,7 @@ def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, An
     if analysis is not None:
         settled, credible = analysis.converged, Credible(run, level)
         parts = {
-            "Fitted function" + "s" * (run.model == "diffusion"): _functions(credible) if settled else (),
+            "Fitted function" + "s" * run.problem().IS_TIME_SERIES: _functions(credible) if settled else (),
             "Is it a diffusion?": _diffusion(run),
             "Hyperparameters": _hyperparameters(credible) if settled else (),
             "Traces": _chains(run),
