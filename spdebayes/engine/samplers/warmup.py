@@ -182,7 +182,8 @@ class Warmup:
         ensemble.move(self.rule, 1, lambda tile, _, outputs, __: thetas.update({tile: outputs[0].sum(1)}))
         total = np.sum([thetas[tile] for tile in range(ensemble.tiles)], axis=0)
         state.theta_sum = state.theta_sum + total if state.clock else total
-        u, g = ensemble.u, ensemble.u + ensemble.force
+        # Without kicks the force is only the potential's scratch.
+        u, g = ensemble.u, ensemble.u + (ensemble.force if ensemble.kicks else 0.0)
         pairs = (u, u), (g, g), (u, before)
         state.sums += [
             u.sum((0, 2)),
