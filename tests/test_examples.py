@@ -4,6 +4,7 @@ from scipy import sparse
 from scipy.interpolate import RegularGridInterpolator
 from scipy.sparse.linalg import spsolve
 
+import spdebayes
 from examples import aristoff_bangerth, pines
 from spdebayes import models
 from spdebayes.models.problem import Source
@@ -35,3 +36,23 @@ def test_an_examples_gradient_matches_differences(example):
     ahead, behind = (target.potential(x + step * direction)[0] for step in (1e-5, -1e-5))
     assert target.potential.thread_safe
     assert (ahead - behind) / 2e-5 == pytest.approx(target.potential(x)[1] @ direction, rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+def test_arviz_judges_a_run_of_burgers_equation():
+    import arviz
+    from matplotlib import pyplot
+
+    from examples import burgers
+
+    run = spdebayes.sample(burgers.model, chains=16, warmup=20, draws=30)
+    for name, truth in {"noise": 0.05, "viscosity": 0.03}.items():
+        logs = np.log(run.posterior[name] / truth)
+        assert abs(logs.mean()) < 5 * logs.std() < 2
+    tree = run.to_datatree()
+    if is_old := arviz.__version__.startswith("0."):
+        tree = arviz.from_datatree(tree)
+    assert arviz.loo(tree, pointwise=True).pareto_k.size == 80
+    (arviz.plot_ppc if is_old else arviz.plot_ppc_dist)(tree)
+    arviz.plot_energy(tree)
+    pyplot.close("all")

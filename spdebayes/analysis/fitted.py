@@ -178,7 +178,7 @@ class Fitted(Result, ABC):
 class Fit(Fitted):
     """A fitted function."""
 
-    rows: int
+    rows: int | None
     hyperparameters: tuple[Estimate, ...]
     curve: tuple[Value, ...]
     """At the points asked for, or at a few across the data. Empty if it is not reliable."""
@@ -193,20 +193,25 @@ class Fit(Fitted):
 
     @classmethod
     def of(cls, credible: Credible, points: Points, unchecked: bool = False) -> Self:
-        run, problem = credible.run, _function_problem(credible.run)
+        run, problem = credible.run, credible.run.problem()
         bands, curve = dict[str, Band](), tuple[Value, ...]()
         if run.summary.reliable or unchecked:
-            x = _default_points(problem, SHOWN_ROWS) if points.x is None else points.x
-            (band,) = (bands := credible.named_bands(x)).values()
-            curve = tuple(map(Value, _labels(run, x), band.mean, band.lower, band.upper))
+            band = cls._band(credible, points.x, SHOWN_ROWS)
+            bands[band.name] = band
+            curve = tuple(map(Value, _labels(run, band.x), band.mean, band.lower, band.upper))
         return cls(
             **cls._shared_fields(credible, points, bands),
             findings=run.findings,
             notes=run.notes + points.notes,
-            rows=int(problem.n),
+            rows=problem.row_count or (int(problem.n) if problem.n else None),
             hyperparameters=credible.hyperparameters() if curve else (),
             curve=curve,
         )
+
+    @classmethod
+    def _band(cls, credible: Credible, x: Array | None, count: int | None = None) -> Band:
+        """At x, or at about `count` points, or on a fine grid."""
+        return credible.bands(_default_points(_function_problem(credible.run), count) if x is None else x)[0]
 
     def columns(self, simultaneous: bool) -> dict[str, Any]:
         return band_columns(self.run, self.unchecked_band(), simultaneous)
@@ -222,11 +227,10 @@ class Fit(Fitted):
 
     def unchecked_band(self) -> Band:
         """The same, whatever the verdict."""
-        if self.at is None:
-            return self.credible.bands(_default_points(_function_problem(self.run)))[0]
-        return next(iter(self.shown_bands.values()), None) or self.credible.bands(self.at)[0]
+        shown = None if self.at is None else next(iter(self.shown_bands.values()), None)
+        return shown or self._band(self.credible, self.at)
 
     def predict(self, at: Any) -> Band:
         """The band at new points: numbers, dates, or a table with the columns that were fitted."""
         self._require_sound()
-        return self.credible.bands(self.points(self.run, at).x)[0]
+        return self._band(self.credible, self.points(self.run, at).x)

@@ -12,6 +12,9 @@ from spdebayes.fitting.misfit import noise_findings
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.inverse import Inverse
 from spdebayes.models.problem import Problem
+from spdebayes.models.user import UserProblem
+
+_MOST_PREDICTIONS = 1 << 22
 
 
 def findings(problem: Problem, theta: Array, scalars: Arrays) -> tuple[str, ...]:
@@ -25,7 +28,16 @@ def findings(problem: Problem, theta: Array, scalars: Arrays) -> tuple[str, ...]
         return tuple(series_findings(problem, theta))
     if isinstance(problem, FunctionProblem):
         return function_findings(problem, theta, scalars)
+    if isinstance(problem, UserProblem):
+        return _forward_findings(problem, theta, scalars)
     return _inverse_findings(problem, theta, scalars) if isinstance(problem, Inverse) else ()
+
+
+def _forward_findings(problem: UserProblem, theta: Array, scalars: Arrays) -> tuple[str, ...]:
+    few = slice(int(np.clip(_MOST_PREDICTIONS // problem.row_count, 1, 32)))
+    mean = problem.predictions(theta[few], {name: values[few] for name, values in scalars.items()}).mean(0)
+    remedy = "raise the median of noise" if problem.unknowns.free_noise else "leave noise out to estimate it"
+    return noise_findings(problem.residuals(mean, scalars), f"{remedy}, or widen the prior, or check forward")
 
 
 def _inverse_findings(problem: Inverse, theta: Array, scalars: Arrays) -> tuple[str, ...]:

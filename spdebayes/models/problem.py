@@ -15,6 +15,7 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, blaming, of_keys
 from spdebayes.core.settings import Settings
+from spdebayes.engine.hyper import Hyperparameter
 from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.target import Target
 
@@ -90,6 +91,8 @@ class Problem(Posterior):
     """Whether the data were drawn from the truth."""
     notes: tuple[str, ...] = ()
     """What the user should hear of how the problem was set up, such as dropped rows."""
+    parameters: tuple[Hyperparameter, ...] = ()
+    """Scalars that are unknown beside those in `free`."""
     row_count: int = 0
     """The size of the observed "y", if the model has `predictions` and `rows`."""
     keeps_predictions: bool = False

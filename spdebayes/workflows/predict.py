@@ -6,6 +6,7 @@ from typing import Any
 from spdebayes.analysis.bands import check_level
 from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.fitted import Fit, Fitted
+from spdebayes.analysis.model_fit import ModelFit
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.io.files import PathLike, check_output
@@ -21,6 +22,8 @@ def result_type(run: Run) -> type[Fitted]:
         from spdebayes.analysis.time_series import DiffusionFit  # it loads the diffusion's kernels
 
         return DiffusionFit
+    if run.model == "python":
+        return ModelFit
     if not isinstance(problem, FunctionProblem):
         raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
     return Fit

@@ -69,6 +69,12 @@ class Field:
         """The grid: (points,) or (points, dimension), in the order of the flattened values."""
         return product(self.axes) if len(self.axes) > 1 else self.axes[0]
 
+    @property
+    def slices(self) -> Array:
+        """The points; of three variables, those on the planes through the middle."""
+        middle = [axis[len(axis) // 2] for axis in self.axes]
+        return self.points[(self.points == middle).any(1)] if len(self.axes) == 3 else self.points
+
     def curve(self, theta: Array, x: Array | None, truth: Array | None, true_theta: Array | None) -> Curve:
         """The draws at x, or on the grid. `truth` is on the grid, and `true_theta` is its series."""
         from scipy.interpolate import interpn

@@ -98,7 +98,7 @@ def _as_vector(parts: Any) -> Array:
     raise NotImplementedError
 
 
-@overload(_as_vector)
+@overload(_as_vector, strict=False)
 def _as_vector_of(parts: Any) -> Any:
     def of_array(parts: Any) -> Array:
         vector = np.empty(parts.size)

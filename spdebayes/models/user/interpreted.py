@@ -98,6 +98,10 @@ class Caller:
             # Wild proposals overflow, and are rejected for it; there is nothing to warn of.
             with np.errstate(all="ignore"):
                 yield
+        except TypeError as error:
+            if any(f"keyword argument {name!r}" in str(error) for name in self.model.parameters):
+                raise InputError(f"{self.model.key} must take each parameter by keyword: {error}") from None
+            raise
         except (SystemExit, OSError) as error:
             raise raised_by(self.model.key, error) from error.__cause__
 

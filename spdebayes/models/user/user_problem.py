@@ -120,7 +120,8 @@ params.modes = 16    # further keywords of the factory
                 model = _with_data(model, np.random.default_rng([*seed.tolist(), 1]))
             self.row_count, self.keeps_predictions = model.data.size, True
         self.model, self.unknowns = model, Unknowns(model)
-        self.n, self.truth, self.free = model.n, self._series(model.truth), self.unknowns.free
+        self.n, self.truth = model.n, self._series(model.truth)
+        self.free, self.parameters = self.unknowns.free, self.unknowns.named
         self.prior_mean, self.notes = model.prior_mean, model.field.notes if model.field else ()
 
     def _watching(self) -> AbstractContextManager[Any]:
@@ -200,6 +201,15 @@ params.modes = 16    # further keywords of the factory
     def rows(self, predictions: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
         return gaussian_rows(self.model.data.ravel(), predictions, self.unknowns.noise_sd(values), rng)
 
+    def residuals(self, predictions: Array, scalars: Arrays) -> Array:
+        """The data less predictions (rows,), over the noise's sd at the median of these draws."""
+        medians = {name: np.median(values) for name, values in scalars.items()}
+        return (self.model.data.ravel() - predictions) / self.unknowns.noise_sd(medians)
+
+    @property
+    def is_checked(self) -> bool:
+        return self.model.forward is not None and not self.simulated
+
     @classmethod
     def magnitudes(cls, settings: UserSettings, source: Source) -> Iterator[Magnitude]:
         """None: a failure of floating point is likely in the user's code, and keeps its traceback."""
@@ -213,10 +223,6 @@ params.modes = 16    # further keywords of the factory
         return " --model FILE.py:MAKE"
 
     @property
-    def is_checked(self) -> bool:
-        return False
-
-    @property
     def can_sample(self) -> bool:
         return self.model.function is not absent
 
@@ -228,6 +234,9 @@ params.modes = 16    # further keywords of the factory
 
     def fisher(self) -> Array | None:
         return self.model.fisher
+
+    def grid(self) -> Array | None:
+        return self.model.field.slices if self.model.field else None
 
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
         if self.model.field:

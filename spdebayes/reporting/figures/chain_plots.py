@@ -103,22 +103,27 @@ def coefficients(run: Run, ax: Any = None) -> Figure:
 
 
 def hyperparameters(run: Run, ax: Any = None) -> Figure:
-    """Priors are log-normal, so each is drawn as a density of the logarithm."""
+    """A positive one is drawn as a density of its logarithm."""
+    from scipy.special import ndtr
+
     run.require_converged()
     if not (names := hyperparameter_names(run)):
         raise InputError("this run integrates over no hyperparameter, so there is none to plot")
-    priors = {free.name: free for free in run.problem().free}
+    priors = {free.name: free for free in (*run.problem().free, *run.problem().parameters)}
     figure, axes = style.panels(len(names), columns=2 if len(names) == 4 else 3, height=2.2, ax=ax)
     for panel, name in zip(axes, names, strict=True):
         values = run.subsample(name, HISTOGRAM_DRAWS)
-        heights, edges = histogram(np.log(values))
-        panel.stairs(heights, np.exp(edges), label="posterior", **style.BARS)
-        if prior := priors.get(name):
-            logs = np.linspace(edges[0], edges[-1], 100)
-            density = np.exp(-(((logs - np.log(prior.median)) / prior.spread) ** 2) / 2)
-            density /= prior.spread * np.sqrt(2 * np.pi)
-            panel.plot(np.exp(logs), density, color=style.GREY, linestyle=":", label="prior")
-        style.logarithmic(panel, "x")
+        prior = priors.get(name)
+        is_positive = prior is None or prior.law is None or prior.law.support()[0] >= 0
+        to_axis, back = (np.log, np.exp) if is_positive else (np.positive, np.positive)
+        heights, edges = histogram(to_axis(values))
+        panel.stairs(heights, back(edges), label="posterior", **style.BARS)
+        if prior:
+            knots = np.linspace(edges[0], edges[-1], 100)
+            density = np.gradient(ndtr([prior.score(value) for value in back(knots)]), knots)
+            panel.plot(back(knots), density, color=style.GREY, linestyle=":", label="prior")
+        if is_positive:
+            style.logarithmic(panel, "x")
         style.label(panel, hyperparameter_name(run, name))
         panel.set_yticks([])
         panel.spines["left"].set_visible(False)

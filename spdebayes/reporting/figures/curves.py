@@ -1,6 +1,7 @@
 """A run's functions: curves with their credible bands, and maps in two dimensions."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,7 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
 def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None, ax: Any = None) -> Figure:
     """A panel for each band. `draws` holds, for each, some curves (draws, points) to show with it."""
     if bands[0].x.ndim == 2:
-        return _maps(run, bands[0], ax)
+        return (_moment_maps if run.model == "python" else _maps)(run, bands[0], ax)
     figure, axes = style.panels(len(bands), columns=2, height=3.9 if len(bands) == 1 else 2.6, ax=ax)
     for index, (panel, band) in enumerate(zip(axes, bands, strict=True)):
         _curve(panel, run, band, None if draws is None else draws[index])
@@ -111,6 +112,25 @@ def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
         return ax.tripcolor(x[:, 0], x[:, 1], values, shading="gouraud", rasterized=True, **options)
     grid = values[np.lexsort(x.T)].reshape(len(north), len(east))
     return ax.pcolormesh(east, north, grid, shading="gouraud", rasterized=True, **options)
+
+
+def _moment_maps(run: Run, band: Band, ax: Any) -> Figure:
+    """The mean, any truth and the sd. In three variables, a row of them for each plane through the middle."""
+    layers = {"posterior mean": band.mean} | ({} if band.truth is None else {"truth": band.truth})
+    scale = Normalize(np.min([*layers.values()]), np.max([*layers.values()]))
+    planes = [(np.ones(len(band.x), bool), [0, 1], "")] if band.x.shape[1] == 2 else []
+    for across in range(0 if planes else 3):
+        level = np.unique(band.x[:, across])[len(np.unique(band.x[:, across])) // 2]
+        others = [axis for axis in range(3) if axis != across]
+        planes.append((band.x[:, across] == level, others, f", {'xyz'[across]} = {level:.3g}"))
+    layers["posterior sd"] = band.sd
+    figure, axes = style.panels(len(layers) * len(planes), len(layers), 6.6 / len(layers), ax)
+    for panel, ((on, sides, place), title) in zip(axes, product(planes, layers), strict=True):
+        looks = {"cmap": "magma"} if title == "posterior sd" else {"cmap": "viridis", "norm": scale}
+        panel.figure.colorbar(_paint(panel, band.x[on][:, sides], layers[title][on], **looks), ax=panel)
+        style.label(panel, "xyz"[sides[0]], "xyz"[sides[1]], title + place)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure
 
 
 def _colour_scale(band: Band) -> Normalize:

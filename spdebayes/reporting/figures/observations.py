@@ -1,10 +1,11 @@
-"""A function model's data, drawn on the scale of its curve."""
+"""A model's data, drawn on the scale of its curve or against its predictions."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from spdebayes.core.arrays import Array
 from spdebayes.models.functions.function_problem import FunctionProblem
@@ -109,3 +110,15 @@ def on_map(ax: Axes, problem: FunctionProblem) -> None:
             _scatter(ax, east, north, f"outcome {outcome}", color=fill, markeredgecolor=edge, **edged)
     else:
         _scatter(ax, x[:, 0], x[:, 1], "data", color=style.INK, markeredgecolor="white", **edged)
+
+
+def residuals(y: Array, predictions: Array, standardised: Array) -> Figure:
+    """A forward model's data against the posterior mean of its predictions, and what that leaves."""
+    figure, (left, right) = style.panels(2, columns=2, height=3.2)
+    _scatter(left, predictions, y, "data")
+    left.axline((predictions.mean(),) * 2, slope=1, **style.EXACT)
+    style.label(left, "prediction", "data")
+    _scatter(right, np.arange(len(y)), standardised, "residuals")
+    right.axhspan(-2, 2, **style.OUTER)
+    style.label(right, "row", "residual / noise sd")
+    return figure

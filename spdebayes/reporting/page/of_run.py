@@ -15,7 +15,8 @@ from spdebayes.analysis.run import Run
 from spdebayes.analysis.theory.assumptions import assumptions
 from spdebayes.core.errors import InputError
 from spdebayes.models.constants import BoundsSettings, constants_of
-from spdebayes.reporting.figures import chain_plots, curves, distance
+from spdebayes.models.user import UserProblem
+from spdebayes.reporting.figures import chain_plots, curves, distance, observations
 from spdebayes.reporting.figures.style import percent
 from spdebayes.reporting.page.content import (
     Item,
@@ -84,7 +85,9 @@ def _functions(credible: Credible) -> Iterator[Item]:
     except InputError as error:
         yield f"the function cannot be drawn: {error}"
         return
-    if bands[0].x.ndim == 2:
+    if bands[0].x.ndim == 2 and run.model == "python":
+        caption = "The function's posterior mean and standard deviation at each place."
+    elif bands[0].x.ndim == 2:
         caption = (
             f"At each place, the function lies between the two limits with probability {percent(level)}."
         )
@@ -101,6 +104,18 @@ def _functions(credible: Credible) -> Iterator[Item]:
         yield times(credible)
 
 
+def _residuals(run: Run) -> Iterator[Item]:
+    if isinstance(problem := run.problem(), UserProblem) and (kept := run.record.predictions()):
+        scalars = {name: run.subsample(name) for name in chain_plots.hyperparameter_names(run)}
+        y, left = problem.model.data.ravel(), problem.residuals(kept["mean"], scalars)
+        caption = (
+            "If the model holds, the residuals show no pattern, and 95% or more lie in the shaded strip."
+        )
+        yield Plot("residuals", caption, partial(observations.residuals, y, kept["mean"], left))
+        columns = {"row": np.arange(len(y)), "y": y, "mean": kept["mean"], "sd": kept["sd"], "residual": left}
+        yield Table("predictions", "", columns, on_page=False)
+
+
 def _diffusion(run: Run) -> Iterator[Item]:
     if run.problem().IS_TIME_SERIES:
         from spdebayes.reporting.page.of_diffusion import checks
@@ -112,7 +127,7 @@ def _hyperparameters(credible: Credible) -> Iterator[Item]:
     run, level = credible.run, credible.level
     if chain_plots.hyperparameter_names(run):
         caption = (
-            "These are integrated over, so the bands allow for their uncertainty. The axes are logarithmic."
+            "These are integrated over, so the bands allow for them. Positive ones have logarithmic axes."
         )
         yield Plot("hyperparameters", caption, partial(chain_plots.hyperparameters, run))
         yield table_of(
@@ -187,6 +202,7 @@ def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, An
         settled, credible = analysis.converged, Credible(run, level)
         parts = {
             "Fitted function" + "s" * run.problem().IS_TIME_SERIES: _functions(credible) if settled else (),
+            "Data and predictions": _residuals(run) if settled else (),
             "Is it a diffusion?": _diffusion(run),
             "Hyperparameters": _hyperparameters(credible) if settled else (),
             "Traces": _chains(run),

@@ -1,0 +1,61 @@
+"""What `predict` returns for a user's model: its field or its basis's curve, or else its predictions."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from spdebayes.analysis.bands import Band, band
+from spdebayes.analysis.credible import Credible
+from spdebayes.analysis.fitted import Fit
+from spdebayes.analysis.run import Run
+from spdebayes.core.arrays import Array
+from spdebayes.core.errors import InputError
+from spdebayes.fitting.points import Points, read_points
+from spdebayes.models.priors.terms import require_inside
+from spdebayes.models.problem import Curve
+
+
+def _all_points(run: Run) -> tuple[Array, bool]:
+    """The curve's grid, or else the indices of the rows; and whether there is a curve."""
+    if curves := run.problem().curves(np.zeros((1, run.modes))):
+        return curves[0].x, True
+    if not run.problem().row_count:
+        raise InputError("`predict` needs a Model with a Field, a basis or a forward map; try `report`")
+    return np.arange(run.problem().row_count), False
+
+
+def _of_rows(credible: Credible, rows: Array) -> Band:
+    """From the kept predictions. If those are too few for the level, it is Gaussian."""
+    if not (kept := credible.run.record.predictions()):
+        raise InputError(f"the run holds no predictions: {'. '.join(credible.run.reasons)}")
+    if len(kept["values"]) >= credible.needed:
+        return band(Curve("prediction", rows, kept["values"][:, rows]), credible.level)
+    mean, sd, tail = kept["mean"][rows], kept["sd"][rows], (1 - credible.level) / 2
+    each, every = (sd * -NormalDist().inv_cdf(share) for share in (tail, tail / len(rows)))
+    limits = mean - each, mean + each, mean - every, mean + every
+    return Band("prediction", rows, mean, mean, sd, *limits, credible.level)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ModelFit(Fit):
+    @classmethod
+    def points(cls, run: Run, at: Any) -> Points:
+        x, is_curve = _all_points(run)
+        grid = x.reshape(len(x), -1)
+        points = read_points(at, list("xyz"[: grid.shape[1]]), grid.shape[1])
+        if points.x is not None and is_curve:
+            require_inside(
+                points.x.reshape(len(points.x), -1), np.array([grid.min(0), grid.max(0)]).T, "window"
+            )
+        elif points.x is not None and not np.isin(points.x, x).all():
+            raise InputError(f"this model has no curve, so at must hold rows of its data, from 0 to {x[-1]}")
+        return points
+
+    @classmethod
+    def _band(cls, credible: Credible, x: Array | None, count: int | None = None) -> Band:
+        grid, is_curve = _all_points(credible.run)
+        if x is None:
+            x = grid[np.unique(np.linspace(0, len(grid) - 1, count or len(grid)).round().astype(int))]
+        return credible.bands(x)[0] if is_curve else _of_rows(credible, x.astype(int))
