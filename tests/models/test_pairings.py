@@ -26,8 +26,7 @@ def test_every_likelihood_is_paired():
 def test_derivatives_match_differences_away_from_the_medians(name):
     problem = observed_problem(name)
     declared, values = problem.declare(), {h.name: 1.3 * h.median for h in problem.free}
-    if "memory" in values:  # the Hessian's dependence on it is only approximate
-        del values["memory"]
+    values.pop("memory", None)  # the Hessian's dependence on it is only approximate
     check_derivatives(declared.given(values))
     if (varying := declared.varying) is not None:
         x = np.append(np.sqrt(declared.target.variance), varying.logs(values))[:, None]

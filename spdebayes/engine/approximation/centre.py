@@ -118,6 +118,7 @@ def find_centre(
     offset, gained, stale = np.sqrt(target.variance) * start[:, 0], math.inf, math.inf
     # Many modes make the Hessian dear, and leave each of them less to do with a change in height.
     slack, spreads = 1 + len(offset) / 200, np.array([h.spread for h in free])
+    move = np.zeros(len(free))
     for remaining in range(_ROUNDS, -1, -1):
         if stale > (50 * slack if len(offset) > 256 else 0):
             quadratic, stale = Quadratic.near(target, offset, _steps(declared, scores)), 0.0
@@ -127,6 +128,8 @@ def find_centre(
         if gained < 10 * slack or not remaining:
             evidence = _log_evidence(declared, quadratic, offset, values, correction)
             peak = climb(evidence, scores, 3 if slack < 5 else 1)
+            if (peak.scores - scores) @ move < 0:  # the approximation overshoots, and could swing for ever
+                peak = replace(peak, scores=(scores + peak.scores) / 2)
             move, before = peak.scores - scores, values
             scores, values = peak.scores, values_at(free, peak.scores)
             target = _target(declared, values)

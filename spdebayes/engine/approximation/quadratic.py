@@ -64,13 +64,15 @@ class Quadratic:
 
     def factor(self, variance: Array) -> "Factor":
         """Of the posterior precision under a prior of these variances, whitened by that prior."""
-        from scipy.linalg import cholesky
+        from scipy.linalg.lapack import dpotrf  # the usual wrappers cost more than a small factor does
 
         rank = len(self.block)
         matrix = self.block * np.outer(scale := np.sqrt(variance[:rank]), scale)
         # Rounding must not make the matrix indefinite when the data are almost exact.
         matrix.flat[:: rank + 1] += 1 + 4e-16 * rank * np.diag(matrix)
-        upper = cholesky(matrix.T, overwrite_a=True, check_finite=False)
+        upper, failed = dpotrf(matrix.T, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("the posterior precision is not positive definite")
         return Factor(upper, np.sqrt(1 + self.tail * variance[rank:]))
 
     def posterior(self, variance: Array, mean: Array | float = 0.0) -> Target:
@@ -106,10 +108,10 @@ class Factor:
 
     def solve(self, columns: Array, transposed: bool = False) -> Array:
         """The inverse of R, or of R', times columns (mode, column)."""
-        from scipy.linalg import solve_triangular
+        from scipy.linalg.lapack import dtrtrs
 
         rank = len(self.upper)
-        head = solve_triangular(self.upper, columns[:rank], trans=int(transposed), check_finite=False)
+        head = dtrtrs(self.upper, columns[:rank], trans=int(transposed))[0]
         return np.vstack([head, columns[rank:] / self.beyond[:, None]]) if len(self.beyond) else head
 
     def covariance_times(self, columns: Array) -> Array:
