@@ -186,6 +186,8 @@ class Run(Result):
         """
         if not self.draws:
             raise InputError(f"the run has no draws: {'. '.join(self.reasons)}")
+        if model is not None:
+            self.sampler(model)  # which refuses a model that did not make the run
         return to_datatree(self.record, self.problem(model), draws)
 
     def sampler(self, model: Any = None, threads: int | None = None) -> Sampler:

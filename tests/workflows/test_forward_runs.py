@@ -66,6 +66,8 @@ def test_resuming_makes_the_predictions_again_and_refuses_other_data(path, tmp_p
         spdebayes.resume(copy, draws=150)
     with pytest.raises(InputError, match="differ"):
         spdebayes.resume(copy, draws=150, model=replace(MODEL, data=Y + 0.1))
+    with pytest.raises(InputError, match="differ"):
+        spdebayes.load(copy).to_datatree(replace(MODEL, data=Y + 0.1))
     spdebayes.resume(copy, draws=150, model=MODEL)
     assert_predictions_are_of_their_draws(longer := spdebayes.load(copy))
     assert np.array_equal(longer.theta[:, :100], spdebayes.load(path).theta)

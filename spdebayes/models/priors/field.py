@@ -53,6 +53,9 @@ class Field:
         basis = smooth.series(term.settings, term.basis.modes, term.domain)
         self.values = GridValues(basis, self.axes, term.settings.mean)
 
+    def __repr__(self) -> str:
+        return f"Field({self.shape}, {self.term.basis.modes} {self.term.basis.name} modes)"
+
     def _truncation(self, resolved: int) -> tuple[str, ...]:
         settings = replace(self.term.settings, mean_sd=0.0)
         basis = smooth.series(settings, min(resolved, MAX_FUNCTION_MODES), self.term.domain)

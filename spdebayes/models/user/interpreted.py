@@ -79,18 +79,18 @@ class Caller:
 
     def _arguments(self, points: Array) -> Iterator[tuple[Any, Array, dict[str, Any]]]:
         """For each call: the chain or the chains that it serves, theta, and the keywords."""
-        places: Any = np.flatnonzero(np.isfinite(points).all(axis=1)).tolist()
-        if self.model.batched or self.model.derivatives:
-            # A batch is filled up to keep its shape, or JAX would compile again.
+        usable = np.flatnonzero(np.isfinite(points).all(axis=1))
+        if not (self.model.batched or self.model.derivatives):
+            places: list[Any] = usable.tolist()
+        elif len(points) == len(usable) == self._batch_size(len(points)):
+            places = [slice(None)]
+        else:  # a batch is filled up to keep its shape, or JAX would compile again
             size = self._batch_size(len(points))
-            places = [np.resize(places[first : first + size], size) for first in range(0, len(places), size)]
-        theta = points[:, : self.size].reshape(-1, *self.shape)
-        columns = list(zip(self.names, points[:, self.size :].T, strict=True))
+            places = [np.resize(usable[first : first + size], size) for first in range(0, len(usable), size)]
+        theta, fixed = points[:, : self.size].reshape(-1, *self.shape), self.fixed
+        columns = [(name, points[:, self.size + j]) for j, name in enumerate(self.names)]
         for at in places:
-            keywords = self.fixed.copy()
-            for name, column in columns:
-                keywords[name] = column[at]
-            yield at, theta[at], keywords
+            yield at, theta[at], fixed | {name: column[at] for name, column in columns} if columns else fixed
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -116,18 +116,22 @@ class Caller:
         return values, gradients if seen else None
 
     def predictions(self, points: Array) -> Array:
-        """(chains, ...) at points that are finite."""
-        found: dict[int, Array] = {}
+        """(chains, ...), in the shape of the data if there are any."""
+        found = np.full((len(points), *np.shape(self.model.data)), np.nan)
         with self._guarded():
             for at, theta, keywords in self._arguments(points):
-                made = np.array(self._forward(theta, keywords)[0], float)
-                found |= {at: made} if isinstance(at, int) else dict(zip(at, made, strict=True))
-        return np.array([found[chain] for chain in range(len(points))])
+                made = self._forward(theta, keywords)[0]
+                if self.model.data is None:  # then there is one point, and any shape will do
+                    return np.array([made] if theta.shape == self.shape else made, float)
+                found[at] = made
+        return found
 
     def _log_likelihood(self, theta: Array, keywords: dict[str, Any], _wanted: bool) -> tuple[Any, Any]:
         result = self.function(theta, *self.args, **keywords)
         if theta.ndim == 1 and not self.names and _is_plain(result, self.shape):
             return result
+        if theta.ndim == len(self.shape) and isinstance(result, float):
+            return result, None
         batch = theta.shape[: -len(self.shape)]
         is_pair = isinstance(result, tuple | list) and len(result) == 2
         # A batch's two values may come as a list too.
@@ -162,6 +166,8 @@ class Caller:
 
     def _gradient(self, result: Any, source: str, batch: tuple[int, ...]) -> Array:
         """(..., inputs), from theta's derivatives alone, or from all as a tuple or in one vector."""
+        if not self.names and type(result) is np.ndarray and result.shape == (*batch, self.size):
+            return result
         parts = result if isinstance(result, tuple) and (self.names or self.model.derivatives) else [result]
         arrays = [_real(part, source, "gradient") for part in parts]
         chains, missing = math.prod(batch), len(self.names)

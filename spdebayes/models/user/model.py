@@ -188,6 +188,8 @@ class Model:
                 cause = "the run uses that name itself" if str(name).isidentifier() else "it is no identifier"
                 raise InputError(f"Model: a parameter cannot be called {name!r}, since {cause}; rename it")
         parameters = {name: checked_prior(name, prior, name in shared) for name, prior in given.items()}
+        if self.fisher is not None and any(isinstance(prior, HyperPrior) for prior in parameters.values()):
+            raise InputError("Model: fisher is for theta alone; remove it, or give each parameter a number")
         for key, scale in scales.items():
             if isinstance(scale, str) and scale not in parameters:
                 raise InputError(f"Model: {key} is {scale!r}, which is no parameter; add it to parameters")
