@@ -128,6 +128,17 @@ def test_every_form_of_one_model_has_the_same_posterior_density(form):
     assert "torch" not in sys.modules or "32" in str(sys.modules["torch"].get_default_dtype())
 
 
+def test_a_jitted_function_of_a_field_takes_defaults_and_keywords_in_any_order():
+    def forward(f, power=2, *, scale):
+        return scale * np.sum(f**power)
+
+    keys = {"data": 3.0, "noise": 0.5, "parameters": {"scale": stats.norm(1)}}
+    field = Field((2, 3), modes=4, amplitude=1, length=1)
+    plain, jitted = (problem_of(Model(field, forward=f, **keys)).target() for f in (forward, njit(forward)))
+    assert jitted.potential.thread_safe
+    np.testing.assert_allclose(jitted.potential(POINTS)[0], plain.potential(POINTS)[0])
+
+
 def test_jax_compiles_nothing_for_new_data_or_array_arguments():
     forward, traced = written_in(pytest.importorskip("jax.numpy")), []
 

@@ -214,11 +214,12 @@ def compiled(model: Model, has_gradient: bool) -> Potential | None:
     if model.batched or not is_threaded(model):
         return None
     own = _positional(function, 1, model)
-    form, arguments, flat = "gradient" if has_gradient else "value", (own,), own
+    form, flat = "gradient" if has_gradient else "value", own
+    arguments: tuple[Any, ...] = (own,)
     if model.forward is not None:
         pulling = _positional(pullback, 2, model) if model.pullback else (0,)
         observed = model.data, np.full(model.data.size, np.ravel(model.known_noise) ** -2)
-        form, arguments, flat = "forward", (*observed, own, pulling), (*observed, *own, *pulling)  # type: ignore[assignment]
+        form, arguments, flat = "forward", (*observed, own, pulling), (*observed, *own, *pulling)
     packed = [_words(argument) for argument in flat]
     if None in packed:
         return None

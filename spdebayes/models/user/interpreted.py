@@ -87,7 +87,7 @@ class Caller:
         else:  # a batch is filled up to keep its shape, or JAX would compile again
             size = self._batch_size(len(points))
             places = [np.resize(usable[first : first + size], size) for first in range(0, len(usable), size)]
-        theta, fixed = points[:, : self.size].reshape(-1, *self.shape), self.fixed
+        theta, fixed = np.ascontiguousarray(points[:, : self.size]).reshape(-1, *self.shape), self.fixed
         columns = [(name, points[:, self.size + j]) for j, name in enumerate(self.names)]
         for at in places:
             yield at, theta[at], fixed | {name: column[at] for name, column in columns} if columns else fixed

@@ -1,4 +1,4 @@
-"""The unknowns of a user's model beside theta: its parameters, its amplitude and its noise."""
+"""A user's scalars: checking their priors, and the kernel that turns their scores into values."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
