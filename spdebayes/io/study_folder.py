@@ -12,7 +12,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
@@ -88,6 +88,8 @@ class StudyFolder:
     is_replacement: bool = False
     nearby: Mapping[str, str] = field(default_factory=dict)
     """For an input outside the spec's folder, the way to it from there: the two may be copied together."""
+    is_scratch: bool = False
+    """Whether the folder is thrown away at the end, so that nothing in it has to survive a crash."""
 
     @classmethod
     def of(cls, path: PathLike, spec: Spec, force: bool) -> Self:
@@ -258,7 +260,7 @@ class StudyFolder:
     def _writing(self, path: Path) -> Iterator[Path]:
         make_folder(self.parts)
         try:
-            with replacing(path) as draft:
+            with nullcontext(path) if self.is_scratch else replacing(path) as draft:
                 yield draft
         except FileNotFoundError:
             if not path.exists():  # or else another shard has written it, and tidied our draft away

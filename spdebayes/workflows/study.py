@@ -108,7 +108,7 @@ def study(
     with ExitStack() as stack:
         stack.callback(forget_experiments)
         place = stack.enter_context(TemporaryDirectory()) if output is None else output
-        folder = StudyFolder.of(place, plan.spec, force)
+        folder = replace(StudyFolder.of(place, plan.spec, force), is_scratch=output is None)
         key = uuid.uuid4().hex  # workers may have served an earlier call, whose files have changed since
         is_threadable, inputs = first_look(key, plan.points[0])
         folder = folder.knowing(inputs, force)
