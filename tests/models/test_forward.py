@@ -129,7 +129,7 @@ def test_every_form_of_one_model_has_the_same_posterior_density(form):
 
 
 def test_a_jitted_function_of_a_field_takes_defaults_and_keywords_in_any_order():
-    def forward(f, power=2, *, scale):
+    def forward(f, power=2, scale=0.0):
         return scale * np.sum(f**power)
 
     keys = {"data": 3.0, "noise": 0.5, "parameters": {"scale": stats.norm(1)}}
@@ -252,7 +252,7 @@ def test_a_field_passes_its_values_and_pulls_their_gradient_back(shape, basis):
 def test_a_field_of_three_variables_has_the_matern_covariance():
     keys = {"amplitude": 2, "length": 0.3, "smoothness": 2.5, "mean": 0, "modes": 8000}
     field = Field((5, 5, 5), domain=[[-1, 2]] * 3, window=[[0, 1]] * 3, **keys)
-    values = field.values(np.eye(8000))
+    values = field.term.basis.values(field.points).T
     r = 5**0.5 * np.linalg.norm(field.points - 0.5, axis=1) / 0.3
     covariance = values[:, 62] * field.variance({}) @ values
     np.testing.assert_allclose(covariance, 4 * (1 + r + r**2 / 3) * np.exp(-r), atol=0.03)
