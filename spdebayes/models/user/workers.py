@@ -43,7 +43,7 @@ def _work(points: Array, with_gradient: bool) -> tuple[Array, Array | None, floa
 class Workers:
     """`Rows` that share out the points. No result depends on how many workers there are."""
 
-    def __init__(self, make: Callable[[], Model], processes: int, key: str) -> None:
+    def __init__(self, make: Callable[[], Model], processes: int, key: str = "log_likelihood") -> None:
         import cloudpickle
 
         try:
@@ -56,7 +56,7 @@ class Workers:
         self.pool = ProcessPool(processes, partial(_receive, recipe))
         weakref.finalize(self, self.pool.kill, wait=False)
 
-    def __call__(self, points: Array, with_gradient: bool) -> tuple[Array, Array | None]:
+    def __call__(self, points: Array, with_gradient: bool = True) -> tuple[Array, Array | None]:
         shares = np.array_split(points, min(self.processes, len(points)))
         began = time.perf_counter()
         with naming_deaths():
