@@ -174,7 +174,7 @@ def test_a_force_that_gets_no_draw_in_its_time_keeps_the_old_run(good):
         ("sample_stats/lp", np.s_[3], "draws"),
         ("observed_data/xbar", np.s_[0], "spec, times, data or tuning"),
         ("tuning/centre", np.s_[0], "spec, times, data or tuning"),
-        ("summary/mean", np.s_[0], "summary"),
+        ("summary/mean", np.s_[0], "summary or predictions"),
     ],
 )
 def test_a_file_whose_numbers_were_altered_is_refused(name, place, part, good):
