@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 _PUBLIC = {
     "InputError": "core.errors",
     "UnreliableError": "core.errors",
-    "Field": "models.priors.field",
+    "Field": "models.user.field",
     "Model": "models.user",
     "analyze": "workflows.analyze",
     "bounds": "workflows.bounds",

@@ -31,7 +31,7 @@ from spdebayes.fitting.residuals import neighbour_order
 from spdebayes.fitting.scatter import Scatter, dispersion, first_dispersion, noise_profile
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.regression import UNEVEN_WEIGHTS
-from spdebayes.models.functions.settings import is_stationary
+from spdebayes.models.priors.smooth import is_stationary
 
 _LEFT_OUT = {1: 0.02, 2: 0.1}
 """By dimension: the omitted modes' share of the posterior variance. Bands narrow by half of it."""

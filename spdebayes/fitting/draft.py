@@ -14,9 +14,9 @@ from spdebayes.fitting.quick_fit import QuickFit
 from spdebayes.fitting.residuals import rounding
 from spdebayes.fitting.scatter import Scatter
 from spdebayes.models import family
-from spdebayes.models.functions.data import Data
+from spdebayes.models.function_data import Data
+from spdebayes.models.function_settings import DATA_RANGE, box, listed
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.functions.settings import DATA_RANGE, box, listed
 from spdebayes.models.likelihoods import likelihood_of
 from spdebayes.models.likelihoods.likelihood import Likelihood
 from spdebayes.models.problem import Source

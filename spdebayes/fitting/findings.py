@@ -10,8 +10,8 @@ from spdebayes.fitting.misfit import BEYOND_CHANCE, VARIANCE_RATIO, noise_findin
 from spdebayes.fitting.quick_fit import most_modes, omitted_share
 from spdebayes.fitting.residuals import Residuals, rounding
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.functions.settings import is_stationary
 from spdebayes.models.priors.bases import Series
+from spdebayes.models.priors.smooth import is_stationary
 
 _CORRELATION, _STRONG_CORRELATION = 0.25, 0.5
 """Of each row with the next. It matters less where neighbouring rows are far apart in x."""

@@ -12,9 +12,9 @@ from spdebayes.engine.approximation.centre import find_centre
 from spdebayes.engine.approximation.peak import Peak, climb
 from spdebayes.engine.hyper import scores_of, values_at
 from spdebayes.fitting.residuals import Residuals
-from spdebayes.models.forward.rules import product
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.priors.bases import Series
+from spdebayes.models.priors.quadrature import product
 from spdebayes.models.priors.terms import Smooth
 
 _DRAWS, _POINTS = 256, 400

@@ -19,9 +19,9 @@ from spdebayes.fitting.points import Points, read_points
 from spdebayes.io.spec import Spec, load_spec
 from spdebayes.io.tables import read_table
 from spdebayes.models import family, from_spec
-from spdebayes.models.functions.data import read_data
+from spdebayes.models.function_data import read_data
+from spdebayes.models.function_settings import PatternSettings
 from spdebayes.models.functions.magnitudes import magnitudes
-from spdebayes.models.functions.settings import PatternSettings
 from spdebayes.models.problem import Problem
 
 _FEWEST_ROWS = 3

@@ -8,8 +8,8 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.fitting.misfit import Excess
-from spdebayes.models.forward.rules import product
 from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.priors.quadrature import product
 
 _FINE = 1 << 15
 """Beyond twice this many rows, a function on an interval is interpolated from a grid of this size."""

@@ -12,7 +12,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.engine.hyper import HyperPrior
 from spdebayes.fitting.quick_fit import QuickFit
 from spdebayes.fitting.residuals import neighbour_order
-from spdebayes.models.functions.data import Data
+from spdebayes.models.function_data import Data
 from spdebayes.models.functions.exponential import ExponentialProblem
 from spdebayes.models.likelihoods.poisson import CountsSettings
 from spdebayes.models.problem import Source

@@ -21,7 +21,7 @@ from spdebayes.engine.target import Target
 from spdebayes.models.constants import Constants, gaussian_norm_bound, prior_constants
 from spdebayes.models.forward.linear_maps import quadratic_target
 from spdebayes.models.forward.operators import Inputs, prior_root, whitener
-from spdebayes.models.functions.settings import Box, Column, box
+from spdebayes.models.function_settings import Box, Column, box
 from spdebayes.models.likelihoods.normal import gaussian_rows, noise_prior, with_free_noise
 from spdebayes.models.priors.bases import make_basis
 from spdebayes.models.priors.covariance import correlated

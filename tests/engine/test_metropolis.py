@@ -9,7 +9,7 @@ from scipy import stats
 from spdebayes.core.errors import InputError
 from spdebayes.engine import loop
 from spdebayes.engine.approximation.gaussian import Gaussian
-from spdebayes.engine.samplers.ensemble import Rule
+from spdebayes.engine.ensemble import Rule
 from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import metropolis
 from spdebayes.kernels.compile import kernel

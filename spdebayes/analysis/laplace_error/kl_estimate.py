@@ -15,9 +15,9 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.approximation.bridge import Bridge, bridge, variance_of_sum
 from spdebayes.engine.approximation.gaussian import Gaussian
+from spdebayes.engine.approximation.refit import recentre
 from spdebayes.engine.loop import THETA, draw_more
 from spdebayes.engine.sampler import ExactChains
-from spdebayes.engine.samplers.refit import recentre
 from spdebayes.engine.streams import child
 from spdebayes.engine.target import Target
 from spdebayes.engine.threads import each, single_blas

@@ -7,8 +7,8 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.engine.diagnostics.mixing import GROUPS, Mixing, has_drifted, stuck_chains
+from spdebayes.engine.ensemble import Ensemble
 from spdebayes.engine.sampler import Summary
-from spdebayes.engine.samplers.ensemble import Ensemble
 from spdebayes.kernels.metropolis import ACCEPTANCE, DIVERGED, NON_FINITE
 
 _DIVERGENT_SHARE = 0.005

@@ -15,8 +15,8 @@ from spdebayes.engine.approximation.optimise import find_map
 from spdebayes.engine.diagnostics import tails
 from spdebayes.engine.diagnostics.mixing import GROUPS, RunningSums
 from spdebayes.engine.diagnostics.verdict import Standard, Verdict, judge
+from spdebayes.engine.ensemble import Ensemble, Rule
 from spdebayes.engine.sampler import ExactChains, Hint, Job, Summary, scalar_names
-from spdebayes.engine.samplers.ensemble import Ensemble, Rule
 from spdebayes.engine.samplers.guard import Guard
 from spdebayes.engine.samplers.reference import (
     first_reference,

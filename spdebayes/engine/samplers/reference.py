@@ -9,7 +9,7 @@ from spdebayes.core.extremes import RangeError
 from spdebayes.engine.approximation.gaussian import Gaussian, fingerprint
 from spdebayes.engine.approximation.laplace_fit import fit_laplace
 from spdebayes.engine.approximation.optimise import rival_modes
-from spdebayes.engine.samplers.ensemble import Ensemble
+from spdebayes.engine.ensemble import Ensemble
 from spdebayes.engine.target import Target
 from spdebayes.kernels.calls import VALUE
 

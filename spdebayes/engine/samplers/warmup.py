@@ -12,10 +12,10 @@ from typing import ClassVar
 import numpy as np
 
 from spdebayes.core.arrays import Array, Stored
+from spdebayes.engine.approximation import refit
 from spdebayes.engine.diagnostics.mixing import has_drifted
+from spdebayes.engine.ensemble import Ensemble, Rule
 from spdebayes.engine.sampler import Hint, SamplerSettings
-from spdebayes.engine.samplers import refit
-from spdebayes.engine.samplers.ensemble import Ensemble, Rule
 from spdebayes.kernels.metropolis import ACCEPTANCE, NON_FINITE
 
 QUARTER = math.pi / 2

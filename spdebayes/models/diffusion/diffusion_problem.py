@@ -25,7 +25,7 @@ from spdebayes.models.diffusion.process import Process
 from spdebayes.models.diffusion.screening import require_enough
 from spdebayes.models.diffusion.simulate import Simulator
 from spdebayes.models.diffusion.trajectories import Trajectories, read_series, sources, typical
-from spdebayes.models.functions.data import IN_MEMORY, recorded
+from spdebayes.models.function_data import IN_MEMORY, recorded
 from spdebayes.models.problem import Curve, Problem, Source
 
 _POINTS = 201

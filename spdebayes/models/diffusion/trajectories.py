@@ -12,7 +12,7 @@ from spdebayes.core.errors import InputError
 from spdebayes.io.tables import Column, Table, read_table
 from spdebayes.models.diffusion.diffusion_settings import DiffusionSettings
 from spdebayes.models.diffusion.pairs import Pairs
-from spdebayes.models.functions.data import located
+from spdebayes.models.function_data import located
 
 _RESTARTS = 0.05  # time may start again at this share of the rows; beyond it they are out of order
 _JITTER = 0.05  # a step this close to a whole number of usual steps differs only by rounding

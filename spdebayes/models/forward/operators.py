@@ -14,7 +14,7 @@ from spdebayes.core.formula import sequence
 from spdebayes.core.limits import require_memory
 from spdebayes.io.inputs import note_input
 from spdebayes.io.tables import read_matrix, read_table, read_vector
-from spdebayes.models.functions.data import IN_MEMORY, located, recorded
+from spdebayes.models.function_data import IN_MEMORY, located, recorded
 from spdebayes.models.priors.bases import spectrum
 from spdebayes.models.problem import Source
 

@@ -14,10 +14,10 @@ from spdebayes.kernels.compile import kernel
 from spdebayes.kernels.cosines import LEAF, plan
 from spdebayes.kernels.mirrored import BLOCK, tables
 from spdebayes.kernels.packs import WIDTH
-from spdebayes.models.forward.rules import Quadrature
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
 from spdebayes.models.priors.bases import Basis, Series
 from spdebayes.models.priors.cosine_basis import Cosines
+from spdebayes.models.priors.quadrature import Quadrature
 
 _ROWS = 1 << 14
 

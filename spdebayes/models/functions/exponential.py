@@ -12,11 +12,11 @@ from spdebayes.engine.hyper import Values
 from spdebayes.engine.target import LANES, Target
 from spdebayes.kernels.calls import VALUE
 from spdebayes.models.forward.point_values import PointValues
-from spdebayes.models.forward.rules import Quadrature, integrate_window, product, reduce_data
-from spdebayes.models.functions.data import Data
+from spdebayes.models.function_data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.functions.settings import is_stationary
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.priors.quadrature import Quadrature, integrate_window, product, reduce_data
+from spdebayes.models.priors.smooth import is_stationary
 from spdebayes.models.problem import Curve
 
 _MOST_NODES = 1 << 18

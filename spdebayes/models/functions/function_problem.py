@@ -14,17 +14,17 @@ from spdebayes.core.limits import require_memory
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import Values
 from spdebayes.engine.target import Target
-from spdebayes.models.forward.rules import product
-from spdebayes.models.functions.data import Data, read_data, require
+from spdebayes.models.function_data import Data, read_data, require
 from spdebayes.models.functions.magnitudes import magnitudes
-from spdebayes.models.functions.settings import is_stationary
-from spdebayes.models.functions.truth import TrueSum
 from spdebayes.models.likelihoods import likelihood_of
 from spdebayes.models.likelihoods.likelihood import Likelihood
 from spdebayes.models.priors import smooth
 from spdebayes.models.priors.additive import Additive, shared_box
 from spdebayes.models.priors.bases import Basis
+from spdebayes.models.priors.quadrature import product
+from spdebayes.models.priors.smooth import is_stationary
 from spdebayes.models.priors.terms import make_terms, require_inside, resolved_settings, term_settings
+from spdebayes.models.priors.truth import TrueSum
 from spdebayes.models.problem import Curve, Problem, Source
 
 _PINNED = 1e-16

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from spdebayes.core.extremes import Magnitude, of_column, of_keys, spread
-from spdebayes.models.functions.data import Data
+from spdebayes.models.function_data import Data
 from spdebayes.models.likelihoods import likelihood_of
 
 

@@ -14,7 +14,7 @@ from spdebayes.engine.hyper import Values
 from spdebayes.engine.target import Target
 from spdebayes.models.forward.linear_maps import quadratic_target
 from spdebayes.models.forward.normal_equations import Sums
-from spdebayes.models.functions.data import Data
+from spdebayes.models.function_data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.likelihoods.normal import correlation, usual_weights, with_free_noise
 

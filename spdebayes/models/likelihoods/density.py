@@ -5,10 +5,10 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.engine.hyper import Values
 from spdebayes.kernels import nodes
-from spdebayes.models.functions.data import Data
-from spdebayes.models.functions.settings import PatternSettings, Typical
-from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.function_data import Data
+from spdebayes.models.function_settings import PatternSettings, Typical
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.priors.truth import TrueSum
 
 
 class Density(ExponentialLikelihood):

@@ -10,10 +10,10 @@ from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import HyperPrior, Scale, Values
 from spdebayes.kernels import vmath
 from spdebayes.kernels.compile import kernel
-from spdebayes.models.functions.data import Data, require
-from spdebayes.models.functions.settings import ResponseSettings, Typical
-from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.function_data import Data, require
+from spdebayes.models.function_settings import ResponseSettings, Typical
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.priors.truth import TrueSum
 
 
 @kernel

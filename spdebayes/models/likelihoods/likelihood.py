@@ -11,9 +11,9 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, of_column
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import Hyperparameter, Values, split
-from spdebayes.models.functions.data import Data
-from spdebayes.models.functions.settings import FunctionSettings, Typical
-from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.function_data import Data
+from spdebayes.models.function_settings import FunctionSettings, Typical
+from spdebayes.models.priors.truth import TrueSum
 from spdebayes.models.problem import Link
 
 

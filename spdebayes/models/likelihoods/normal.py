@@ -11,10 +11,10 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.extremes import Magnitude, RangeError, of_column, spread
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import HyperPrior, Scale, Values
-from spdebayes.models.functions.data import Data
-from spdebayes.models.functions.settings import ResponseSettings, Typical
-from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.function_data import Data
+from spdebayes.models.function_settings import ResponseSettings, Typical
 from spdebayes.models.likelihoods.likelihood import Likelihood
+from spdebayes.models.priors.truth import TrueSum
 
 _FEW_ROWS = 10
 """A curve can pass through so many rows, whatever their weight."""

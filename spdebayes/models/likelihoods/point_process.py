@@ -7,10 +7,10 @@ from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.engine.hyper import Values
 from spdebayes.kernels import nodes
-from spdebayes.models.functions.data import Data
-from spdebayes.models.functions.settings import PatternSettings, Typical
-from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.function_data import Data
+from spdebayes.models.function_settings import PatternSettings, Typical
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.priors.truth import TrueSum
 
 
 class PointProcess(ExponentialLikelihood):

@@ -6,10 +6,10 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.extremes import RangeError
 from spdebayes.engine.hyper import Values
 from spdebayes.kernels import nodes
-from spdebayes.models.functions.data import Data, require
-from spdebayes.models.functions.settings import Column, ResponseSettings, Typical
-from spdebayes.models.functions.truth import TrueSum
+from spdebayes.models.function_data import Data, require
+from spdebayes.models.function_settings import Column, ResponseSettings, Typical
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, log_factorials
+from spdebayes.models.priors.truth import TrueSum
 
 
 class CountsSettings(ResponseSettings, frozen=True, kw_only=True):

@@ -1,21 +1,23 @@
-"""A function model's basis and the variances of its coefficients."""
+"""A smooth's prior: its defaults, its basis and the variances of its coefficients."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.extremes import RangeError
 from spdebayes.core.formula import sequence
+from spdebayes.engine.hyper import Hyperparameter, HyperPrior, split
 from spdebayes.io.tables import read_matrix, read_table
-from spdebayes.models.forward.rules import product
-from spdebayes.models.functions.data import Data, located
-from spdebayes.models.functions.settings import MAX_FUNCTION_MODES, hyperparameters, is_stationary
+from spdebayes.models.function_data import Data, located
+from spdebayes.models.function_settings import MAX_FUNCTION_MODES, FunctionSettings, SmoothSettings, Typical
 from spdebayes.models.priors.bases import WAVELETS, Basis, Eigenbasis, Series, make_basis
 from spdebayes.models.priors.cosine_basis import Cosines
+from spdebayes.models.priors.quadrature import product
 from spdebayes.models.priors.spectra import SPECTRA, stationary_variances
 from spdebayes.models.problem import Source
 
@@ -24,6 +26,37 @@ _LARGEST = 1e300
 """Of a variance and of its inverse, with room left for sums."""
 _LEFT_OUT = {1: 0.01, 2: 0.05}
 """By dimension: by default the modes left out hold at most this share of the posterior variance."""
+
+
+def is_stationary(settings: FunctionSettings) -> bool:
+    return settings.covariance is None and (settings.prior is None or settings.prior in SPECTRA)
+
+
+def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
+    """The settings with the prior's defaults filled in, for data that span `extent` (dimension, 2)."""
+    unused = ["length", "smoothness"] * (not is_stationary(settings))
+    unused += ["smoothness"] * (settings.prior == "squared-exponential")
+    unused += ["sites"] if settings.covariance is None else ["prior", "basis"]
+    unused += ["aspect"] * (len(extent) == 1)
+    for key in unused:
+        if getattr(settings, key) is not None:
+            raise InputError(f"model.{key} has no part in this prior; remove it, or choose another prior")
+    sides = np.diff(extent)[:, 0] / [1.0, settings.aspect or 1.0, 1.0][: len(extent)]
+    defaults: dict[str, Any] = {"mean": typical.level, "basis": None if "basis" in unused else "cosine"}
+    if is_stationary(settings):
+        defaults |= {
+            "prior": "matern",
+            "smoothness": None if "smoothness" in unused else 1.5,
+            "amplitude": HyperPrior(median=typical.spread),
+            "length": HyperPrior(median=0.2 * float(np.exp(np.log(sides).mean())), spread=1.25),
+            "mean_sd": 2 * typical.spread if settings.mean is None else 0.0,
+        }
+    return replace(settings, **{key: v for key, v in defaults.items() if getattr(settings, key) is None})
+
+
+def hyperparameters(settings: SmoothSettings) -> tuple[dict[str, float], tuple[Hyperparameter, ...]]:
+    """Of one smooth's prior: the value or median of each, and those that are free."""
+    return split({"length": settings.length, "amplitude": settings.amplitude})
 
 
 def series(settings: Any, modes: int, domain: Array) -> Series:

@@ -12,23 +12,21 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import evaluate
 from spdebayes.engine.hyper import Values
-from spdebayes.models.functions.data import Data, recorded, term_columns
-from spdebayes.models.functions.settings import (
+from spdebayes.models.function_data import Data, recorded, term_columns
+from spdebayes.models.function_settings import (
     DATA_RANGE,
     PADDING,
     SmoothSettings,
     Typical,
     box,
-    hyperparameters,
-    is_stationary,
     listed,
     widened,
-    with_prior,
 )
-from spdebayes.models.functions.truth import Truth
 from spdebayes.models.infinite_sums import beyond
 from spdebayes.models.priors import smooth
 from spdebayes.models.priors.bases import Basis, Eigenbasis, Series
+from spdebayes.models.priors.smooth import hyperparameters, is_stationary, with_prior
+from spdebayes.models.priors.truth import Truth
 from spdebayes.models.problem import Source
 
 

@@ -14,7 +14,7 @@ from spdebayes.core.limits import MAX_MODES
 from spdebayes.engine.hyper import HyperPrior
 from spdebayes.engine.laws import Law
 from spdebayes.models.priors.bases import make_basis
-from spdebayes.models.priors.field import Field
+from spdebayes.models.user.field import Field
 from spdebayes.models.user.scalars import IN_FILE, checked_prior
 
 _GRID = 201

@@ -9,7 +9,7 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.settings import plain
 from spdebayes.engine.laws import Law
-from spdebayes.models.priors.field import KEYS, Field
+from spdebayes.models.user.field import KEYS, Field
 from spdebayes.models.user.model import Model
 
 _NAMES = {key: key for key in ("prior", "prior_mean", "truth", "fisher", "basis", "grid")}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import spdebayes
-from spdebayes.models.forward import rules
 from spdebayes.models.functions import exponential
+from spdebayes.models.priors import quadrature
 from tests.models.functions.cases import build
 
 RNG = np.random.default_rng(0)
@@ -61,21 +61,21 @@ def test_ties_are_recovered_exactly():
 
 @pytest.mark.parametrize("sampler", [{}, {"warmup": 0, "start": "map", "draws": 60}])
 def test_a_coarse_rule_is_refined(monkeypatch, sampler):
-    monkeypatch.setattr(rules, "NODES_PER_MODE", 0.3)
+    monkeypatch.setattr(quadrature, "NODES_PER_MODE", 0.3)
     given = spec("counts", DESIGNS["uniform"], **sampler)
     first, run = build(**given["model"]).level, spdebayes.run(given)
     assert run.problem().level > first + 1 and exact_error(run) < 0.015
 
 
 def test_a_refined_run_resumes_to_the_same_draws(monkeypatch, tmp_path):
-    monkeypatch.setattr(rules, "NODES_PER_MODE", 0.3)
+    monkeypatch.setattr(quadrature, "NODES_PER_MODE", 0.3)
     whole = spdebayes.run(spec("binary", DESIGNS["uniform"], draws=12, chains=32))
     spdebayes.run(spec("binary", DESIGNS["uniform"], draws=5, chains=32), tmp_path / "run.h5")
     assert np.array_equal(spdebayes.resume(tmp_path / "run.h5", draws=12).theta[:], whole.theta)
 
 
 def test_a_rule_that_cannot_be_mended_fails_the_run(monkeypatch):
-    monkeypatch.setattr(rules, "NODES_PER_MODE", 0.3)
+    monkeypatch.setattr(quadrature, "NODES_PER_MODE", 0.3)
     monkeypatch.setattr(exponential.ExponentialProblem, "can_refine", lambda _self: False)
     run = spdebayes.run(spec("binary", DESIGNS["uniform"], ess=400))
     assert not run.converged and "quadrature" in run.reasons[-1]

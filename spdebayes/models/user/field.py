@@ -11,10 +11,10 @@ from spdebayes.core.limits import MAX_MODES
 from spdebayes.core.settings import convert, plain
 from spdebayes.engine.hyper import Values
 from spdebayes.models.forward.grid_values import GridValues
-from spdebayes.models.forward.rules import product
-from spdebayes.models.functions.data import Data
-from spdebayes.models.functions.settings import MAX_FUNCTION_MODES, FunctionSettings, Typical, box
+from spdebayes.models.function_data import Data
+from spdebayes.models.function_settings import MAX_FUNCTION_MODES, FunctionSettings, Typical, box
 from spdebayes.models.priors import smooth
+from spdebayes.models.priors.quadrature import product
 from spdebayes.models.priors.terms import Smooth, require_inside
 from spdebayes.models.problem import Curve, Source
 

@@ -5,16 +5,14 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from msgspec import Meta
-from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import Values
 from spdebayes.core.limits import MAX_ROWS
 from spdebayes.core.settings import Positive, Settings
-from spdebayes.engine.hyper import Hyperparameter, HyperPrior, Scale, split
+from spdebayes.engine.hyper import Scale
 from spdebayes.engine.laws import Law
-from spdebayes.models.priors.spectra import SPECTRA
 
 MAX_FUNCTION_MODES = 1 << 14
 MAX_TERMS = 16
@@ -108,34 +106,3 @@ def listed(ends: Array) -> Box:
 
 def widened(ends: Array, share: float) -> Array:
     return ends + share * np.diff(ends) * [-1, 1]
-
-
-def is_stationary(settings: FunctionSettings) -> bool:
-    return settings.covariance is None and (settings.prior is None or settings.prior in SPECTRA)
-
-
-def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
-    """The settings with the prior's defaults filled in, for data that span `extent` (dimension, 2)."""
-    unused = ["length", "smoothness"] * (not is_stationary(settings))
-    unused += ["smoothness"] * (settings.prior == "squared-exponential")
-    unused += ["sites"] if settings.covariance is None else ["prior", "basis"]
-    unused += ["aspect"] * (len(extent) == 1)
-    for key in unused:
-        if getattr(settings, key) is not None:
-            raise InputError(f"model.{key} has no part in this prior; remove it, or choose another prior")
-    sides = np.diff(extent)[:, 0] / [1.0, settings.aspect or 1.0, 1.0][: len(extent)]
-    defaults: dict[str, Any] = {"mean": typical.level, "basis": None if "basis" in unused else "cosine"}
-    if is_stationary(settings):
-        defaults |= {
-            "prior": "matern",
-            "smoothness": None if "smoothness" in unused else 1.5,
-            "amplitude": HyperPrior(median=typical.spread),
-            "length": HyperPrior(median=0.2 * float(np.exp(np.log(sides).mean())), spread=1.25),
-            "mean_sd": 2 * typical.spread if settings.mean is None else 0.0,
-        }
-    return replace(settings, **{key: v for key, v in defaults.items() if getattr(settings, key) is None})
-
-
-def hyperparameters(settings: SmoothSettings) -> tuple[dict[str, float], tuple[Hyperparameter, ...]]:
-    """Of one smooth's prior: the value or median of each, and those that are free."""
-    return split({"length": settings.length, "amplitude": settings.amplitude})

@@ -9,8 +9,8 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.formula import Values, evaluate, sequence
-from spdebayes.models.forward.rules import integrate_window, product
 from spdebayes.models.priors.bases import Basis, Eigenbasis, Series
+from spdebayes.models.priors.quadrature import integrate_window, product
 
 _CELLS = {1: 1 << 14, 2: 1 << 9}
 """Along each axis of the grid on which points are simulated."""
