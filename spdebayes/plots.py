@@ -76,7 +76,8 @@ def curve(
 ) -> Figure:
     """The posterior mean with pointwise and simultaneous bands over the data; maps in two dimensions.
 
-    A diffusion has several curves, a panel each, unless `name` picks one. `draws` adds posterior draws.
+    A diffusion has several curves, and a sum has the terms f1, f2, and so on. Each gets a panel, unless
+    `name` picks one. `draws` adds posterior draws.
     """
     loaded = _run(run)
     loaded.require_converged()
@@ -87,16 +88,15 @@ def curve(
             "this model is a sequence of coefficients; give model.basis to plot it as a function"
         )
     credible = Credible(loaded, level)
-    bands = credible.named_bands()
+    bands = {band.name: band for band in credible.drawn_bands()}
     if name is not None and name not in bands:
         raise unknown("curve", name, bands)
     chosen, paths = [band for band in bands.values() if name in (None, band.name)], None
-    if draws and chosen[0].x.ndim == 1:
+    if draws and any(band.x.ndim == 1 for band in chosen):
         theta = credible.theta
         theta = theta[np.linspace(0, len(theta) - 1, min(draws, len(theta))).astype(int)]
-        paths = [
-            each.values for each in loaded.problem().curves(theta, chosen[0].x) if name in (None, each.name)
-        ]
+        every = loaded.problem().term_curves(theta) or loaded.problem().curves(theta, chosen[0].x)
+        paths = [each.values for each in every if name in (None, each.name)]
     return curves.curves(loaded, chosen, paths, ax)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from spdebayes.analysis.bands import Band, bands, check_level
+from spdebayes.analysis.bands import Band, band, bands, check_level
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
@@ -162,5 +162,9 @@ class Credible:
         problem = self.run.problem()
         return bands(problem, self.theta, problem.grid() if x is None else x, self.level)
 
+    def drawn_bands(self) -> list[Band]:
+        """Those that plots show: of each term of a sum, or else of the model's curves."""
+        return [band(term, self.level) for term in self.run.problem().term_curves(self.theta)] or self.bands()
+
     def named_bands(self, x: Array | None = None) -> dict[str, Band]:
-        return {band.name: band for band in self.bands(x)}
+        return {each.name: each for each in self.bands(x)}

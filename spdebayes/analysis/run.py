@@ -29,7 +29,7 @@ def _is_cut_short(record: Record) -> bool:
 
 def _with_resume(record: Record, text: str) -> str:
     """A message about a run that stopped early offers `resume` too, if this run can be resumed."""
-    if record.path is None or not text.endswith((MORE_TIME, UNFINISHED)):
+    if record.path is None or "`resume`" in text or not text.endswith((MORE_TIME, UNFINISHED)):
         return text
     options = family(record.header.spec.model["kind"]).resume_options_for(record.header.observed)
     return text if options is None else f"{text}, or go on with `resume{options}`"

@@ -102,4 +102,12 @@ class Ensemble:
         each(work, self.tiles, self.threads)
 
     def arrays(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in ("streams", "u", "force", "energy", "tallies")}
+        if not self.kicks:
+            self.force[:] = 0.0  # it is only the potential's scratch then, and no file should depend on it
+        return {
+            "streams": self.streams,
+            "u": self.u,
+            "force": self.force,
+            "energy": self.energy,
+            "tallies": self.tallies,
+        }

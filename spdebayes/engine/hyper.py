@@ -19,6 +19,9 @@ from spdebayes.core.settings import Positive, Settings
 REACH = 30.0
 """No score is tried beyond this."""
 
+_WIDEST = 1e12
+"""The factor by which a positive hyperparameter may change within one prior sd of its median."""
+
 Values: TypeAlias = Mapping[str, float]
 """Hyperparameters by name."""
 
@@ -51,12 +54,14 @@ def _frozen(name: str, prior: HyperPrior) -> Any:
     known = {key: law for key, law in vars(stats).items() if isinstance(law, stats.rv_continuous)}
     if prior.distribution not in known:
         raise unknown(f"distribution of {name}", str(prior.distribution), known)
+    family, given = known[prior.distribution], prior.parameters or {}
     try:
-        law = known[prior.distribution](**prior.parameters or {})
+        law = family(**given)
     except TypeError:
         law = None
-    if law is None or not np.isfinite(law.median()):
-        raise InputError(f"{name}: {prior.parameters or {}} are not valid parameters of {prior.distribution}")
+    if law is None or np.isnan(law.median()):
+        names = ", ".join(filter(None, [family.shapes, "loc and scale"]))
+        raise InputError(f"{name}: {given} are not valid parameters of {family.name}, which takes {names}")
     return law
 
 
@@ -72,12 +77,18 @@ class Hyperparameter:
     """A frozen SciPy distribution."""
 
     @classmethod
+    @np.errstate(all="ignore")
     def of(cls, name: str, prior: HyperPrior, positive: bool = True) -> Self:
         """`positive` refuses a law that allows negative values, as a scale must."""
         if prior.median is not None:
             return cls(name, prior.median, prior.spread)
         law = _frozen(name, prior)
         low, median, high = law.ppf([0.16, 0.5, 0.84]).tolist()
+        if law.support()[0] >= 0 and not 1 / _WIDEST < low / median <= high / median < _WIDEST:
+            raise InputError(
+                f"the {prior.distribution} prior of {name} has its middle two thirds between {low:.2g} and "
+                f"{high:.2g}, which is too vague to compute with; give a median and a spread of up to 10"
+            )
         if law.support()[0] >= 0:
             return cls(name, median, math.log(high / max(low, 1e-9 * high)) / 2, law)
         if positive:

@@ -90,6 +90,10 @@ class FunctionRecipe(Recipe):
         keys = dict(self.options)
         if "window" in keys:
             keys["window"] = _window(keys["window"])
+        if (name := keys.get("family")) and "noise" not in family(self.kind, name).SETTINGS.__struct_fields__:
+            for key in ("noise", "correlated"):
+                if keys.get(key):
+                    raise InputError(f"{key} is for Gaussian noise, and the family is {name}; remove either")
         if keys.pop("correlated", False):
             keys["memory"] = MEMORY
         if {"x", "y"} <= keys.keys() and issubclass(family(self.kind).SETTINGS, PatternSettings):

@@ -28,7 +28,7 @@ class Data:
     exposure: Array | None = None
     """A count's exposure, or a binomial's trials."""
     weights: Array | None = None
-    """The power of each row's likelihood."""
+    """A measurement's relative precision; for counts and points, the power of each row's likelihood."""
     scatter: Array | None = None
     """Each row's variance relative to the likelihood's, as `fit` estimated it. It divides the weights."""
     order: Array | None = None
@@ -102,6 +102,8 @@ def term_columns(settings: Any) -> tuple[list[Any], list[list[int]]]:
         if len(named[-1]) not in (1, 2) or len(set(named[-1])) < len(named[-1]):
             raise InputError(f"term {number} of model.terms has x = {term.x}; name one column, or two")
     keys = list(dict.fromkeys(key for own in named for key in own))
+    if settings.x is not None and listed_columns(settings.x) != keys:
+        raise InputError("model.x does not go with model.terms; name each column in a term")
     return keys, [[keys.index(key) for key in own] for own in named]
 
 

@@ -127,13 +127,13 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         """G' Gamma**-1 r, for a vector r or for columns."""
         return self.forward.T @ self.whiten(self.whiten(residuals))
 
-    def _normaliser(self, precision: float) -> float:
-        return (len(self.y) * np.log(precision / (2 * np.pi)) - self.log_determinant) / 2
+    def _normaliser(self, noise: float) -> float:
+        return (len(self.y) * np.log(self.n / noise**2 / (2 * np.pi)) - self.log_determinant) / 2
 
-    def _misfit(self, noise: float) -> Quadratic:
-        """Minus the log-likelihood."""
+    def _squares(self, noise: float) -> Quadratic:
+        """Minus the log-likelihood, without its normaliser."""
         precision, residual = self.n / noise**2, self.y - self.forward @ self.prior_mean
-        constant = precision * np.sum(self.whiten(residual) ** 2) / 2 - self._normaliser(precision)
+        constant = precision * np.sum(self.whiten(residual) ** 2) / 2
         return Quadratic(precision * self.gram, precision * self._adjoint(residual), constant)
 
     @property
@@ -142,7 +142,8 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
 
     def closed_form(self, values: Values) -> Target:
         values = {"amplitude": 1.0, **self.medians, **values}
-        misfit, square = self._misfit(values["noise"]), values["amplitude"] ** 2
+        squares, square = self._squares(values["noise"]), values["amplitude"] ** 2
+        misfit = replace(squares, constant=squares.constant - self._normaliser(values["noise"]))
         if self.root.ndim == 1:
             return misfit.posterior(square * self.eigenvalues, self.prior_mean)
         block = self.n / values["noise"] ** 2 * self.whitened_gram
@@ -152,7 +153,7 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         return replace(whitened, transform=lambda z: self.prior_mean[:, None] + self.root @ whitened.theta(z))
 
     def _applied(self, noise: float) -> Target:
-        """The target of an operator that is too large to tabulate."""
+        """The same as a target, for an operator that is too large to tabulate."""
         precision, variance = self.n / noise**2, self.prior_variance
 
         def log_likelihood(theta: Array, _with_gradient: bool) -> tuple[Array, Array]:
@@ -160,14 +161,14 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
             value = -precision * np.sum(self.whiten(residuals) ** 2, axis=0) / 2
             return value, precision * self._adjoint(residuals).T
 
-        potential, scale = interpreted(log_likelihood, has_gradient=True), self._normaliser(precision)
-        return Target(self.prior_mean, variance, potential, variance / self.n, scale, one_mode=True)
+        potential = interpreted(log_likelihood, has_gradient=True)
+        return Target(self.prior_mean, variance, potential, variance / self.n, one_mode=True)
 
     def declare(self) -> Declaration:
         free, amplitude = {h.name for h in self.free}, self.medians.get("amplitude", 1.0)
         noise = 1.0 if "noise" in free else self.medians["noise"]
         if self.is_dense:
-            target = quadratic_target(self._misfit(noise), self.prior_mean, self.prior_variance, self.n)
+            target = quadratic_target(self._squares(noise), self.prior_mean, self.prior_variance, self.n)
         else:
             target = self._applied(noise)
         if self.root.ndim == 2:
@@ -177,8 +178,8 @@ truth = "1/k"        # or the observed y, as data = "y.csv"
         if "amplitude" in free:
             declared = declared.amplified("amplitude", amplitude)
         if "noise" in free:
-            declared = with_free_noise(declared, self.medians["noise"], len(self.y), self._normaliser(self.n))
-        return declared
+            return with_free_noise(declared, self.medians["noise"], len(self.y), self._normaliser(1.0))
+        return replace(declared, target=replace(target, log_scale=target.log_scale + self._normaliser(noise)))
 
     def observed(self) -> Arrays:
         return {**self.inputs.arrays, "y": self.y}

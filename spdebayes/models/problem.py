@@ -186,3 +186,7 @@ class Problem(Posterior):
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
         """The functions that draws (draws, mode) stand for, at x or on a default grid."""
         return []
+
+    def term_curves(self, theta: Array) -> list[Curve]:
+        """If the function is a sum of several terms: each on a grid of its own. Plots then show these."""
+        return []

@@ -3,7 +3,6 @@
 The model is two means, each observed `n` times with Gaussian noise.
 """
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from scipy import stats
 from scipy.special import log_ndtr, logsumexp
 
 from spdebayes.analysis.laplace_error.kl_estimate import measure
+from spdebayes.core.settings import plain
 from spdebayes.engine.approximation.quadratic import Quadratic
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import Hyperparameter, HyperPrior
@@ -34,7 +34,6 @@ def declared(n, law, shared=False):
     misfit, constant = Quadratic(n * np.eye(2), n * MEANS, squares / 2), -n * np.log(2 * np.pi)
     amplitude = NOISE if shared else AMPLITUDE
     target = quadratic_target(misfit, np.zeros(2), (amplitude.median * SD) ** 2, n)
-    target = replace(target, log_scale=target.log_scale + constant)
     declaration = Declaration(target, (NOISE,) if shared else (AMPLITUDE, NOISE), law=law)
     declaration = declaration.amplified(amplitude.name, amplitude.median)
     return Declared(with_free_noise(declaration, NOISE.median, 2 * n, constant))
@@ -127,6 +126,48 @@ def test_a_default_run_checks_every_sd_and_names_what_mixes_worst():
     assert np.all(sds.std(0) / 8 < 0.05 * sds.mean(0))
     wide = declared(1, "gaussian")
     assert "mode 3" not in " ".join(draw(chains(wide, kind="pcn", step=0.01, draws=5)).summary.reasons)
+
+
+@pytest.mark.parametrize(
+    "law", [stats.uniform(0.9, 0.2), stats.beta(0.5, 0.5, 1, 0.1), stats.triang(0, 1, 0.3)]
+)
+def test_a_narrow_prior_is_kept_where_the_data_say_nothing(law):
+    given = HyperPrior(distribution=law.dist.name, parameters=plain(law, "prior")["parameters"])
+    amplitude = Hyperparameter.of("amplitude", given)
+    misfit = Quadratic(1e-9 * np.eye(2), np.zeros(2), 0.0)
+    target = quadratic_target(misfit, np.zeros(2), (amplitude.median * SD) ** 2, 1)
+    sampler = chains(Declared(Declaration(target, (amplitude,)).amplified("amplitude", amplitude.median)))
+    list(sampler.warm_up())
+    # At u = 1 with no data, theta is the prior's sd, which shows the amplitude that the kernel uses.
+    scores = np.linspace(-4, 4, 81)
+    t = (scores - sampler.coordinates.centre[0]) / sampler.coordinates.root[0, 0]
+    theta = sampler.job.target.theta(np.vstack([t, np.ones((2, 81))]))
+    sizes = np.linalg.norm(theta / SD[:, None], axis=0) / 2**0.5
+    np.testing.assert_allclose(sizes, law.ppf(stats.norm.cdf(scores)), rtol=1e-4)
+
+
+def test_the_stored_keys_stay_as_they_are():
+    """Run files have them, so a change needs a new format and a migration."""
+    sampler = chains(declared(1, "laplace"))
+    list(sampler.warm_up())
+    groups = {
+        "": "centre fingerprint first_energy goal origin probe tails",
+        "gaussian_": "centre left mean right scale sd",
+        "joint_": "axes centre curvature directions observed pull root ways",
+        "warmup_": "acceptance attempt clock cost done easy first_energy length log_steps outlying products "
+        "rivals settling step sums theta_sum window",
+    }
+    assert set(sampler.tuning()) == {start + key for start, keys in groups.items() for key in keys.split()}
+    assert sorted(sampler.state()) == [
+        "energy",
+        "force",
+        "iterations",
+        "streams",
+        "sums",
+        "tallies",
+        "u",
+        "visited",
+    ]
 
 
 def test_the_statistics_are_those_of_the_moves():

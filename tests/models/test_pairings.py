@@ -69,3 +69,18 @@ def test_joint_chains_agree_with_the_closed_form(name):
         assert abs(one.mean() - other.mean()) < 5 * error * one.std()
     one, other = (spdebayes.laplace(run).log_evidence for run in (exact, joint))
     assert abs(one.estimate - other.estimate) < 5 * np.hypot(one.se, other.se)
+
+
+@pytest.mark.parametrize("name", ["regression, fixed prior", "inverse, laplace"])
+def test_free_noise_does_not_depend_on_the_unit_of_the_data(name):
+    case, y = (
+        PAIRINGS[name],
+        (observed := simulated(PAIRINGS[name], np.random.default_rng(0))[0].observed())["y"],
+    )
+    logs = []
+    for unit in (1.0, 1e-12):
+        scales = {key: {"median": unit * median} for key, median in (("noise", 0.5), ("amplitude", 1.0))}
+        model = with_data(case, observed | {"y": unit * y}) | scales
+        run = spdebayes.run({"model": model, "sampler": {"kind": "hmc"}})
+        logs.append(np.log(run.posterior["noise"] / unit))
+    assert abs(logs[0].mean() - logs[1].mean()) < 5 * logs[0].std() * (2 / run.summary.ess) ** 0.5

@@ -111,7 +111,10 @@ class Coordinates(Stored):
         g, rotated, own = columns(4)
         if np.abs(np.diff(np.hstack([g, own]), 2, axis=0)).max() < 1e-7:
             return np.hstack([g, rotated @ self.axes**2, own])
-        g, rotated, own = columns(4 + int(2 * _TABLE_REACH * declared.free[index].spread / _TABLE_STEP))
+        free = declared.free[index]
+        # Any law but the log-normal bends within a unit of its score, however narrow it is.
+        spread = free.spread if free.law is None else max(free.spread, 2.0)
+        g, rotated, own = columns(4 + int(2 * _TABLE_REACH * spread / _TABLE_STEP))
         # The mean of the precisions, not of their logarithms, keeps every axis's curvature near 1.
         return np.hstack([g, np.log(np.exp(rotated) @ self.axes**2), own])
 

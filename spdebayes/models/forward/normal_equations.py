@@ -4,7 +4,7 @@ Each row is scaled by the root of its weight. The noise of rows i and j then has
 noise**2 * correlation**|i - j|.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -82,16 +82,19 @@ class Sums:
         """The log-likelihood of a perfect fit, at a noise of 1."""
         return self._base - (len(self.x) - 1) * np.log1p(-(correlation**2)) / 2
 
-    def misfit(self, noise: float, correlation: float) -> Quadratic:
-        """Minus the log-likelihood."""
-        rows, rho = len(self.x), correlation
-        sums = self.plain
+    def squares(self, noise: float, correlation: float) -> Quadratic:
+        """Half the sum of the squared standardised innovations."""
+        sums, rho = self.plain, correlation
         if rho:
             steps, ends = self._serial
             sums = ((1 - rho) * sums + rho / (1 - rho) * steps + rho * ends) / (1 + rho)
         sums = sums / noise**2
-        constant = rows * np.log(noise) - self.normaliser(rho) + sums[-1, -1] / 2
-        return Quadratic(sums[:-1, :-1], sums[-1, :-1], constant)
+        return Quadratic(sums[:-1, :-1], sums[-1, :-1], sums[-1, -1] / 2)
+
+    def misfit(self, noise: float, correlation: float) -> Quadratic:
+        """Minus the log-likelihood."""
+        squares, constant = self.squares(noise, correlation), len(self.x) * np.log(noise)
+        return replace(squares, constant=constant - self.normaliser(correlation) + squares.constant)
 
     def varying(self, noise: float, memory: float) -> Varying:
         """The same as a function of the noise and its memory too, which have these medians."""

@@ -23,7 +23,13 @@ from spdebayes.models.priors.additive import Additive, shared_box
 from spdebayes.models.priors.bases import Basis
 from spdebayes.models.priors.quadrature import product
 from spdebayes.models.priors.smooth import is_stationary
-from spdebayes.models.priors.terms import make_terms, require_inside, resolved_settings, term_settings
+from spdebayes.models.priors.terms import (
+    make_terms,
+    naming_term,
+    require_inside,
+    resolved_settings,
+    term_settings,
+)
 from spdebayes.models.priors.truth import TrueSum
 from spdebayes.models.problem import Curve, Problem, Source
 
@@ -93,7 +99,8 @@ class FunctionProblem(Problem):
         }
         settings = replace(settings, **own)
         for index, term in enumerate(terms):
-            self.notes += term.settle(term_settings(settings, index), typical, source)
+            with naming_term(settings, index):
+                self.notes += term.settle(term_settings(settings, index), typical, source)
         self.settings = resolved_settings(settings, terms)
         self.likelihood = likelihood_of(self.settings)
         self.basis = terms[0].basis if len(terms) == 1 else Additive([t.basis for t in terms], columns)
@@ -120,7 +127,7 @@ class FunctionProblem(Problem):
 
     def take(self, data: Data) -> None:
         """Hold these data, and forget whatever was derived from others."""
-        self.data = data
+        self.data, self.row_count = data, 0 if data.y is None else len(data.y)
 
     def pinned(self, terms: Array) -> Array:
         """Variances or coefficients, with those of modes that the data cannot identify made negligible.
@@ -148,6 +155,17 @@ class FunctionProblem(Problem):
 
     def observed(self) -> Arrays:
         return {**self.data.to_arrays(), **smooth.basis_arrays(self.basis)}
+
+    def predictions(self, theta: Array, values: Arrays) -> Array:
+        return self.likelihood.response(self.latent(theta, self.x))
+
+    def rows(self, predictions: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        """In the table's own order, as `observed` has them."""
+        known = {name: np.full(len(predictions), median) for name, median in self.medians.items()}
+        columns = {name: values.get(name, known[name])[:, None] for name in known}
+        log_likelihood, replicate = self.likelihood.rows(self.data, predictions, columns, rng)
+        order = slice(None) if self.data.order is None else np.argsort(self.data.order)
+        return log_likelihood[:, order], replicate[:, order]
 
     def redraw(self, rng: np.random.Generator) -> Self:
         if not self.simulated:
@@ -194,7 +212,7 @@ class FunctionProblem(Problem):
         return [Curve(self.likelihood.CURVE, x, response(self.latent(theta, x)), truth, self.likelihood.LINK)]
 
     def term_curves(self, theta: Array) -> list[Curve]:
-        """Each of several terms on a grid of its own, less its mean there: only their sum has a level."""
+        """Each is less its mean over its grid, since only their sum has a level."""
         curves, first = [], 0
         for number, term in enumerate(self.terms if len(self.terms) > 1 else (), 1):
             x, own = _grid(term.window, term.basis.modes), theta[:, first : first + term.basis.modes]
@@ -219,8 +237,12 @@ def _grid(window: Array, modes: int) -> Array:
 
 
 def _check_simulation(settings: Any) -> None:
-    if any(own.truth is None for own in getattr(settings, "terms", None) or [settings]):
-        raise InputError("model has neither data nor truth; give a table as data, or a truth to simulate")
+    for index, own in enumerate(getattr(settings, "terms", None) or [settings]):
+        if own.truth is None:
+            name = "model" if own is settings else f"term {index + 1} of model.terms"
+            raise InputError(
+                f"{name} has neither data nor truth; give a table as data, or a truth to simulate"
+            )
     if settings.n is None:
         raise InputError("model.n is missing; give the size of the data set to simulate")
     for key in ("x", "y", "weights", "exposure", "trials", "missing"):

@@ -57,12 +57,11 @@ class Regression(FunctionProblem):
     def declare(self) -> Declaration:
         free, variance, noise = {h.name for h in self.free}, self.prior_variance, self.medians["noise"]
         is_scaled = "noise" in free and "memory" not in free
-        misfit = self._misfit({"noise": 1.0} if is_scaled else {})
+        rho = correlation(self.medians)
+        misfit = self.sums.squares(1.0, rho) if is_scaled else self._misfit({})
         declared = self._declared(quadratic_target(misfit, np.zeros_like(variance), variance, self.n))
         if is_scaled:
-            return with_free_noise(
-                declared, noise, len(self.x), self.sums.normaliser(correlation(self.medians))
-            )
+            return with_free_noise(declared, noise, len(self.x), self.sums.normaliser(rho))
         if "memory" not in free:
             return declared
         varying = self.sums.varying(noise, self.medians["memory"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
 from spdebayes.engine.hyper import Values
 from spdebayes.kernels import nodes
 from spdebayes.models.function_data import Data, require
@@ -67,6 +67,12 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
         x = truth.design(rng)
         return Data(x, 1.0 * (rng.random(len(x)) < self.response(truth(x))))
+
+    def rows(self, data: Data, mean: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        from scipy.stats import binom
+
+        trials = 1 if data.exposure is None else data.exposure.astype(int)
+        return data.weigh(binom.logpmf(data.y, trials, mean)), rng.binomial(trials, mean)
 
     def base(self, data: Data) -> float:
         trials, y = data.exposure, data.y

@@ -1,11 +1,11 @@
-"""Positive data: y has a gamma law with mean exp(f(x)) and variance dispersion * mean**2."""
+"""Positive data: y has a gamma law with mean exp(f(x)) and variance dispersion * mean**2 / weight."""
 
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import HyperPrior, Scale, Values
 from spdebayes.kernels import vmath
@@ -13,6 +13,7 @@ from spdebayes.kernels.compile import kernel
 from spdebayes.models.function_data import Data, require
 from spdebayes.models.function_settings import ResponseSettings, Typical
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.priors.quadrature import condensed
 from spdebayes.models.priors.truth import TrueSum
 
 
@@ -56,6 +57,12 @@ class Gamma(ExponentialLikelihood):
         x, dispersion = truth.design(rng), values["dispersion"]
         return Data(x, np.maximum(rng.gamma(1 / dispersion, dispersion * np.exp(truth(x))), 1e-300))
 
+    def rows(self, data: Data, mean: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        from scipy.stats import gamma
+
+        shape = data.weigh() / values["dispersion"]
+        return gamma.logpdf(data.y, shape, scale=mean / shape), rng.gamma(shape, mean / shape)
+
     def curvature(self, f: Array) -> Array:
         return super().curvature(-f)
 
@@ -70,12 +77,12 @@ class Gamma(ExponentialLikelihood):
         return data.weigh(1 + np.log(data.response)).sum()
 
     def dispersed(self, declared: Declaration, data: Data, medians: Values) -> Declaration:
-        rows, logs = data.weigh().sum(), data.weigh(np.log(data.response)).sum()
+        (log_weights, counts), logs = condensed(np.log(data.weigh())), np.log(data.response).sum()
 
         def normaliser(dispersion: Array) -> Array:
-            shape = 1 / dispersion
+            shape = np.exp(log_weights) / dispersion[:, None]
             exact = special.gammaln(shape) - shape * np.log(shape) + shape
-            stirling = (np.log(2 * np.pi * dispersion) + dispersion / 6) / 2  # where `exact` loses its digits
-            return logs + rows * np.where(shape < 1e3, exact, stirling)
+            stirling = (np.log(2 * np.pi / shape) + 1 / (6 * shape)) / 2  # where `exact` loses its digits
+            return logs + np.where(shape < 1e3, exact, stirling) @ counts
 
         return declared.dispersed("dispersion", medians["dispersion"], -1, normaliser)

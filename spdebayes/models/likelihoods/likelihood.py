@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, of_column
 from spdebayes.engine.declaration import Declaration
@@ -82,6 +82,10 @@ class Likelihood(ABC):
 
     @abstractmethod
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data: ...
+
+    def rows(self, data: Data, mean: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        """`Problem.rows`, from the `response` (draws, rows) and the hyperparameters (draws, 1)."""
+        raise NotImplementedError
 
     def magnitudes(self, data: Data, usual: dict[str, float]) -> Iterator[Magnitude]:
         """The sizes of its columns, for `core.extremes`. It adds to `usual` what they make usual of a key.

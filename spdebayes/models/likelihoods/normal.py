@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.extremes import Magnitude, RangeError, of_column, spread
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import HyperPrior, Scale, Values
@@ -23,12 +22,10 @@ _FEW_ROWS = 10
 def with_free_noise(declared: Declaration, median: float, rows: int, constant: float) -> Declaration:
     """A hyperparameter "noise" for any forward map, from a declaration of it at a noise of 1.
 
-    `constant` is the part of the target's `log_scale` that is no misfit, as -rows ln(2 pi) / 2 is.
+    The declaration holds only the sum of squares. Added to the log-likelihood's `constant`, such as
+    -rows ln(2 pi) / 2, that sum would be lost to rounding for data in small units.
     """
-    misfit = replace(
-        declared, target=replace(declared.target, log_scale=declared.target.log_scale - constant)
-    )
-    return misfit.dispersed("noise", median, -2, lambda noise: rows * np.log(noise) - constant)
+    return declared.dispersed("noise", median, -2, lambda noise: rows * np.log(noise) - constant)
 
 
 def noise_prior(size: float) -> HyperPrior:
@@ -52,6 +49,17 @@ def innovations(rows: Array, correlation: float) -> Array:
     if not correlation:
         return rows
     return np.concatenate([rows[:1], (rows[1:] - correlation * rows[:-1]) / np.sqrt(1 - correlation**2)])
+
+
+def _series(rows: int, correlation: float, rng: np.random.Generator) -> Array:
+    """Noise of unit variance."""
+    noise = rng.standard_normal(rows)
+    if not correlation:
+        return noise
+    from scipy.signal import lfilter
+
+    noise[1:] *= math.sqrt(1 - correlation**2)
+    return lfilter([1], [1, -correlation], noise)
 
 
 def usual_weights(data: Data) -> Array:
@@ -111,16 +119,22 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
 
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
         x, rho = truth.design(rng), correlation(values)
-        noise = rng.standard_normal(len(x))
-        if rho:
-            from scipy.signal import lfilter
-
-            noise[1:] *= math.sqrt(1 - rho**2)
-            x, noise = x[np.argsort(x[:, 0])], lfilter([1], [1, -rho], noise)
+        x = x[np.argsort(x[:, 0])] if rho else x
         signal = truth(x)
         if values["noise"] < np.spacing(np.abs(signal).max()):
             raise RangeError("model.noise is below the rounding error of the simulated y; raise it")
-        return Data(x, signal + values["noise"] * noise)
+        return Data(x, signal + values["noise"] * _series(len(x), rho, rng))
+
+    def rows(self, data: Data, mean: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Where the noise is correlated, a row's likelihood is that given its neighbours, as `loo` needs."""
+        y, sd = data.response, values["noise"] / np.sqrt(data.weigh())
+        if "memory" not in values:
+            return gaussian_rows(y, mean, sd, rng)
+        rho = np.array([[correlation({"memory": memory})] for memory in values["memory"].ravel()])
+        errors, share = np.pad((y - mean) / sd, [(0, 0), (1, 1)]), 1 + rho**2 * np.pad(np.ones(len(y) - 2), 1)
+        expected = mean + sd * rho * (errors[:, :-2] + errors[:, 2:]) / share
+        log_likelihood = gaussian_rows(y, expected, sd * np.sqrt((1 - rho**2) / share), rng)[0]
+        return log_likelihood, mean + sd * [_series(len(y), each, rng) for each in rho.ravel()]
 
     def magnitudes(self, data: Data, usual: dict[str, float]) -> Iterator[Magnitude]:
         y, size, weights = data.response, spread(data.response), data.weigh()

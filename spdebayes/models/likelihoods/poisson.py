@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spdebayes.core.arrays import Array
+from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.extremes import RangeError
 from spdebayes.engine.hyper import Values
 from spdebayes.kernels import nodes
@@ -52,6 +52,12 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
                 f"model.truth reaches {f.max():.3g}; it is the logarithm of the rate, so lower it"
             )
         return Data(x, rng.poisson(np.exp(f)).astype(float))
+
+    def rows(self, data: Data, mean: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
+        from scipy.stats import poisson
+
+        mean = mean if data.exposure is None else mean * data.exposure
+        return data.weigh(poisson.logpmf(data.y, mean)), rng.poisson(mean)
 
     def base(self, data: Data) -> float:
         exposure, y = data.exposure, data.y

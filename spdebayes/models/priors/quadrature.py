@@ -115,6 +115,15 @@ def reduce_data(basis: Basis, x: Array, weights: Array, level: int) -> Quadratur
     return Quadrature(basis.domain[0, 0] + basis.sides * u[:, None], shares)
 
 
+def condensed(values: Array) -> tuple[Array, Array]:
+    """A few nodes and their counts, which sum over the values any function that is smooth on a scale of 1."""
+    low, width = values.min(), np.ptp(values)
+    if not width:
+        return values[:1], np.array([len(values)])
+    u, counts = _gauss_rules((values - low) / width, np.ones(len(values)), int(width / 4) + 1, ORDER // 2)
+    return low + width * u, counts
+
+
 @cache
 def _legendre(order: int) -> tuple[Array, Array]:
     return np.polynomial.legendre.leggauss(order)

@@ -32,13 +32,17 @@ def is_stationary(settings: FunctionSettings) -> bool:
     return settings.covariance is None and (settings.prior is None or settings.prior in SPECTRA)
 
 
-def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
-    """The settings with the prior's defaults filled in, for data that span `extent` (dimension, 2)."""
+def unused_keys(settings: Any, dimension: int) -> list[str]:
+    """Those that have no part in this prior."""
     unused = ["length", "smoothness"] * (not is_stationary(settings))
     unused += ["smoothness"] * (settings.prior == "squared-exponential")
     unused += ["sites"] if settings.covariance is None else ["prior", "basis"]
-    unused += ["aspect"] * (len(extent) == 1)
-    for key in unused:
+    return unused + ["aspect"] * (dimension == 1)
+
+
+def with_prior(settings: Any, typical: Typical, extent: Array) -> Any:
+    """The settings with the prior's defaults filled in, for data that span `extent` (dimension, 2)."""
+    for key in (unused := unused_keys(settings, len(extent))):
         if getattr(settings, key) is not None:
             raise InputError(f"model.{key} has no part in this prior; remove it, or choose another prior")
     sides = np.diff(extent)[:, 0] / [1.0, settings.aspect or 1.0, 1.0][: len(extent)]

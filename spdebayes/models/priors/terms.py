@@ -1,7 +1,8 @@
 """Prior terms: one smooth with its region and its truth, and the sum of several."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace as with_fields
 from typing import Any
 
@@ -42,7 +43,7 @@ class Smooth:
         self.domain, self.window = _region(settings, self.data, margin)
         self.columns = columns or list(range(len(self.window)))
         if len(self.columns) != len(self.window):
-            raise InputError(f"a term has {len(columns)} column(s) and a domain of {len(self.window)} axes")
+            raise InputError(f"x has {len(columns)} column(s) and the domain has {len(self.window)} axes")
 
     def settle(self, settings: Any, typical: Typical, source: Source) -> tuple[str, ...]:
         """Fill in the defaults, and choose the basis. Returns notes."""
@@ -104,19 +105,39 @@ def make_terms(settings: Any, data: Data | None, margin: float) -> list[Smooth]:
         if getattr(settings, key) is not None:
             remedy = "give each term its own" if key == "truth" else "remove one of the two"
             raise InputError(f"model.{key} does not go with model.terms; {remedy}")
-    columns = term_columns(settings)[1]
-    return [
-        Smooth(term_settings(settings, index), data, margin, own, f"_{index + 1}")
-        for index, own in enumerate(columns)
-    ]
+    terms = []
+    for index, own in enumerate(term_columns(settings)[1]):
+        with naming_term(settings, index):
+            terms.append(Smooth(term_settings(settings, index), data, margin, own, f"_{index + 1}"))
+    return terms
+
+
+@contextmanager
+def naming_term(settings: Any, index: int) -> Iterator[None]:
+    """Within it, an error says which of several terms it is about."""
+    try:
+        yield
+    except InputError as error:
+        if getattr(settings, "terms", None):
+            error.args = (f"in term {index + 1} of model.terms, {error}",)
+        raise
 
 
 def term_settings(settings: Any, index: int) -> Any:
-    """Those of a model with this one term. The first has the prior of the mean."""
+    """Those of a model with this one term. The first has the prior of the mean.
+
+    A key beside `terms` that only some of them can use goes to those alone.
+    """
     if getattr(settings, "terms", None) is None:
         return settings
     own = {key: value for key, value in asdict(settings.terms[index]).items() if value is not None}
-    return replace(settings, **{"x": None, "terms": None} | own | ({"mean_sd": 0.0} if index else {}))
+    whole = replace(settings, **{"x": None, "terms": None} | own | ({"mean_sd": 0.0} if index else {}))
+    unused = [
+        set(smooth.unused_keys(replace(settings, prior=term.prior or settings.prior), len(columns)))
+        for term, columns in zip(settings.terms, term_columns(settings)[1], strict=True)
+    ]
+    for_others = unused[index] - set.intersection(*unused) - own.keys()
+    return replace(whole, **dict.fromkeys(for_others))
 
 
 def resolved_settings(settings: Any, terms: Sequence[Smooth]) -> Any:

@@ -27,7 +27,7 @@ def _likelihood(unknowns: Unknowns, caller: Caller, potential: Potential) -> tup
     if model.forward is not None:
         constant = -model.data.size * float(np.mean(np.log(np.sqrt(2 * np.pi) * model.known_noise)))
     if noise is not None:
-        unit = Declaration(Target(np.zeros(0), np.ones(0), potential, log_scale=constant))
+        unit = Declaration(Target(np.zeros(0), np.ones(0), potential))
         varying = with_free_noise(unit, unknowns.medians[noise], model.data.size, constant).varying
         assert varying is not None
         potential, constant = varying.potential, 0.0

@@ -17,12 +17,16 @@ from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.problem import Problem
 from spdebayes.reporting.figures import observations, style
 from spdebayes.reporting.figures.chain_plots import warning
-from spdebayes.reporting.figures.names import argument_names, value_name
+from spdebayes.reporting.figures.names import argument_names, term_names, value_name
 
 
 def has_curves(run: Run) -> bool:
     """Of a converged run. Asked first, since bands may need fresh draws."""
     return bool(run.problem().curves(run.mean[None]))
+
+
+def is_sum(run: Run) -> bool:
+    return len(run.spec.model.get("terms") or ()) > 1
 
 
 def as_dates(ax: Axes) -> None:
@@ -65,7 +69,7 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     ax.fill_between([], [], label=f"{level} simultaneous", **style.OUTER)  # its place in the legend
     if band.truth is not None:
         ax.plot(band.x, band.truth, label="truth", zorder=4, **style.EXACT)
-    if isinstance(problem := run.problem(), FunctionProblem):
+    if isinstance(problem := run.problem(), FunctionProblem) and not is_sum(run):
         observations.under_curve(ax, problem)
     elif problem.IS_TIME_SERIES and band.name == "density":
         _visits(ax, problem, band.x)
@@ -88,22 +92,46 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     elif band.name == "drift":
         ax.axhline(0, color=style.GREY, linewidth=0.6, zorder=0)
     ax.margins(x=0.01)
-    style.label(ax, argument_names(run)[0], value_name(run, band))
-    if run.spec.model.get("dates"):
-        as_dates(ax)
+
+
+def _terms(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None, ax: Any) -> Figure:
+    """A panel for each curve of a sum, and two for each surface."""
+    figure, axes = style.panels(sum(band.x.ndim for band in bands), columns=2, height=2.6, ax=ax)
+    panels, first_column = iter(axes), argument_names(run)[0]
+    for index, band in enumerate(bands):
+        names, own = term_names(run, band), [next(panels) for _ in range(band.x.ndim)]
+        if len(own) == 1:
+            _curve(own[0], run, band, None if draws is None else draws[index])
+            style.label(own[0], names[0], band.name)
+        else:
+            for panel, title, looks in zip(own, ("mean", "sd"), ("viridis", "magma"), strict=True):
+                panel.figure.colorbar(_paint(panel, band.x, getattr(band, title), cmap=looks), ax=panel)
+                style.label(panel, names[0], names[1], f"{band.name}, posterior {title}")
+        for panel in own if run.spec.model.get("dates") and names[0] == first_column else ():
+            as_dates(panel)
+    return _finished(figure, axes, run, ax)
+
+
+def _finished(figure: Figure, axes: Sequence[Axes], run: Run, ax: Any) -> Figure:
+    fullest = max(axes, key=lambda panel: len(panel.get_legend_handles_labels()[1]))
+    style.legend(fullest, own_figure=ax is None)
+    style.stamp(axes[0], warning(run), own_figure=ax is None)
+    return figure
 
 
 def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None, ax: Any = None) -> Figure:
     """A panel for each band. `draws` holds, for each, some curves (draws, points) to show with it."""
+    if is_sum(run):
+        return _terms(run, bands, draws, ax)
     if bands[0].x.ndim == 2:
         return (_moment_maps if run.model == "python" else _maps)(run, bands[0], ax)
     figure, axes = style.panels(len(bands), columns=2, height=3.9 if len(bands) == 1 else 2.6, ax=ax)
     for index, (panel, band) in enumerate(zip(axes, bands, strict=True)):
         _curve(panel, run, band, None if draws is None else draws[index])
-    fullest = max(axes, key=lambda panel: len(panel.get_legend_handles_labels()[1]))
-    style.legend(fullest, own_figure=ax is None)
-    style.stamp(axes[0], warning(run), own_figure=ax is None)
-    return figure
+        style.label(panel, argument_names(run)[0], value_name(run, band))
+        if run.spec.model.get("dates"):
+            as_dates(panel)
+    return _finished(figure, axes, run, ax)
 
 
 def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:

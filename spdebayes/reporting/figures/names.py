@@ -1,5 +1,7 @@
 """Labels in the data's own units, which are known by the names of their columns."""
 
+from typing import Any
+
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.run import Run
 
@@ -10,7 +12,15 @@ def column_name(key: str | int | None, default: str) -> str:
 
 
 def argument_names(run: Run, dimension: int = 1) -> list[str]:
-    given = run.spec.model.get("x")
+    return _names(run.spec.model.get("x"), dimension)
+
+
+def term_names(run: Run, band: Band) -> list[str]:
+    """The arguments of the term f1, f2, ... of a sum."""
+    return _names(run.spec.model["terms"][int(band.name.removeprefix("f")) - 1].get("x"), band.x.ndim)
+
+
+def _names(given: Any, dimension: int) -> list[str]:
     keys = given if isinstance(given, list) else [given] * dimension
     return list(map(column_name, keys, ["x"] if dimension == 1 else ["x₁", "x₂"]))
 

@@ -81,11 +81,16 @@ def _functions(credible: Credible) -> Iterator[Item]:
         return
     credible.require_resolved()
     try:
-        bands = credible.bands()
+        bands = credible.drawn_bands()
     except InputError as error:
         yield f"the function cannot be drawn: {error}"
         return
-    if bands[0].x.ndim == 2 and run.model == "python":
+    if curves.is_sum(run):
+        caption = (
+            "The terms, each less its own average and on the scale on which they add up. A curve has its "
+            f"{percent(level)} pointwise and simultaneous bands, and a surface its mean and sd."
+        )
+    elif bands[0].x.ndim == 2 and run.model == "python":
         caption = "The function's posterior mean and standard deviation at each place."
     elif bands[0].x.ndim == 2:
         caption = (

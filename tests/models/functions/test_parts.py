@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import spdebayes
+import spdebayes.plots
 from spdebayes import InputError
 from tests.models.functions.cases import build, prior_draws
 
@@ -18,15 +19,14 @@ TWO = {"kind": "regression", "data": TABLE, "modes": 32, "terms": [{"x": "a"}, {
 THREE = TWO | {"terms": [{"x": "a"}, {"x": ["b", "c"]}]}
 
 
-@pytest.mark.parametrize("modes", [12, 70])
-def test_the_gamma_likelihood_is_scipys(modes):
-    weights = 0.5 + C
+@pytest.mark.parametrize("modes, weights", [(12, 0.5 + C), (70, np.exp(12 * C - 6)), (12, np.ceil(3 * C))])
+def test_the_gamma_likelihood_is_scipys_with_weights_as_precisions(modes, weights):
     problem = build(**GAMMA | {"data": TABLE | {"w": weights}}, weights="w", modes=modes, prior="k**-3")
     problem.refine(3)
     for dispersion in (1e-4, 0.3, 5.0):
         target, theta = problem.given({"dispersion": dispersion}), prior_draws(problem, 3) / 2
-        scale = dispersion * np.exp(problem.latent(theta.T, problem.x))
-        exact = stats.gamma.logpdf(TABLE["cost"], 1 / dispersion, scale=scale) @ weights
+        scale = dispersion / weights * np.exp(problem.latent(theta.T, problem.x))
+        exact = stats.gamma.logpdf(TABLE["cost"], weights / dispersion, scale=scale).sum(1)
         np.testing.assert_allclose(target.log_scale - target.potential(theta)[0], exact, rtol=1e-6)
 
 
@@ -103,6 +103,27 @@ def test_fit_takes_the_family():
     assert np.all(np.abs(fit.band.mean - np.exp(np.sin(6 * fit.band.x))) < 5 * fit.band.sd)
 
 
+@pytest.mark.parametrize("option", [{"noise": 1.0}, {"correlated": True}])
+def test_fit_says_which_options_need_gaussian_noise(option):
+    with pytest.raises(InputError, match="is for Gaussian noise"):
+        spdebayes.fit("regression", TABLE, x="a", y="cost", family="gamma", **option)
+
+
+def test_a_shared_key_goes_to_the_terms_that_can_use_it():
+    curve, surface = build(**THREE, aspect=2.0).settings.terms
+    assert (curve.aspect, surface.aspect) == (None, 2.0)
+    first, second = build(**TWO | {"terms": [{"x": "a"}, {"x": "b", "prior": "k**-3"}]}, length=0.3).terms
+    assert (first.medians["length_1"], second.medians) == (0.3, {})
+
+
+def test_each_term_is_plotted_against_its_own_columns():
+    run = spdebayes.run({"model": THREE})
+    panels = [ax for ax in spdebayes.plots.curve(run, draws=3).axes if ax.get_xlabel()]
+    assert [(ax.get_xlabel(), ax.get_ylabel()) for ax in panels] == [("a", "f1"), ("b", "c"), ("b", "c")]
+    x, mean = spdebayes.plots.curve(run, "f1").axes[0].lines[0].get_data()
+    assert np.abs(mean - np.sin(6 * x) + np.sin(6 * x).mean()).max() < 0.3
+
+
 def test_a_dispersion_that_is_too_small_is_a_finding():
     (finding,) = spdebayes.run(
         {"model": GAMMA | {"dispersion": 0.1, "length": 0.3, "amplitude": 1.0}}
@@ -130,7 +151,13 @@ def test_what_fit_estimates_is_not_stored_as_observed():
         (GAMMA | {"dispersion": stats.norm()}, "is positive"),
         (GAMMA | {"dispersion": stats.poisson(2)}, "continuous"),
         (GAMMA | {"dispersion": {"distribution": "gama"}}, "did you mean 'gamma'"),
-        (GAMMA | {"dispersion": {"distribution": "gamma"}}, "not valid parameters"),
+        (GAMMA | {"dispersion": {"distribution": "gamma"}}, "takes a, loc and scale"),
+        (GAMMA | {"dispersion": stats.invgamma(0.001, scale=0.001)}, "of dispersion .* too vague"),
+        (GAMMA | {"dispersion": stats.gamma(0.001, scale=1000)}, "of dispersion .* too vague"),
+        (TWO | {"x": "c"}, "model.x does not go with model.terms"),
+        (TWO | {"aspect": 2.0}, "term 1 .* model.aspect has no part"),
+        (TWO | {"terms": [{"x": "a"}, {"x": "b", "domain": [0, 0.5]}]}, "term 2 .* outside"),
+        ({"kind": "binary", "n": 9, "terms": [{"truth": "x"}, {}]}, "term 2 .* neither data nor truth"),
         (GAMMA | {"dispersion": {"spread": 1}}, "median"),
         (TWO | {"terms": [{"x": "a"}, {}]}, "term 2 .* has no x"),
         (TWO | {"terms": [{"x": ["a", "b", "c"]}]}, "one column, or two"),
