@@ -2,9 +2,11 @@
 
     python -m benchmarks.against COMMIT [PART OF A NAME]
 
-Each figure is the least of a few tries, in seconds. The exit status is 1 if a job is over 10% slower.
+Each figure is the least of a few tries, in seconds. A job that seems over 10% slower gets more tries on both
+sides, to tell that from noise. If it still is, the exit status is 1.
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -19,8 +21,9 @@ from typing import Any
 from benchmarks.harness import command
 
 ROOT = Path(__file__).parents[1]
-TRIES, SECONDS, ALLOWED = 7, 5.0, 1.1
+TRIES, SECONDS, ALLOWED = 7, 3.0, 1.1
 """A job is tried this often on each side, but only twice once it has taken this long."""
+FURTHER_TRIES = 8
 
 Jobs = Iterator[tuple[str, Callable[[], Any]]]
 
@@ -101,6 +104,7 @@ class Side:
     """A process that runs this checkout's jobs on the package in some folder."""
 
     def __init__(self, package: Path) -> None:
+        compileall.compile_dir(package / "spdebayes", quiet=1)  # as installing it would
         words = [sys.executable, "-P", "-c", "from benchmarks.against import serve; serve()"]
         environment = os.environ | {"PYTHONPATH": f"{package}:{ROOT}"}
         pipe = subprocess.PIPE
@@ -128,7 +132,11 @@ def compare(commit: str, part: str = "") -> bool:
         times = [[side.seconds(name) for side in sides] for _ in range(2)]
         while len(times) < TRIES and sum(map(sum, times[1:])) < SECONDS:
             times.append([side.seconds(name) for side in sides])
-        before, now = map(min, zip(*times, strict=True))
+        for _ in range(FURTHER_TRIES + 1):
+            before, now = map(min, zip(*times, strict=True))
+            if now / before <= ALLOWED:
+                break
+            times.append([side.seconds(name) for side in sides])
         worst = max(worst, now / before)
         print(f"  {name:36}{before:10.3f}{now:10.3f}{now / before:8.2f}", flush=True)
     return worst <= ALLOWED

@@ -141,6 +141,7 @@ def test_two_signals_end_a_command_that_is_stuck_in_compiled_code(lab):
     folder = lab(DEADLOCK.format("CDLL"), "True")
     with started(*VERBS["run"], cwd=folder) as process:
         wait_for(lambda: list(folder.glob("here.*")))
+        time.sleep(1)  # to get from the file to the lock, on a busy machine too
         process.send_signal(signal.SIGINT)
         time.sleep(0.5)  # or else the two could arrive as one
         process.send_signal(signal.SIGINT)

@@ -11,9 +11,7 @@ from spdebayes.engine.effort import default_chains, expected_draws
 from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.sampler import ExactChains, Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.samplers.guard import DRAWS, Guard
-from spdebayes.engine.samplers.joint import Joint
 from spdebayes.engine.samplers.langevin import DEFAULT_CHAINS, Langevin
-from spdebayes.engine.samplers.lattice import Lattice
 from spdebayes.engine.samplers.metropolis import Metropolis
 from spdebayes.engine.target import Target
 from spdebayes.engine.threads import single_blas
@@ -37,6 +35,10 @@ def select(
     """Chains for a posterior, not yet started."""
     is_free_to_choose = settings.kind == "auto" and settings.start is None and settings.reference is None
     if posterior.free:
+        # Commands that need neither start sooner without them.
+        from spdebayes.engine.samplers.joint import Joint
+        from spdebayes.engine.samplers.lattice import Lattice
+
         _require_no_fixed_prior(posterior, settings)
         if (
             posterior.has_closed_form

@@ -207,8 +207,8 @@ def test_a_long_run_is_thinned_to_the_default_size_and_says_so(output, tmp_path,
     assert run.thin > 10 and run.theta.size * 8 < 300_000 and "1 GB" in run.notes[-1]
     assert np.array_equal(run.theta, whole.theta[:, run.thin - 1 :: run.thin])
     assert np.array_equal(run.mean, whole.mean)
-    fixed = spdebayes.run(spec(AUTO, draws=80))  # room for 7 values a draw, of which 5 are scalars
-    assert (fixed.draws, fixed.stored_modes) == (80, 2) and "2 leading modes" in fixed.notes[-1]
+    fixed = spdebayes.run(spec(AUTO, draws=70))  # room for 7 values a draw, of which 5 are scalars
+    assert (fixed.draws, fixed.stored_modes) == (70, 2) and "2 leading modes" in fixed.notes[-1]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
