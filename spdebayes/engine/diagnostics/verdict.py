@@ -20,8 +20,8 @@ class Standard:
     """What the draws have to meet."""
 
     ess: float
-    sd_error: float
-    """The relative standard error of every sd, which heavy tails make far harder to meet than the ESS."""
+    sd_error: Array | float
+    """The relative standard error of each mode's sd, which heavy tails make far harder to meet than the ESS."""
     first_energy: Array | None
     """J of each chain when warm-up ended. None if the draws are exact and independent."""
     has_rivals: bool
@@ -70,8 +70,9 @@ def _shortages(mixing: Mixing, standard: Standard, ess: float, scalars: list[str
         )
     elif standard.unvisited:
         yield f"mode {standard.unvisited[0]} has a long, low tail that few chains have reached; run longer"
-    elif (error := mixing.sd_error[:modes]).max() > standard.sd_error:
-        yield f"mode {error.argmax() + 1} has heavy tails: its sd is known to {error.max():.0%}; run longer"
+    elif (excess := mixing.sd_error[:modes] / standard.sd_error).max() > 1:
+        worst = int(excess.argmax())
+        yield f"mode {worst + 1} has heavy tails: its sd is known to {mixing.sd_error[worst]:.0%}; run longer"
 
 
 def judge(ensemble: Ensemble, mixing: Mixing, iterations: int, standard: Standard) -> Verdict:
@@ -101,7 +102,7 @@ def judge(ensemble: Ensemble, mixing: Mixing, iterations: int, standard: Standar
         stuck_chains=stuck,
         non_finite=int(totals[NON_FINITE].sum()),
     )
-    spread = (float(mixing.sd_error[:modes].max()) / standard.sd_error) ** 2
+    spread = float(np.max(mixing.sd_error[:modes] / standard.sd_error)) ** 2
     return Verdict(
         summary, bool(faults), max(standard.ess / max(ess, 1), spread, 2.0 * bool(standard.unvisited))
     )

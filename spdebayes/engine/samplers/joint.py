@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from spdebayes.core.arrays import Array, Arrays
+from spdebayes.engine import effort
 from spdebayes.engine.approximation.centre import find_centre
 from spdebayes.engine.approximation.gaussian import Gaussian
 from spdebayes.engine.approximation.quadratic import DENSE
@@ -81,6 +82,15 @@ class Joint(Metropolis):
             centre, self.ways = under_law(declared, centre)
         self._use(Coordinates.around(centre, declared.target.mean), rivals)
         super()._start()
+
+    def _allowed_sd_error(self) -> Array:
+        """More for a mode that the hyperparameters scale, by the tails that this alone gives it.
+
+        A Gaussian whose log variance has the sd tau has the kurtosis 3 exp(tau**2), and the error of an sd
+        goes with the root of the kurtosis less 1. No run pins down the sd of a high mode with a free length.
+        """
+        tau = self.coordinates.log_variance_spread(self.declared)[: self.dimension]
+        return effort.SD_ERROR * np.sqrt((3 * np.exp(np.minimum(tau, 10) ** 2) - 1) / 2)
 
     def _refined(self) -> None:
         self._declare()

@@ -222,6 +222,9 @@ class Metropolis(ExactChains):
             out[f"posterior/{h.name}"][:] = h.value(out[f"posterior/{h.name}"])
         self.iterations, self._verdict = self.iterations + iterations, None
 
+    def _allowed_sd_error(self) -> Array | float:
+        return effort.SD_ERROR
+
     def _judge(self) -> Verdict:
         if self.iterations * self.sums.groups < 2:
             reason = "there are too few draws to judge; run longer"
@@ -229,7 +232,7 @@ class Metropolis(ExactChains):
         if self._verdict is None:
             standard = Standard(
                 self._needed(),
-                effort.SD_ERROR if self._stops_by_default else math.inf,
+                self._allowed_sd_error() if self._stops_by_default else math.inf,
                 None if self.exact else self._fixed["first_energy"],
                 self.warmup.progress.rivals > 0,
                 tails.unvisited(self._tails, np.concatenate(list(self._visited), axis=1)[:, : self.chains]),
