@@ -3,7 +3,6 @@
 The model is two means, each observed `n` times with Gaussian noise.
 """
 
-
 import numpy as np
 import pytest
 from scipy import stats

@@ -88,7 +88,10 @@ class Coordinates(Stored):
     def log_variance_spread(self, declared: Declaration) -> Array:
         """For each mode, about the posterior sd of the logarithm of its prior variance, and of the noise's."""
         shifts = 2 * np.vstack([self.root.T, -self.root.T])
-        changes = self._log_precisions(declared, shifts), self._likelihood_columns(declared, shifts, False)[:, :1]
+        changes = (
+            self._log_precisions(declared, shifts),
+            self._likelihood_columns(declared, shifts, False)[:, :1],
+        )
         steeper = np.maximum(*map(np.abs, changes)).reshape(2, len(self.root), -1).max(0)
         return np.linalg.norm(steeper / 2, axis=0)
 
