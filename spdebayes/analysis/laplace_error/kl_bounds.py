@@ -108,8 +108,6 @@ def laplace_bound(
     kappa, lambda_min = (value / c.n for value in least)
     z = float(np.mean(distances**4) ** 0.25)
     x = float(np.linalg.norm(target.theta(gaussian.location) - problem.truth))
-    explicit, printed = (
-        explicit_bound(hessian, c, kappa, z, x),
-        printed_bound(hessian, c, settings, lambda_min),
-    )
+    explicit = explicit_bound(hessian, c, kappa, z, x)
+    printed = printed_bound(hessian, c, settings, lambda_min)
     return LaplaceBound(name, explicit, printed, c.A, c.e1, c.e2, c.L_V, kappa, lambda_min, z, x)

@@ -133,11 +133,8 @@ class Chains:
         """If the pilot's tuning does not suit this data set, it is given a whole warm-up of its own."""
         settings = structs.replace(self.settings, thin=tuning.thin) if self._thins else self.settings
         for attempt, hint in enumerate(dict.fromkeys((tuning.hint, None))):
-            sampler, job, mode = (
-                select(problem, settings, child(seed, _RETRY) if attempt else seed, 1, hint),
-                None,
-                None,
-            )
+            sampler = select(problem, settings, child(seed, _RETRY) if attempt else seed, 1, hint)
+            job, mode = None, None
             shape = self._shape if hint and tuning.shares_shape else None
             if shape and _is_dense(sampler) and (moved := _moved(shape, sampler.job.target)):
                 sampler.job = job = replace(sampler.job, gaussian=moved[0])

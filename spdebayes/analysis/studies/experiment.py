@@ -101,10 +101,8 @@ class Experiment:
     def pilot(self, go_on: Callable[[], None]) -> Pilot:
         problem, theory = self.problem, self.theory()
         if all(self.closed) and (law := problem.exact()):
-            tuning, sd = (
-                Tuning(),
-                np.sqrt(law.covariance if law.covariance.ndim == 1 else np.diag(law.covariance)),
-            )
+            tuning = Tuning()
+            sd = np.sqrt(law.covariance if law.covariance.ndim == 1 else np.diag(law.covariance))
         else:
             for pilot in range(_PILOTS):
                 go_on()

@@ -38,10 +38,8 @@ def _term(theta: Array, data: Array, layout: Array, back: bool, gradient: Array)
     """ln(K + floor) for each pair of a term, at theta (dimension, 8). Adds its weighted gradient."""
     is_short, count, split = whole(layout, 0)
     offset, cell, lagrange = real(data, layout, 0), whole(layout, 3), real(data, layout, 4)
-    pairs, nodes = (
-        (whole(layout, 1), whole(layout, 2), cell, real(data, layout, 3), lagrange),
-        len(offset) // count,
-    )
+    pairs = whole(layout, 1), whole(layout, 2), cell, real(data, layout, 3), lagrange
+    nodes = len(offset) // count
     fields, fields_bar = packs.zeros((count, nodes)), packs.zeros((count, nodes))
     values, bars = packs.flat(fields).reshape(-1, WIDTH), packs.flat(fields_bar).reshape(-1, WIDTH)
     # The first field, g, depends on the first `split` coefficients alone.

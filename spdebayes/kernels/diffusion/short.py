@@ -94,12 +94,8 @@ def log_kernel(
     """ln(K + floor) for each pair. Fields: g, H, c = H' - g' / 2, g' and c'. Points run from 0 to 1."""
     wide_vectors()
     (start, end, cell, weight, lagrange), (data, layout) = pairs, own
-    lags, constants, weights, partial = (
-        real(data, layout, 0),
-        real(data, layout, 1),
-        real(data, layout, 2),
-        real(data, layout, 3),
-    )
+    lags, constants = real(data, layout, 0), real(data, layout, 1)
+    weights, partial = real(data, layout, 2), real(data, layout, 3)
     nodes, last, walls = fields.shape[1], len(cell) - 1, whole(layout, 0)[0]
     stretch, drift, rate = exponentiate(fields[0], 0.5), packs.empty((nodes,)), packs.empty((nodes,))
     for t in range(nodes):
@@ -109,12 +105,8 @@ def log_kernel(
         )
     z, g = _integrate(stretch, weights, cell, partial), interpolate(fields[0], cell, lagrange)
     u, beta = interpolate(rate, cell, lagrange), interpolate(drift, cell, lagrange)
-    z_bar, g_bar, u_bar, beta_bar = (
-        packs.zeros(z.shape),
-        packs.zeros(z.shape),
-        packs.zeros(z.shape),
-        packs.zeros(z.shape),
-    )
+    z_bar, g_bar = packs.zeros(z.shape), packs.zeros(z.shape)
+    u_bar, beta_bar = packs.zeros(z.shape), packs.zeros(z.shape)
 
     out, log_floor = packs.empty((len(start),)), math.log(floor)
     share, images = packs.empty((_BLOCK,)), packs.empty((_BLOCK, 2, 4))

@@ -151,10 +151,8 @@ def _propagate_back(
     (rows, lower, inverse), (entries, sources, reaches) = work, wanted
     inverse_bar = packs.complex_empty(inverse.shape[1:])
     lower_bar, rows_bar = packs.complex_empty(rows.shape[1:]), packs.complex_empty(rows.shape[1:])
-    solved_bar, matrix_bar = (
-        packs.reshape(inverse_bar, (inverse_bar.size,)),
-        packs.reshape(rows_bar, (rows_bar.size,)),
-    )
+    solved_bar = packs.reshape(inverse_bar, (inverse_bar.size,))
+    matrix_bar = packs.reshape(rows_bar, (rows_bar.size,))
     stiffness_bar, mass_bar = packs.zeros(matrix_bar.shape), packs.zeros(matrix_bar.shape)
     packs.clear(inverse_bar)
     for k in range(len(rows) - 1, -1, -1):
@@ -200,20 +198,16 @@ def log_kernel(
         flux[t] *= 0.5 * weight[t]
     # A step far shorter than a cell is not resolved, and its error could pass for a better fit.
     spoilt = where_less(typical, vmath.log(4.0 * cells**2), spoilt, np.nan)
-    stiffness, mass = (
-        packs.zeros(((size + width) * (width + 1),)),
-        packs.zeros(((size + width) * (width + 1),)),
-    )
+    stiffness = packs.zeros(((size + width) * (width + 1),))
+    mass = packs.zeros(stiffness.shape)
     _assemble(flux, slopes, scales, slots, stiffness)
     _assemble(weight, values, scales, slots, mass)
 
     count, lags = len(poles) // 2, len(residues) // len(poles)
     factors, inverses = (count, size + width, width + 1), (count, size + width, width + 1 + reach)
     work = packs.complex_empty(factors), packs.complex_empty(factors), packs.complex_empty(inverses)
-    band, band_bar = (
-        packs.zeros((lags, cells + _DEGREE, offsets)),
-        packs.zeros((lags, cells + _DEGREE, offsets)),
-    )
+    band = packs.zeros((lags, cells + _DEGREE, offsets))
+    band_bar = packs.zeros(band.shape)
     _propagate(stiffness, mass, poles, residues, wanted, work, packs.reshape(band, (lags, band[0].size)))
     out = _read_off(band, splines, runs, pairs, floor, band_bar, height_bar)
     out[0] += spoilt
@@ -222,10 +216,8 @@ def log_kernel(
         logs[i] = vmath.log(logs[i])
     if back:
         bars = _propagate_back(poles, residues, wanted, work, packs.reshape(band_bar, (lags, band[0].size)))
-        flux_bar, weight_bar = (
-            _assemble_back(slopes, scales, slots, bars[0]),
-            _assemble_back(values, scales, slots, bars[1]),
-        )
+        flux_bar = _assemble_back(slopes, scales, slots, bars[0])
+        weight_bar = _assemble_back(values, scales, slots, bars[1])
         for t in range(len(weights)):
             fields_bar[0, t] -= flux[t] * flux_bar[t]
             fields_bar[1, t] += flux[t] * flux_bar[t] + weight[t] * weight_bar[t]

@@ -39,11 +39,8 @@ def adapt(prior: Prior, target: Target, scores: Array) -> tuple[Peak, Array]:
     for _ in range(_ROUNDS):
         target = replace(target, variance=prior.variance_at(values_at(prior.free, scores)))
         centre = centre_of(target)
-        target, offset, block = (
-            target.guessing(centre.theta),
-            centre.theta - prior.mean,
-            centre.quadratic.block,
-        )
+        target = target.guessing(centre.theta)
+        offset, block = centre.theta - prior.mean, centre.quadratic.block
         # The slope that makes this point the MAP. Short of the MAP, the true one could promise anything.
         quadratic = Quadratic(block, block @ offset + offset / target.variance)
         peak = climb(partial(_log_evidence, prior, quadratic), scores, 6)
