@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -23,6 +24,13 @@ def warning(run: Run | Analysis) -> str | None:
     if not run.converged:
         return "Not converged: this is not the posterior"
     return "The data contradict the model: do not rely on this" if run.findings else None
+
+
+def finished(figure: Figure, run: Run | Analysis, ax: Any, first: Axes, keyed: Axes | None = None) -> Figure:
+    """With the run's warning over the `first` panel, and the legend of that one or of `keyed`."""
+    style.legend(keyed or first, own_figure=ax is None)
+    style.stamp(first, warning(run), own_figure=ax is None)
+    return figure
 
 
 def hyperparameter_names(run: Run) -> list[str]:
@@ -66,9 +74,7 @@ def traces(run: Run, ax: Any = None) -> Figure:
         if run.time is None:
             panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         panel.margins(x=0)
-    style.legend(axes[0], own_figure=ax is None)
-    style.stamp(axes[0], warning(run), own_figure=ax is None)
-    return figure
+    return finished(figure, run, ax, axes[0])
 
 
 def histogram(values: Array) -> tuple[Array, Array]:
@@ -97,9 +103,7 @@ def coefficients(run: Run, ax: Any = None) -> Figure:
     if run.modes <= 16:
         panel.set_xticks(k + 1)
     style.label(panel, "mode k", "coefficient")
-    style.legend(panel, own_figure=ax is None)
-    style.stamp(panel, warning(run), own_figure=ax is None)
-    return figure
+    return finished(figure, run, ax, panel)
 
 
 def hyperparameters(run: Run, ax: Any = None) -> Figure:
@@ -127,6 +131,4 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
         style.label(panel, hyperparameter_name(run, name))
         panel.set_yticks([])
         panel.spines["left"].set_visible(False)
-    style.legend(axes[0], own_figure=ax is None)
-    style.stamp(axes[0], warning(run), own_figure=ax is None)
-    return figure
+    return finished(figure, run, ax, axes[0])

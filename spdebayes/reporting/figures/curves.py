@@ -16,7 +16,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.problem import Problem
 from spdebayes.reporting.figures import observations, style
-from spdebayes.reporting.figures.chain_plots import warning
+from spdebayes.reporting.figures.chain_plots import finished, warning
 from spdebayes.reporting.figures.names import argument_names, term_names, value_name
 
 
@@ -94,44 +94,30 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
     ax.margins(x=0.01)
 
 
-def _terms(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None, ax: Any) -> Figure:
-    """A panel for each curve of a sum, and two for each surface."""
-    figure, axes = style.panels(sum(band.x.ndim for band in bands), columns=2, height=2.6, ax=ax)
-    panels, first_column = iter(axes), argument_names(run)[0]
+def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None, ax: Any = None) -> Figure:
+    """A panel for each curve, and two for each surface in a sum. A surface by itself is drawn as maps.
+
+    `draws` holds, for each band, some curves (draws, points) to show with it.
+    """
+    if bands[0].x.ndim == 2 and not is_sum(run):
+        return (_moment_maps if run.model == "python" else _maps)(run, bands[0], ax)
+    height = 3.9 if len(bands) == 1 and not is_sum(run) else 2.6
+    figure, axes = style.panels(sum(band.x.ndim for band in bands), columns=2, height=height, ax=ax)
+    panels, arguments = iter(axes), argument_names(run)
     for index, band in enumerate(bands):
-        names, own = term_names(run, band), [next(panels) for _ in range(band.x.ndim)]
+        names = term_names(run, band) if is_sum(run) else arguments
+        own = [next(panels) for _ in range(band.x.ndim)]
         if len(own) == 1:
             _curve(own[0], run, band, None if draws is None else draws[index])
-            style.label(own[0], names[0], band.name)
+            style.label(own[0], names[0], value_name(run, band))
         else:
             for panel, title, looks in zip(own, ("mean", "sd"), ("viridis", "magma"), strict=True):
                 panel.figure.colorbar(_paint(panel, band.x, getattr(band, title), cmap=looks), ax=panel)
                 style.label(panel, names[0], names[1], f"{band.name}, posterior {title}")
-        for panel in own if run.spec.model.get("dates") and names[0] == first_column else ():
+        for panel in own if run.spec.model.get("dates") and names[0] == arguments[0] else ():
             as_dates(panel)
-    return _finished(figure, axes, run, ax)
-
-
-def _finished(figure: Figure, axes: Sequence[Axes], run: Run, ax: Any) -> Figure:
     fullest = max(axes, key=lambda panel: len(panel.get_legend_handles_labels()[1]))
-    style.legend(fullest, own_figure=ax is None)
-    style.stamp(axes[0], warning(run), own_figure=ax is None)
-    return figure
-
-
-def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None, ax: Any = None) -> Figure:
-    """A panel for each band. `draws` holds, for each, some curves (draws, points) to show with it."""
-    if is_sum(run):
-        return _terms(run, bands, draws, ax)
-    if bands[0].x.ndim == 2:
-        return (_moment_maps if run.model == "python" else _maps)(run, bands[0], ax)
-    figure, axes = style.panels(len(bands), columns=2, height=3.9 if len(bands) == 1 else 2.6, ax=ax)
-    for index, (panel, band) in enumerate(zip(axes, bands, strict=True)):
-        _curve(panel, run, band, None if draws is None else draws[index])
-        style.label(panel, argument_names(run)[0], value_name(run, band))
-        if run.spec.model.get("dates"):
-            as_dates(panel)
-    return _finished(figure, axes, run, ax)
+    return finished(figure, run, ax, axes[0], keyed=fullest)
 
 
 def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
@@ -204,6 +190,4 @@ def _maps(run: Run, band: Band, ax: Any) -> Figure:
         style.logarithmic(bar.ax, "y")
     style.label(bar.ax, y=value_name(run, band))
     bar.outline.set_visible(False)
-    style.legend(axes[1], own_figure=ax is None)
-    style.stamp(axes[0], warning(run), own_figure=ax is None)
-    return figure
+    return finished(figure, run, ax, axes[0], keyed=axes[1])

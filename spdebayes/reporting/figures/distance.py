@@ -9,7 +9,7 @@ from spdebayes.analysis.comparison import Analysis
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.reporting.figures import style
-from spdebayes.reporting.figures.chain_plots import HISTOGRAM_DRAWS, histogram, warning
+from spdebayes.reporting.figures.chain_plots import HISTOGRAM_DRAWS, finished, histogram
 
 _FAR = 4.0
 """A bound this many times the estimate would flatten a linear axis."""
@@ -75,6 +75,4 @@ def distances(run: Run, analysis: Analysis, ax: Any = None) -> Figure:
             elif value is not None:
                 panel.axvline(value, ymax=_MARK, label=f"{name}: {value:.4g}", **looks)
     style.label(panel, f"distance r from the {analysis.centre}", "density")
-    style.legend(panel, own_figure=ax is None)
-    style.stamp(panel, warning(analysis), own_figure=ax is None)
-    return figure
+    return finished(figure, analysis, ax, panel)
