@@ -154,8 +154,7 @@ class Credible:
 
     def hyperparameters(self) -> tuple[Estimate, ...]:
         """Those that were integrated over."""
-        names = [name for name in self.run.posterior if name not in ("theta", "distance", "time")]
-        return tuple(self.estimate(name, self._scalar(name)) for name in names)
+        return tuple(self.estimate(name, self._scalar(name)) for name in self.run.hyperparameter_names)
 
     def bands(self, x: Array | None = None) -> list[Band]:
         """Of each of the model's curves, at x or on its own grid."""

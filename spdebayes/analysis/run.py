@@ -120,6 +120,10 @@ class Run(Result):
         return self._group("posterior")
 
     @property
+    def hyperparameter_names(self) -> list[str]:
+        return [name for name in self.posterior if name not in ("theta", "distance", "time")]
+
+    @property
     def stats(self) -> dict[str, Any]:
         return self._group("sample_stats")
 

@@ -33,10 +33,6 @@ def finished(figure: Figure, run: Run | Analysis, ax: Any, first: Axes, keyed: A
     return figure
 
 
-def hyperparameter_names(run: Run) -> list[str]:
-    return [name for name in run.posterior if name not in ("theta", "distance")]
-
-
 def require_draws(run: Run) -> None:
     if not run.draws:
         raise InputError(f"this run holds no draw, so there is nothing to plot: {'. '.join(run.reasons)}")
@@ -45,7 +41,7 @@ def require_draws(run: Run) -> None:
 def _traced(run: Run, stride: int) -> dict[str, Array]:
     """(chain, draw) of each quantity worth a panel. The size does not depend on the run's."""
     box = slice(_BAND_CHAINS), slice(stride - 1, None, stride)
-    series = {name: run.posterior[name][box] for name in ("distance", *hyperparameter_names(run))}
+    series = {name: run.posterior[name][box] for name in ("distance", *run.hyperparameter_names)}
     if "lp" in run.stats:
         series["log density"] = run.stats["lp"][box]
     leading = run.theta[(*box, slice(max(4, len(series) + len(series) % 2) - len(series)))]
@@ -94,7 +90,7 @@ def coefficients(run: Run, ax: Any = None) -> Figure:
     dots: dict[str, Any] = {"marker": "o", "markersize": 3} if run.modes <= 32 else {}
     panel.plot(k + 1, np.abs(run.mean[k]), ".", color=style.ORANGE, markersize=4, label="|posterior mean|")
     panel.plot(k + 1, run.sd[k], label="posterior sd", **style.ESTIMATE, **dots)
-    if len(problem.prior_variance) == run.modes and not hyperparameter_names(run):
+    if len(problem.prior_variance) == run.modes and not run.hyperparameter_names:
         prior_sd = np.sqrt(problem.prior_variance[k])
         panel.plot(k + 1, prior_sd, color=style.GREY, linestyle=":", label="prior sd", **dots)
     if problem.truth is not None and problem.truth.any():
@@ -111,7 +107,7 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
     from scipy.special import ndtr
 
     run.require_converged()
-    if not (names := hyperparameter_names(run)):
+    if not (names := run.hyperparameter_names):
         raise InputError("this run integrates over no hyperparameter, so there is none to plot")
     priors = {free.name: free for free in (*run.problem().free, *run.problem().parameters)}
     figure, axes = style.panels(len(names), columns=2 if len(names) == 4 else 3, height=2.2, ax=ax)

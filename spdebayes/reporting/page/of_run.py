@@ -111,7 +111,7 @@ def _functions(credible: Credible) -> Iterator[Item]:
 
 def _residuals(run: Run) -> Iterator[Item]:
     if isinstance(problem := run.problem(), UserProblem) and (kept := run.record.predictions()):
-        scalars = {name: run.subsample(name) for name in chain_plots.hyperparameter_names(run)}
+        scalars = {name: run.subsample(name) for name in run.hyperparameter_names}
         y, left = problem.model.data.ravel(), problem.residuals(kept["mean"], scalars)
         caption = (
             "If the model holds, the residuals show no pattern, and 95% or more lie in the shaded strip."
@@ -130,7 +130,7 @@ def _diffusion(run: Run) -> Iterator[Item]:
 
 def _hyperparameters(credible: Credible) -> Iterator[Item]:
     run, level = credible.run, credible.level
-    if chain_plots.hyperparameter_names(run):
+    if run.hyperparameter_names:
         caption = (
             "These are integrated over, so the bands allow for them. Positive ones have logarithmic axes."
         )
@@ -177,7 +177,7 @@ def _distance(run: Run, analysis: Analysis) -> Iterator[Item]:
 
 
 def _modes(run: Run) -> Iterator[Item]:
-    if not chain_plots.hyperparameter_names(run) and run.spec.model.get("data") is None:
+    if not run.hyperparameter_names and run.spec.model.get("data") is None:
         caption = "Where the posterior sd meets the prior's, the data say little of that mode."
         yield Plot("modes", caption, partial(chain_plots.coefficients, run))
     columns: dict[str, Any] = {"k": np.arange(1, run.modes + 1), "mean": run.mean, "sd": run.sd}
