@@ -1,6 +1,5 @@
 """The linear Gaussian model: xbar_k = g_k theta_k + sqrt(Gamma_k / n) xi_k."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.formula import Values
 from spdebayes.engine.target import Target
-from spdebayes.models.constants import Constants, gaussian_norm_bound
+from spdebayes.models.constants import Constants
 from spdebayes.models.problem import GaussianLaw
 from spdebayes.models.sequence.sequence_problem import SequenceProblem, SequenceSettings, Terms
 
@@ -63,18 +62,15 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
 
     def constants(self, delta: float | None) -> Constants:
         """Corollary 5.1. Q grad(F_n - F) has independent Gaussian terms of variance q**2 lambda/n."""
-        base, noise = self.prior_constants(), self.over_modes(self.error_variance)
-        typical = (
-            gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n) if delta else None
-        )
+        base = self.prior_constants()
         return replace(
             base,
             L1=base.most_information,
             mu=base.kappa,
-            eps2=typical if delta else self.gradient_error(),
+            eps2=self.gradient_error(delta, self.error_variance),
             no_psi=None if base.kappa else "F is quadratic",
             data_gain=self.over_modes(lambda terms: np.abs(_gain(terms))).largest,
-            noise_trace=noise.total,
+            noise_trace=self.over_modes(self.error_variance).total,
             A=0.0,
             e1=0.0,
             e2=0.0,

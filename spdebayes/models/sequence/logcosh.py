@@ -12,7 +12,7 @@ from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import calls, vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline, kernel
-from spdebayes.models.constants import Constants, gaussian_norm_bound
+from spdebayes.models.constants import Constants
 from spdebayes.models.sequence.sequence_problem import SequenceProblem, SequenceSettings, Terms
 
 _SATURATED = 300.0
@@ -82,17 +82,12 @@ truth = "k**-2"      # if omitted, with xbar given, distances are from the poste
 
     def constants(self, delta: float | None) -> Constants:
         """Q grad(F_n - F) is free of theta, and sub-Gaussian with variances q (a + b**2)/n."""
-        if delta is None:
-            eps2 = self.gradient_error()
-        else:
-            noise = self.over_modes(lambda terms: terms["prior"] * (terms["a"] + terms["b"] ** 2))
-            eps2 = gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n)
         third = self.over_modes(lambda terms: np.abs(terms["b"]) ** 3 / terms["prior"])
         return replace(
             self.prior_constants(),
             L1=self.over_modes(lambda terms: terms["a"] + terms["b"] ** 2).largest,
             mu=self.over_modes(lambda terms: terms["a"]).least,
-            eps2=eps2,
+            eps2=self.gradient_error(delta, lambda terms: terms["prior"] * (terms["a"] + terms["b"] ** 2)),
             A=4 / math.sqrt(27) * third.largest,
             e1=0.0,
             e2=0.0,

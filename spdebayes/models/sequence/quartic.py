@@ -1,6 +1,5 @@
 """Model W6: with h = theta - theta*, F_n = sum of (mu/q) [xbar h - (h**2 - a ln(1 + h**2/a))/2]."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels import calls, vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline, kernel
-from spdebayes.models.constants import Constants, gaussian_norm_bound
+from spdebayes.models.constants import Constants
 from spdebayes.models.sequence.flat import FlatProblem, average, grid_around
 from spdebayes.models.sequence.sequence_problem import Terms
 
@@ -77,12 +76,8 @@ modes = 20           # if omitted: enough that the modes left out do not change 
 
     def constants(self, delta: float | None) -> Constants:
         """Q grad(F_n - F) = mu xbar is free of theta, so zeta = 1."""
-        mu, base = self.settings.mu, self.weak_constants(1.0)
-        if delta is None:
-            eps = self.gradient_error()
-        else:
-            eps = math.sqrt(mu / self.n) * gaussian_norm_bound(base.trace, base.norm, delta)
-        return replace(base, L1=9 * mu / 8, eps=eps, eps2=eps)
+        eps = self.gradient_error(delta, self.error_variance)
+        return replace(self.weak_constants(1.0), L1=9 * self.settings.mu / 8, eps=eps, eps2=eps)
 
 
 def _stiffness(h: Array, a: Array) -> Array:

@@ -20,7 +20,7 @@ from spdebayes.core.limits import MAX_MODES
 from spdebayes.core.settings import Modes, Positive, Settings
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.target import Target
-from spdebayes.models.constants import Constants
+from spdebayes.models.constants import Constants, gaussian_norm_bound
 from spdebayes.models.infinite_sums import (
     TINY,
     Extent,
@@ -312,8 +312,14 @@ class SequenceProblem(Problem):
         """n times the variance of `errors`. For a true likelihood it is q**2 lambda."""
         return terms["prior"] * self.far_information(terms)
 
-    def gradient_error(self) -> float | None:
-        """The norm of `errors` for this data set. A mode whose datum is unseen adds its mean square."""
+    def gradient_error(self, delta: float | None, variance: Callable[[Terms], Array]) -> float | None:
+        """A bound, of probability 1 - delta, on the norm of `errors`: sub-Gaussian, with `variance`/n.
+
+        With None it is the norm for this data set, where a mode whose datum is unseen adds its mean square.
+        """
+        if delta is not None:
+            noise = self.over_modes(variance)
+            return gaussian_norm_bound(noise.total, noise.largest, delta) / math.sqrt(self.n)
         if self.truth is None:
             return None
 
