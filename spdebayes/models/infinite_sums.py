@@ -41,6 +41,11 @@ class SumRule:
     k: Array
     weights: Array
 
+    def weighted(self, terms: Array, sobolev: float) -> Array:
+        """Non-negative terms times k**(2 sobolev). A zero stays zero where that overflows."""
+        with np.errstate(all="ignore"):
+            return np.where(terms > 0, terms * self.k ** (2 * sobolev), 0.0)
+
     def total(self, terms: Array) -> float:
         """The sum of non-negative terms, given at `k`; infinite if it diverges."""
         with np.errstate(invalid="ignore", over="ignore"):

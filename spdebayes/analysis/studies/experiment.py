@@ -54,7 +54,7 @@ def _build(point: Point, stored: Arrays | None) -> Problem:
         series = beyond(0, problem.EXACT_TERMS)
         risk = problem.risk(problem.terms(series.k))
         with np.errstate(all="ignore"):
-            modes = enough_modes(series, np.where(risk > 0, risk * series.k ** (2 * order), 0.0))
+            modes = enough_modes(series, series.weighted(risk, order))
         if modes > problem.settings.modes:
             return from_spec(load_spec(point.spec, {"model.modes": modes}))
     return problem

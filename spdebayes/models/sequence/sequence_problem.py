@@ -240,17 +240,13 @@ class SequenceProblem(Problem):
             return 0.0
         if sobolev not in self._omitted:
             series, terms = self.tail()
-            risk = self.risk(terms)
-            with np.errstate(all="ignore"):
-                weighted = np.where(risk > 0, risk * series.k ** (2 * sobolev), 0.0)
-            self._omitted[sobolev] = series.total(weighted)
+            self._omitted[sobolev] = series.total(series.weighted(self.risk(terms), sobolev))
         return self._omitted[sobolev]
 
     def omitted_spread(self, sobolev: float) -> float:
         series, terms = self.tail()
         spread = np.minimum(self.risk_terms(terms)[0], self.risk(terms))
-        with np.errstate(all="ignore"):
-            return series.total(np.where(spread > 0, spread * series.k ** (2 * sobolev), 0.0))
+        return series.total(series.weighted(spread, sobolev))
 
     def declare(self) -> Declaration:
         """Each is log-concave, or has modes that differ only in the signs which `symmetric` declares."""
