@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from spdebayes.analysis.studies.norms import Sobolev
-from spdebayes.analysis.theory.exact import DistanceLaw
+from spdebayes.analysis.theory.exact import DistanceLaw, principal
 from spdebayes.core.arrays import Array
 from spdebayes.core.roots import crossing
 from spdebayes.models.problem import GaussianLaw, Problem
@@ -35,14 +35,6 @@ def _saddle(law: DistanceLaw, square: float) -> float:
         return ((s + offsets * inverse) * inverse).sum(1) - square
 
     return -math.expm1(-crossing(excess, -30.0, 30.0)) / (2 * s.max())
-
-
-def principal(mean: Array, covariance: Array, weights: Array) -> tuple[DistanceLaw, Array | None]:
-    """The law of a Gaussian vector's weighted length, with the axes that make it diagonal if it is not."""
-    if covariance.ndim == 1:
-        return DistanceLaw(weights * mean, weights**2 * covariance), None
-    variance, axes = np.linalg.eigh(weights[:, None] * covariance * weights)
-    return DistanceLaw(weights * mean @ axes, np.maximum(variance, 0.0)), axes
 
 
 def same_covariance(law: GaussianLaw, other: GaussianLaw) -> bool:

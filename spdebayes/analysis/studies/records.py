@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from spdebayes.analysis.studies.closed_form import principal, same_covariance
+from spdebayes.analysis.studies.closed_form import same_covariance
 from spdebayes.analysis.studies.norms import Norm, Sobolev
 from spdebayes.analysis.theory.drift import ORDERS
-from spdebayes.analysis.theory.exact import DistanceLaw
+from spdebayes.analysis.theory.exact import DistanceLaw, principal
 from spdebayes.core.arrays import Array
 from spdebayes.core.limits import require_memory
 from spdebayes.models.problem import GaussianLaw

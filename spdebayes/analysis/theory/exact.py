@@ -24,12 +24,10 @@ class DistanceLaw:
     @classmethod
     def of(cls, law: GaussianLaw, centre: Array | None, omitted: float = 0.0, sobolev: float = 0.0) -> Self:
         """The distance from the centre, or else from the law's mean, with weights k**(2 sobolev)."""
-        scale = np.arange(1.0, len(law.mean) + 1) ** sobolev
-        offset = np.zeros(len(scale)) if centre is None else scale * (law.mean - centre)
-        if law.covariance.ndim == 1:
-            return cls(offset, scale**2 * law.covariance, omitted)
-        variance, axes = np.linalg.eigh(scale[:, None] * law.covariance * scale)
-        return cls(offset @ axes, np.maximum(variance, 0.0), omitted)
+        offset = np.zeros(len(law.mean)) if centre is None else law.mean - centre
+        weights = np.arange(1.0, len(offset) + 1) ** sobolev
+        diagonal = principal(offset, law.covariance, weights)[0]
+        return cls(diagonal.offset, diagonal.variance, omitted)
 
     def moments(self, orders: Sequence[int]) -> list[float]:
         """(E r**p)**(1/p) for even p, from the cumulants of r**2: (j-1)! sum (2 s)**(j-1) (s + j d**2)."""
@@ -62,10 +60,18 @@ class DistanceLaw:
         return math.sqrt(quantile * sd * mean + self.omitted)
 
 
-def posterior_distance(problem: Problem, sobolev: float = 0.0) -> DistanceLaw | None:
+def principal(mean: Array, covariance: Array, weights: Array) -> tuple[DistanceLaw, Array | None]:
+    """The law of a Gaussian vector's weighted length, with the axes that make it diagonal if it is not."""
+    if covariance.ndim == 1:
+        return DistanceLaw(weights * mean, weights**2 * covariance), None
+    variance, axes = np.linalg.eigh(weights[:, None] * covariance * weights)
+    return DistanceLaw(weights * mean @ axes, np.maximum(variance, 0.0)), axes
+
+
+def posterior_distance(problem: Problem) -> DistanceLaw | None:
     """The distance from the truth, or else from the posterior mean, if the posterior is Gaussian."""
     law = problem.exact()
-    return None if law is None else DistanceLaw.of(law, problem.truth, problem.omitted(sobolev), sobolev)
+    return None if law is None else DistanceLaw.of(law, problem.truth, problem.omitted())
 
 
 def law_at_time(
