@@ -66,34 +66,29 @@ def at_rank(values: Array, rank: int) -> float:
     return float(np.partition(values, rank - 1)[rank - 1])
 
 
-def quantile_interval(values: Array, delta: float, error: float = ERROR) -> Interval:
-    """The 1 - delta quantile of independent values, such as the exact radii of independent data sets."""
+def quantile_interval(values: Array, delta: float, below: float = ERROR, above: float = ERROR) -> Interval:
+    """The 1 - delta quantile of independent values, such as the exact radii of independent data sets.
+
+    `below` and `above` are the chances that it lies beyond the lower and the upper limit.
+    """
     count, level = len(values), 1 - delta
-    ranks = point_rank(count, level), lower_rank(count, level, error), upper_rank(count, level, error)
+    ranks = point_rank(count, level), lower_rank(count, level, below), upper_rank(count, level, above)
     return Interval(*(at_rank(values, rank) for rank in ranks))
 
 
 def inner_interval(distances: Array, delta: float) -> Interval:
     """One data set's radius from independent draws, with the loose limits that `two_level_radius` needs."""
-    count, level = len(distances), 1 - delta
-    ranks = (
-        point_rank(count, level),
-        lower_rank(count, level, delta / 5),
-        upper_rank(count, level, _UPPER_SLACK),
-    )
-    return Interval(*(at_rank(distances, rank) for rank in ranks))
+    return quantile_interval(distances, delta, below=delta / 5, above=_UPPER_SLACK)
 
 
-def two_level_radius(
-    estimates: Array, lowers: Array, uppers: Array, delta: float, error: float = ERROR
-) -> Interval:
+def two_level_radius(estimates: Array, lowers: Array, uppers: Array, delta: float) -> Interval:
     """Definition 2.1's least radius, from the fields of `inner_interval` for independent data sets.
 
-    The interval covers it with probability at least 1 - 2 error, whatever the laws.
+    The interval covers it with probability at least 1 - 2 ERROR, whatever the laws.
     """
     count = len(estimates)
     return Interval(
         at_rank(estimates, point_rank(count, 1 - delta)),
-        at_rank(lowers, lower_rank(count, (1 - delta) * (1 - delta / 5), error)),
-        at_rank(uppers, upper_rank(count, 1 - delta * (1 - _UPPER_SLACK), error)),
+        at_rank(lowers, lower_rank(count, (1 - delta) * (1 - delta / 5))),
+        at_rank(uppers, upper_rank(count, 1 - delta * (1 - _UPPER_SLACK))),
     )
