@@ -23,7 +23,6 @@ from spdebayes.io.spec import SpecLike, load_spec
 from spdebayes.models import from_spec
 from spdebayes.models.diffusion.diffusion_problem import diffusion_of
 from spdebayes.models.diffusion.fields import Expansion
-from spdebayes.models.diffusion.prior import Prior
 from spdebayes.models.diffusion.process import Process
 
 MAX_PRIOR_DRAWS = 10**6
@@ -46,14 +45,6 @@ class SmallBalls(Result):
     undecided: int
     """Draws whose divergence could not be computed, as their sigma is far too small."""
     balls: tuple[Ball, ...]
-
-
-def _draw(prior: Prior, rng: np.random.Generator) -> Array:
-    """One theta, with scales from their own priors where they are free."""
-    scales = values_at(prior.free, rng.standard_normal(len(prior.free)))
-    return prior.mean + (prior.draw(rng) - prior.mean) * np.sqrt(
-        prior.variance_at(scales) / prior.variance_at({})
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +121,11 @@ def small_ball(spec: SpecLike, epsilon: ArrayLike, *, r: float = 1.0, draws: int
     truth, lag = problem.true_process, problem.lag
     steps = max(steps_across(truth, lag), problem.fields.finest // 2)
     centre = _Centre(truth, lag, steps, Transitions.of(truth, lag, steps))
-    fields = problem.fields
+    fields, prior = problem.fields, problem.posterior.prior
     fields = replace(fields, precision=_remembering(fields.precision), density=_remembering(fields.density))
     for index in range(len(radii)):
+        # Scales that are free come from their own priors.
+        theta = prior.draw(rng, values_at(prior.free, rng.standard_normal(len(prior.free))))
         with suppress(InputError, UnreliableError):
-            radii[index] = centre.radius(fields.process(_draw(problem.posterior.prior, rng)), r, max(sizes))
+            radii[index] = centre.radius(fields.process(theta), r, max(sizes))
     return SmallBalls(r, len(radii), int(np.isnan(radii).sum()), tuple(_ball(size, radii) for size in sizes))

@@ -110,7 +110,7 @@ class Diffusion(Problem):
         if source.stored:
             self._coefficients = source.stored["truth"]
         elif isinstance(settings.truth, str):
-            self._coefficients = prior.draw(source.rng)
+            self._coefficients = prior.draw(source.rng, {})
             self._coefficients[: prior.has_level] = 0.0
         else:
             self._coefficients = np.array(settings.truth)

@@ -68,10 +68,10 @@ class Prior:
         knees = {"sigma_knee": 3.0, "density_knee": max(3.0, self.fields.finest / 8)}
         return scores_of(self.free, knees)
 
-    def draw(self, rng: np.random.Generator) -> Array:
+    def draw(self, rng: np.random.Generator, values: Mapping[str, float]) -> Array:
         size = len(self.mean)
         standard = rng.uniform(-(3**0.5), 3**0.5, size) if self.uniform else rng.standard_normal(size)
-        return self.mean + np.sqrt(self.variance_at({})) * standard
+        return self.mean + np.sqrt(self.variance_at(values)) * standard
 
 
 def given_modes(settings: DiffusionSettings) -> int | None:
