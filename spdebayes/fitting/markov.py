@@ -60,8 +60,7 @@ class Rung:
     def is_scrambled(self) -> bool:
         """Whether steps are nearly as long as between values taken at random. On a trend they never are,
         however short the relaxation time of the walls that enclose it."""
-        pairs, period = self.posterior.whole.pairs, self.posterior.domain.period
-        pairs = pairs[:: 1 + len(pairs) // 5000]
+        pairs, period = self.posterior.whole.pairs.thinned(5000), self.posterior.domain.period
         shuffled = replace(pairs, end=np.random.default_rng(0).permutation(pairs.end))
         return bool(np.abs(pairs.jumps(period)).mean() > 0.7 * np.abs(shuffled.jumps(period)).mean())
 
@@ -120,8 +119,7 @@ class Ladder:
         longer = self.rung(level + 1)
         if longer is None or longer.has_forgotten:
             return
-        x = longer.posterior.whole.pairs.start
-        x = x[:: 1 + len(x) // 500]
+        x = longer.posterior.whole.pairs.thinned(500).start
         for name, (here, sd), (there, longer_sd), matters in [
             ("slowest relaxation time", rung.relaxation, longer.relaxation, 0.1),
             ("sigma", rung.log_sigma(x), longer.log_sigma(x), 0.03),

@@ -62,11 +62,7 @@ class Calibration:
 
     @cached_property
     def prior(self) -> Prior:
-        level = float(
-            self.whole.pilot.log_precision(
-                self.whole.pairs.start[:: 1 + len(self.whole.pairs) // 1000]
-            ).mean()
-        )
+        level = float(self.whole.pilot.log_precision(self.whole.pairs.thinned(1000).start).mean())
         return make_prior(self.settings, self.domain, self.modes, level)
 
     @cached_property
@@ -286,7 +282,7 @@ def _short_from(whole: TransitionLikelihood) -> float:
 
 def _mode_range(pairs: Pairs, domain: Domain) -> tuple[int, int]:
     """How many modes to start with, and how many at most."""
-    pairs = pairs[:: 1 + len(pairs) // 20_000]
+    pairs = pairs.thinned(20_000)
     if np.mean(pairs.start == pairs.end) > MOST_TIES:
         # A series fine enough to tell rounded values apart would drive sigma to zero at each of them.
         return (min(32, max(2, distinct_values(pairs) // 4)),) * 2

@@ -86,7 +86,7 @@ def _margin(pairs: Pairs, side: int, width: float) -> tuple[float, bool]:
 
 def _best_scale(pairs: Pairs, plain: Domain) -> Domain:
     """The scale on which the steps are most nearly of one size, by their Laplace likelihood."""
-    pairs, (lower, upper) = pairs[:: 1 + len(pairs) // 5000], plain.shown
+    pairs, (lower, upper) = pairs.thinned(5000), plain.shown
 
     def fit(domain: Domain) -> float:
         # Less a linear drift, or the long steps of a descent towards equilibrium would pass for noise.

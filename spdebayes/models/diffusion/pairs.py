@@ -29,6 +29,10 @@ class Pairs:
     def __getitem__(self, which: Array | slice) -> "Pairs":
         return Pairs(self.start[which], self.end[which], self.lag[which], self.weight[which])
 
+    def thinned(self, most: int) -> "Pairs":
+        """At most so many, evenly spread."""
+        return self[:: 1 + len(self) // most]
+
     @classmethod
     def joined(cls, parts: Sequence["Pairs"]) -> "Pairs":
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))

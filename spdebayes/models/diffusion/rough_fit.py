@@ -23,7 +23,7 @@ def _smooth(expansion: Expansion, values: Array, variance: Array, scale: float) 
 
 def rough_fit(pairs: Pairs, lag: float, domain: Domain) -> Process:
     """sigma from the mean size of the steps that start in each bin, and mu from their number."""
-    pairs = pairs[:: 1 + len(pairs) // _MOST]
+    pairs = pairs.thinned(_MOST)
     lower, upper = domain.interval
     bins = ((pairs.start - lower) / (upper - lower) * _BINS).astype(int).clip(0, _BINS - 1)
     visits = np.bincount(bins, minlength=_BINS) + 0.3

@@ -17,7 +17,7 @@ _NEIGHBOURS = np.r_[-6:0, 2:8]
 
 def distinct_values(pairs: Pairs) -> int:
     """Of a long series, among some thousands spread over it."""
-    return len(np.unique(pairs.start[:: 1 + len(pairs) // 5000]))
+    return len(np.unique(pairs.thinned(5000).start))
 
 
 def require_enough(pairs: Pairs, name: str) -> None:
