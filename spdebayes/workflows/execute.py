@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spdebayes.analysis.predictions import kept_predictions
+from spdebayes.analysis.predictions import kept_predictions, pooled
 from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError, WorkerError
 from spdebayes.core.settings import plain
-from spdebayes.engine.loop import THETA, Layout, MemorySink, Sink, draw_more, drive
+from spdebayes.engine.loop import Layout, MemorySink, Sink, draw_more, drive
 from spdebayes.engine.sampler import Sampler, Summary
 from spdebayes.engine.select import select
 from spdebayes.engine.threads import thread_count
@@ -71,9 +71,7 @@ def _with_findings(problem: Problem, sampler: Sampler, summary: Summary) -> Summ
     from spdebayes.fitting.battery import findings
 
     fresh = draw_more(sampler, -(-_JUDGED_DRAWS // sampler.chains), sampler.settings.thin or 1)
-    pooled = {name: array.reshape(-1, *array.shape[2:])[: 2 * _JUDGED_DRAWS] for name, array in fresh.items()}
-    theta = pooled.pop(THETA)
-    scalars = {name.split("/")[1]: v for name, v in pooled.items()}
+    theta, scalars = pooled(fresh, 2 * _JUDGED_DRAWS, slice(None))
     return replace(summary, findings=findings(problem, theta, scalars))
 
 
