@@ -162,8 +162,6 @@ RECIPES: dict[str, type[Recipe]] = {
 
 def _window(window: Any) -> Any:
     """Two ends for each axis, as numbers or dates."""
-    if window is None:
-        return None
     ends = [read_table({"window": [end]}).column(1).values[0] for end in np.ravel(np.array(window, object))]
     if len(ends) not in (2, 4):
         raise InputError(f"window has {len(ends)} values; give the lower and the upper end of each axis")
