@@ -23,18 +23,17 @@ def progress_bar(shown: bool) -> Iterator[Callable[[str, float, float | None], N
     text = progress.TextColumn("{task.description}", markup=False)
     columns = text, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     bar = progress.Progress(*columns, console=console, refresh_per_second=5, redirect_stdout=False)
-    tasks: list[Any] = []
 
     def update(description: str, done: float, total: float | None) -> None:
-        if not tasks:  # not before, so that a refusal stays one line
+        if not bar.tasks:  # not before, so that a refusal stays one line
             bar.start()
-            tasks.append(bar.add_task(description, total=None))
-        bar.update(tasks[0], description=description, completed=done, total=total)
+            bar.add_task(description, total=None)
+        bar.update(bar.task_ids[0], description=description, completed=done, total=total)
 
     try:
         yield update
     finally:
-        if tasks:
+        if bar.tasks:
             bar.stop()
 
 
