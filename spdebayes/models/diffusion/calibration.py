@@ -4,13 +4,14 @@ import copy
 import math
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.extremes import RangeError
 from spdebayes.engine.approximation.centre import Centre
+from spdebayes.engine.approximation.gaussian import fingerprint
 from spdebayes.engine.approximation.peak import Peak
 from spdebayes.engine.target import Potential, Target
 from spdebayes.engine.threads import single_blas
@@ -166,13 +167,7 @@ class Calibration:
         """(mode, draw) from the Laplace approximation, each pulled in until it is plausible."""
         centre = self.centre
         moves = centre.draws(np.random.default_rng(0), count) - centre.theta[:, None]
-
-        def energy(theta: Array) -> Array:
-            return (
-                self.potential(theta, VALUE)[0]
-                + (1 / centre.variance) @ (theta - self.prior.mean[:, None]) ** 2 / 2
-            )
-
+        energy = partial(fingerprint, self.target())  # the negative log density
         level = energy(centre.theta[:, None])[0] + len(moves) / 2 + 3 * math.sqrt(len(moves)) + 5
         for _ in range(10):
             high = ~(energy(centre.theta[:, None] + moves) < level)
