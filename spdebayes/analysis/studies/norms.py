@@ -107,25 +107,21 @@ class OfDiffusion(Norm):
         self.rate = self._of(problem).exponent
 
     def _of(self, problem: Problem) -> "CurveNorm":
-        found = {norm.name: norm for norm in _diffusion_norms(problem, self.window)}
-        if self.name not in found:
+        """Each thread keeps those of its latest data set, which share one run of the spectral estimator."""
+        from spdebayes.analysis.diffusion.curve_norms import norms
+
+        if getattr(_latest, "key", None) != (key := (problem, self.window)):
+            made = norms(problem, self.window) if self.window else norms(problem)
+            _latest.norms, _latest.key = {norm.name: norm for norm in made}, key
+        if self.name not in _latest.norms:
             raise InputError(f"study.norm = {self.name!r} is of a curve that the model fixes; use 'drift'")
-        return found[self.name]
+        return _latest.norms[self.name]
 
     def residuals(self, problem: Problem, theta: Array) -> Array:
         return self._of(problem).residuals(theta)
 
     def rival_error(self, problem: Problem) -> float:
         return self._of(problem).rival_error()
-
-
-def _diffusion_norms(problem: Problem, window: tuple[float, float] | None) -> list["CurveNorm"]:
-    """Each thread keeps those of its latest data set, which share one run of the spectral estimator."""
-    from spdebayes.analysis.diffusion.curve_norms import norms
-
-    if getattr(_latest, "key", None) != (problem, window):
-        _latest.norms, _latest.key = norms(problem, window) if window else norms(problem), (problem, window)
-    return _latest.norms
 
 
 def sobolev_order(name: str) -> float | None:
