@@ -54,7 +54,7 @@ def _build(point: Point, stored: Arrays | None) -> Problem:
         series = beyond(0, problem.EXACT_TERMS)
         risk = problem.risk(problem.terms(series.k))
         with np.errstate(all="ignore"):
-            modes = enough_modes(series, np.where(risk > 0, risk * series.k ** (2 * order), 0.0))
+            modes = enough_modes(series, series.weighted(risk, order))
         if modes > problem.settings.modes:
             return from_spec(load_spec(point.spec, {"model.modes": modes}))
     return problem
@@ -101,10 +101,8 @@ class Experiment:
     def pilot(self, go_on: Callable[[], None]) -> Pilot:
         problem, theory = self.problem, self.theory()
         if all(self.closed) and (law := problem.exact()):
-            tuning, sd = (
-                Tuning(),
-                np.sqrt(law.covariance if law.covariance.ndim == 1 else np.diag(law.covariance)),
-            )
+            tuning = Tuning()
+            sd = np.sqrt(law.covariance if law.covariance.ndim == 1 else np.diag(law.covariance))
         else:
             for pilot in range(_PILOTS):
                 go_on()

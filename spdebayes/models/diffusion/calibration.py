@@ -4,13 +4,14 @@ import copy
 import math
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.extremes import RangeError
 from spdebayes.engine.approximation.centre import Centre
+from spdebayes.engine.approximation.gaussian import fingerprint
 from spdebayes.engine.approximation.peak import Peak
 from spdebayes.engine.target import Potential, Target
 from spdebayes.engine.threads import single_blas
@@ -62,11 +63,7 @@ class Calibration:
 
     @cached_property
     def prior(self) -> Prior:
-        level = float(
-            self.whole.pilot.log_precision(
-                self.whole.pairs.start[:: 1 + len(self.whole.pairs) // 1000]
-            ).mean()
-        )
+        level = float(self.whole.pilot.log_precision(self.whole.pairs.thinned(1000).start).mean())
         return make_prior(self.settings, self.domain, self.modes, level)
 
     @cached_property
@@ -170,13 +167,7 @@ class Calibration:
         """(mode, draw) from the Laplace approximation, each pulled in until it is plausible."""
         centre = self.centre
         moves = centre.draws(np.random.default_rng(0), count) - centre.theta[:, None]
-
-        def energy(theta: Array) -> Array:
-            return (
-                self.potential(theta, VALUE)[0]
-                + (1 / centre.variance) @ (theta - self.prior.mean[:, None]) ** 2 / 2
-            )
-
+        energy = partial(fingerprint, self.target())  # the negative log density
         level = energy(centre.theta[:, None])[0] + len(moves) / 2 + 3 * math.sqrt(len(moves)) + 5
         for _ in range(10):
             high = ~(energy(centre.theta[:, None] + moves) < level)
@@ -286,7 +277,7 @@ def _short_from(whole: TransitionLikelihood) -> float:
 
 def _mode_range(pairs: Pairs, domain: Domain) -> tuple[int, int]:
     """How many modes to start with, and how many at most."""
-    pairs = pairs[:: 1 + len(pairs) // 20_000]
+    pairs = pairs.thinned(20_000)
     if np.mean(pairs.start == pairs.end) > MOST_TIES:
         # A series fine enough to tell rounded values apart would drive sigma to zero at each of them.
         return (min(32, max(2, distinct_values(pairs) // 4)),) * 2

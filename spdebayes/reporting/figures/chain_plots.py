@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -25,8 +26,11 @@ def warning(run: Run | Analysis) -> str | None:
     return "The data contradict the model: do not rely on this" if run.findings else None
 
 
-def hyperparameter_names(run: Run) -> list[str]:
-    return [name for name in run.posterior if name not in ("theta", "distance")]
+def finished(figure: Figure, run: Run | Analysis, ax: Any, first: Axes, keyed: Axes | None = None) -> Figure:
+    """With the run's warning over the `first` panel, and the legend of that one or of `keyed`."""
+    style.legend(keyed or first, own_figure=ax is None)
+    style.stamp(first, warning(run), own_figure=ax is None)
+    return figure
 
 
 def require_draws(run: Run) -> None:
@@ -37,7 +41,7 @@ def require_draws(run: Run) -> None:
 def _traced(run: Run, stride: int) -> dict[str, Array]:
     """(chain, draw) of each quantity worth a panel. The size does not depend on the run's."""
     box = slice(_BAND_CHAINS), slice(stride - 1, None, stride)
-    series = {name: run.posterior[name][box] for name in ("distance", *hyperparameter_names(run))}
+    series = {name: run.posterior[name][box] for name in ("distance", *run.hyperparameter_names)}
     if "lp" in run.stats:
         series["log density"] = run.stats["lp"][box]
     leading = run.theta[(*box, slice(max(4, len(series) + len(series) % 2) - len(series)))]
@@ -66,9 +70,7 @@ def traces(run: Run, ax: Any = None) -> Figure:
         if run.time is None:
             panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         panel.margins(x=0)
-    style.legend(axes[0], own_figure=ax is None)
-    style.stamp(axes[0], warning(run), own_figure=ax is None)
-    return figure
+    return finished(figure, run, ax, axes[0])
 
 
 def histogram(values: Array) -> tuple[Array, Array]:
@@ -88,7 +90,7 @@ def coefficients(run: Run, ax: Any = None) -> Figure:
     dots: dict[str, Any] = {"marker": "o", "markersize": 3} if run.modes <= 32 else {}
     panel.plot(k + 1, np.abs(run.mean[k]), ".", color=style.ORANGE, markersize=4, label="|posterior mean|")
     panel.plot(k + 1, run.sd[k], label="posterior sd", **style.ESTIMATE, **dots)
-    if len(problem.prior_variance) == run.modes and not hyperparameter_names(run):
+    if len(problem.prior_variance) == run.modes and not run.hyperparameter_names:
         prior_sd = np.sqrt(problem.prior_variance[k])
         panel.plot(k + 1, prior_sd, color=style.GREY, linestyle=":", label="prior sd", **dots)
     if problem.truth is not None and problem.truth.any():
@@ -97,9 +99,7 @@ def coefficients(run: Run, ax: Any = None) -> Figure:
     if run.modes <= 16:
         panel.set_xticks(k + 1)
     style.label(panel, "mode k", "coefficient")
-    style.legend(panel, own_figure=ax is None)
-    style.stamp(panel, warning(run), own_figure=ax is None)
-    return figure
+    return finished(figure, run, ax, panel)
 
 
 def hyperparameters(run: Run, ax: Any = None) -> Figure:
@@ -107,7 +107,7 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
     from scipy.special import ndtr
 
     run.require_converged()
-    if not (names := hyperparameter_names(run)):
+    if not (names := run.hyperparameter_names):
         raise InputError("this run integrates over no hyperparameter, so there is none to plot")
     priors = {free.name: free for free in (*run.problem().free, *run.problem().parameters)}
     figure, axes = style.panels(len(names), columns=2 if len(names) == 4 else 3, height=2.2, ax=ax)
@@ -127,6 +127,4 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
         style.label(panel, hyperparameter_name(run, name))
         panel.set_yticks([])
         panel.spines["left"].set_visible(False)
-    style.legend(axes[0], own_figure=ax is None)
-    style.stamp(axes[0], warning(run), own_figure=ax is None)
-    return figure
+    return finished(figure, run, ax, axes[0])
