@@ -7,6 +7,7 @@ the rank of each true value among independent posterior draws is uniform (Talts 
 """
 
 import sys
+from collections.abc import Callable
 
 import numpy as np
 from scipy import stats
@@ -14,6 +15,7 @@ from scipy.special import ndtri
 
 import spdebayes
 from spdebayes import models
+from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.models.problem import Problem, Source
 
@@ -117,7 +119,6 @@ def with_data(case: dict, observed: Arrays) -> dict:
 
 
 def replicate(case: dict, seed: np.random.SeedSequence, misfit: dict) -> Array:
-    """The ranks of the first coefficients, the last, their sum of squares and each hyperparameter."""
     rng = np.random.default_rng(seed)
     problem, values = simulated(case, rng)
     if not len(problem.observed().get("x", [0])):
@@ -128,26 +129,30 @@ def replicate(case: dict, seed: np.random.SeedSequence, misfit: dict) -> Array:
         "model": with_data(case, problem.observed()) | misfit,
         "sampler": {"chains": DRAWS, "ess": 10 * DRAWS},
     }
-    run = spdebayes.run(spec, threads=1)
+    return ranks(spdebayes.run(spec, threads=1), problem.truth, values, int(case["kind"] == "density"))
+
+
+def ranks(run: Run, truth: Array, values: dict[str, float], first: int = 0) -> Array:
+    """Of three coefficients from `first` on, the last, their sum of squares and each of the scalars."""
     run.require_converged()
     # The last draws of different chains are independent.
-    both = np.vstack([run.theta[:, -1], problem.truth])
+    both = np.vstack([run.theta[:, -1], truth])
     scalars = [np.append(run.posterior[key][:, -1], value) for key, value in values.items()]
-    first = int(case["kind"] == "density")
     table = np.column_stack([both[:, first : first + 3], both[:, -1], (both**2).sum(1), *scalars])
     return (table[:-1] < table[-1]).sum(0)
 
 
-def worst_score(case: dict, replicates: int, seed: int = 0, misfit: dict | None = None) -> float:
-    """The largest departure, in standard errors, of the ranks' location or spread from a uniform law's.
-
-    `misfit` changes keys of the fitted model only, which ought to be noticed.
-    """
-    seeds = np.random.SeedSequence(seed).spawn(replicates)
-    ranks = np.array([replicate(case, child, misfit or {}) for child in seeds])
+def departure(ranked: Callable[[np.random.SeedSequence], Array], replicates: int, seed: int) -> float:
+    """The largest departure, in standard errors, of the ranks' location or spread from a uniform law's."""
+    found = np.array([ranked(child) for child in np.random.SeedSequence(seed).spawn(replicates)])
     normal = ndtri((np.arange(DRAWS + 1) + 0.5) / (DRAWS + 1))
-    scores = [(table[ranks].mean(0) - table.mean()) / table.std() for table in (normal, np.abs(normal))]
+    scores = [(table[found].mean(0) - table.mean()) / table.std() for table in (normal, np.abs(normal))]
     return float(np.abs(scores).max() * np.sqrt(replicates))
+
+
+def worst_score(case: dict, replicates: int, seed: int = 0, misfit: dict | None = None) -> float:
+    """`misfit` changes keys of the fitted model only, which ought to be noticed."""
+    return departure(lambda child: replicate(case, child, misfit or {}), replicates, seed)
 
 
 def main() -> None:

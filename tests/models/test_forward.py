@@ -11,6 +11,7 @@ import spdebayes
 from spdebayes import Field, InputError, Model, models
 from spdebayes.models.problem import Source
 from validation import user_forward
+from validation.calibration import LIMIT
 
 RNG = np.random.default_rng(0)
 G, Y, SD = RNG.standard_normal((6, 3)), RNG.standard_normal((2, 3)), RNG.uniform(0.5, 2, (2, 3))
@@ -188,6 +189,14 @@ def test_a_parameter_may_also_be_the_amplitude_or_the_noise(form, covariance, am
 @pytest.mark.parametrize(("rows", "has_pullback"), [(2, True), (40, False), (3000, True)])
 def test_free_noise_amplitude_and_length_match_quadrature(rows, has_pullback):
     assert max(map(abs, user_forward.errors(rows, has_pullback, seed=0).values())) < 5
+
+
+def test_a_nonlinear_map_of_a_field_is_calibrated():
+    assert user_forward.calibration(24) < LIMIT
+
+
+def test_calibration_notices_a_wrong_prior_of_a_parameter():
+    assert user_forward.calibration(12, misfit={"source": stats.norm(4, 0.1)}) > LIMIT
 
 
 @pytest.mark.parametrize(
