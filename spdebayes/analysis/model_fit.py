@@ -1,8 +1,8 @@
 """What `predict` returns for a user's model: its field or its basis's curve, or else its predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.fitting.points import Points, read_points
+from spdebayes.io.skeleton import PREDICTED_DRAWS
 from spdebayes.models.priors.terms import require_inside
 from spdebayes.models.problem import Curve
 
@@ -30,6 +31,8 @@ def _of_rows(credible: Credible, rows: Array) -> Band:
     """From the kept predictions. If those are too few for the level, it is Gaussian."""
     if not (kept := credible.run.record.predictions()):
         raise InputError(f"the run holds no predictions: {'. '.join(credible.run.reasons)}")
+    if credible.needed > PREDICTED_DRAWS:
+        raise InputError(f"a run keeps too few predictions for level {credible.level}; use 0.005 to 0.99")
     if len(kept["values"]) >= credible.needed:
         return band(Curve("prediction", rows, kept["values"][:, rows]), credible.level)
     mean, sd, tail = kept["mean"][rows], kept["sd"][rows], (1 - credible.level) / 2
@@ -52,6 +55,15 @@ class ModelFit(Fit):
         elif points.x is not None and not np.isin(points.x, x).all():
             raise InputError(f"this model has no curve, so at must hold rows of its data, from 0 to {x[-1]}")
         return points
+
+    @classmethod
+    def of(cls, credible: Credible, points: Points, unchecked: bool = False) -> Self:
+        fit = super().of(credible, points, unchecked)
+        if "prediction" not in fit.shown_bands:
+            return fit
+        count = len(credible.run.record.predictions()["draw"])
+        note = f"the run kept only {count} predictions, so the band is Gaussian, from their mean and sd"
+        return replace(fit, notes=(*fit.notes, note)) if count < credible.needed else fit
 
     @classmethod
     def _band(cls, credible: Credible, x: Array | None, count: int | None = None) -> Band:

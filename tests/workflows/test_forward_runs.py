@@ -45,7 +45,7 @@ def assert_predictions_are_of_their_draws(run):
 
 def test_a_run_keeps_the_predictions_of_some_draws(path):
     kept = assert_predictions_are_of_their_draws(spdebayes.load(path))
-    assert kept["values"].shape == (1024, 20)
+    assert kept["values"].shape == (2000, 20)
     np.testing.assert_allclose([kept["mean"], kept["sd"]], [kept["values"].mean(0), kept["values"].std(0)])
     in_memory = spdebayes.sample(MODEL, draws=100).record.predictions()
     assert all(np.array_equal(kept[name], in_memory[name]) for name in kept)
@@ -80,11 +80,21 @@ def test_predictions_too_large_or_of_unstored_modes_still_give_bands(monkeypatch
     assert "log_likelihood" not in run.to_datatree().children
     band, whole = spdebayes.predict(run).band, spdebayes.predict(path).band
     assert np.abs((band.upper - whole.upper) / whole.sd).max() < 1  # each has a standard error of about 0.15
+    assert "Gaussian" in spdebayes.predict(run).notes[-1] and not spdebayes.predict(path).notes
+
+
+def test_the_band_of_skewed_predictions_is_skewed_at_every_level_that_is_given():
+    run = spdebayes.sample(Model([1.0], forward=np.exp, data=[1.0], noise=1e4, batched=True))
+    (value,) = spdebayes.predict(run, level=0.99).curve
+    error = (0.005 / 2000) ** 0.5 / stats.norm.pdf(2.576)
+    assert np.log([value.lower, value.upper]) == pytest.approx([-2.576, 2.576], abs=5 * error)
+    with pytest.raises(InputError, match="too few predictions"):
+        spdebayes.predict(run, level=0.999)
 
 
 @pytest.mark.parametrize(
     ("keys", "size"),
-    [({}, 1024), ({"draws": 200}, 192), ({"model": MODEL}, 12800), ({"model": MODEL, "draws": 7}, 7)],
+    [({}, 2000), ({"draws": 250}, 200), ({"model": MODEL}, 12800), ({"model": MODEL, "draws": 7}, 7)],
 )
 def test_the_groups_of_a_datatree_hold_the_same_draws(path, keys, size):
     run = spdebayes.load(path)
