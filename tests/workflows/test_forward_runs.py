@@ -73,6 +73,19 @@ def test_resuming_makes_the_predictions_again_and_refuses_other_data(path, tmp_p
     assert np.array_equal(longer.theta[:, :100], spdebayes.load(path).theta)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"noise": 0.3}, "has offset unknown and the run has offset, noise unknown"),
+        ({"amplitude": {"median": 1}}, "amplitude"),
+        ({"prior_law": "laplace"}, "a laplace prior and the run has a gaussian prior"),
+    ],
+)
+def test_a_model_with_other_unknowns_than_the_run_is_refused_by_name(path, change, message):
+    with pytest.raises(InputError, match=message):
+        spdebayes.laplace(path, model=replace(MODEL, **change))
+
+
 def test_predictions_too_large_or_of_unstored_modes_still_give_bands(monkeypatch, path):
     monkeypatch.setattr(skeleton, "_PREDICTED_VALUES", 100)
     run = spdebayes.sample(MODEL, modes=1)

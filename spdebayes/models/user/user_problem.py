@@ -88,6 +88,12 @@ def _with_data(model: Model, rng: np.random.Generator) -> Model:
     return model if model.n else replace(model, n=model.data.size)
 
 
+def _outline(model: Model) -> tuple[str, ...]:
+    """What decides the sampler and the shape of its state. A checkpoint can tell any other difference."""
+    names = ", ".join(h.name for h in (*Unknowns(model).named, *Unknowns(model).free))
+    return f"{model.modes} modes", f"a {model.prior_law} prior", f"{names or 'no scalar'} unknown"
+
+
 def _remade(make: Callable[[], Model] | Model, data: Array | None, noise: Any) -> Model:
     """In a worker: the model, with the data and the noise that this process has settled on."""
     return replace(make if isinstance(make, Model) else make(), data=data, noise=noise)
@@ -153,11 +159,12 @@ params.modes = 16    # further keywords of the factory
         elif not isinstance(origin, Model):
             raise InputError(f'model is a {type(origin).__name__}; give a spdebayes.Model, or "file.py:make"')
         self = cls(settings, origin, seed, source.processes)
-        if stored is not None and self.model.modes != len(stored["prior_mean"]):
-            raise InputError(
-                f"the model has {self.model.modes} modes and the run has {len(stored['prior_mean'])}; "
-                "give the model that made the run"
-            )
+        if stored is not None and self.can_sample:
+            for own, kept in zip(_outline(self.model), _outline(from_arrays(stored)), strict=True):
+                if own != kept:
+                    raise InputError(
+                        f"the model has {own} and the run has {kept}; give the model that made the run"
+                    )
         return self
 
     @cached_property
