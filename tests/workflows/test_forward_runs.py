@@ -176,6 +176,15 @@ def test_a_field_is_predicted_and_drawn_from_its_file_alone(shape, tmp_path):
     assert len(spdebayes.plots.curve(run.path).axes) == (1, 6, 18)[len(shape) - 1]
 
 
+def test_the_curve_of_a_file_that_leaves_modes_out_is_refused_with_a_remedy(tmp_path):
+    field = Field(5, modes=4, length=0.5, amplitude=1)
+    model = Model(field, forward=lambda f: f, batched=True, truth="x", noise=1)
+    run = spdebayes.sample(model, output=tmp_path / "run.h5", modes=2)
+    assert spdebayes.predict(run).curve
+    with pytest.raises(InputError, match=r"output\.modes = 4"):
+        spdebayes.predict(run.path)
+
+
 FACTORY = """
 import numpy as np, spdebayes
 
