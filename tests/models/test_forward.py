@@ -140,6 +140,19 @@ def test_a_jitted_function_of_a_field_takes_defaults_and_keywords_in_any_order()
     np.testing.assert_allclose(jitted.potential(POINTS)[0], plain.potential(POINTS)[0])
 
 
+def test_torch_takes_any_array_argument_and_a_fixed_parameter_as_a_double_tensor():
+    torch = pytest.importorskip("torch")
+
+    def forward(theta, matrix, rows, held):
+        return (matrix @ theta)[rows] * torch.exp(held)
+
+    keys = {"data": Y.ravel(), "noise": 1, "parameters": {"held": 0.0}, "derivatives": "torch"}
+    expected = ((Y.reshape(6, 1) - G[::-1] @ POINTS[:3]) ** 2).sum(0) / 2
+    for matrix in (G.astype(np.float32), torch.tensor(G, dtype=torch.float32)):
+        model = Model(PRIOR, forward=forward, args=(matrix, np.arange(6)[::-1]), **keys)
+        np.testing.assert_allclose(problem_of(model).target().potential(POINTS[:3])[0], expected, rtol=1e-5)
+
+
 def test_jax_compiles_nothing_for_new_data_or_array_arguments():
     forward, traced = written_in(pytest.importorskip("jax.numpy")), []
 

@@ -59,7 +59,12 @@ def _with_jax(model: Model) -> Callable[..., Any]:
 def _with_torch(model: Model) -> Callable[..., Any]:
     import torch
 
-    args = [torch.tensor(x) if isinstance(x, np.ndarray) else x for x in model.args]
+    def converted(x: Any) -> Any:
+        x = torch.from_numpy(x.copy()) if isinstance(x, np.ndarray) else x
+        return x.double() if torch.is_tensor(x) and x.is_floating_point() else x
+
+    args = list(map(converted, model.args))
+    fixed = {name: converted(np.array(value)) for name, value in model.fixed.items()}
 
     @contextmanager
     def in_double() -> Iterator[None]:
@@ -71,7 +76,7 @@ def _with_torch(model: Model) -> Callable[..., Any]:
             torch.set_default_dtype(usual)
 
     def one(theta: Any, *values: Any) -> Any:
-        return model.function(theta, *args, **model.fixed, **dict(zip(model.names, values, strict=True)))
+        return model.function(theta, *args, **fixed, **dict(zip(model.names, values, strict=True)))
 
     def in_turn(*inputs: Any) -> Any:
         return torch.stack(list(map(one, *inputs)))
