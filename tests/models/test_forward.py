@@ -290,6 +290,10 @@ def test_tiles_narrow_with_the_data():
     assert problem_of(model).target().lanes == 4
 
 
+def test_an_array_of_no_dimensions_fixes_a_scalar():
+    assert Model(PRIOR, forward=doubled, data=[1, 2, 3], noise=np.array(0.5)).noise == 0.5
+
+
 def doubled(theta):
     return 2 * theta
 
@@ -328,6 +332,8 @@ def doubled(theta):
         ({"prior": Field(3), "parameters": {"length": 1}}, "cannot be called"),
         ({"prior": Field(3), "truth": [1, 2]}, "or a formula"),
         ({"prior": Field(3, amplitude=1), "amplitude": 2}, "already"),
+        ({"prior": Field(3, law="uniform"), "prior_law": "laplace"}, "a law already"),
+        ({"forward": lambda theta: (theta, np.eye(3))}, "pullback function"),
     ],
 )
 def test_a_bad_model_is_named(keys, message):

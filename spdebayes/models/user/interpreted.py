@@ -43,8 +43,10 @@ def _real(part: Any, source: str, what: str, shape: tuple[int, ...] | None = Non
         array = np.asarray(None)
     if array.dtype.kind not in "fiu":
         kind = f"{array.dtype} array" if isinstance(part, np.ndarray) else type(part).__name__
-        form = "(value, gradient)" if source == "log_likelihood" else "an array"
-        raise InputError(f"{source} returned {kind} as its {what}; return {form} in real numbers")
+        form = {"log_likelihood": "(value, gradient)", "forward": "an array, or (array, pullback function),"}
+        raise InputError(
+            f"{source} returned {kind} as its {what}; return {form.get(source, 'an array')} in real numbers"
+        )
     if shape is None or array.shape == shape:
         return array
     if array.squeeze().shape != tuple(length for length in shape if length != 1):

@@ -171,6 +171,8 @@ class Model:
             raise InputError("Model: prior_mean, basis, grid and fisher do not go with a Field; remove them")
         if self.amplitude is not None and "amplitude" in field.keys:
             raise InputError("Model: the Field has an amplitude already; remove one of the two")
+        if self.prior_law not in ("gaussian", field.keys.get("law", self.prior_law)):
+            raise InputError("Model: the Field has a law already; remove prior_law")
         given = {key: getattr(self, key) for key in ("truth", "guess") if getattr(self, key) is not None}
         checked = {"prior_mean": np.zeros(self.modes), "prior_law": field.keys.get("law", self.prior_law)}
         return checked | {key: _on_grid(key, values, field) for key, values in given.items()}

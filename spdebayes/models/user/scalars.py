@@ -23,9 +23,10 @@ _KNOTS = np.arange(-REACH, REACH, _STEP)
 
 def checked_prior(key: str, given: Any, positive: bool) -> float | HyperPrior:
     """A number, or a {median, spread} table or a frozen SciPy distribution as a prior."""
-    if isinstance(given, Real) and (0 if positive else -np.inf) < float(given) < np.inf:
-        return float(given)
-    if not isinstance(table := plain(given, key), Mapping):
+    table = plain(given, key)
+    if isinstance(table, Real) and (float(table) > 0 or not positive):
+        return float(table)
+    if not isinstance(table, Mapping):
         raise InputError(
             f"Model: {key} is {given!r:.60}; give a {'positive ' * positive}number, a table "
             "{'median': ..., 'spread': ...} or a frozen SciPy distribution"
