@@ -20,14 +20,17 @@ from spdebayes.io.record import FORMAT_VERSION, Header
 VERDICT_BYTES = 8192
 PREDICTED_DRAWS = 2000
 """What a band of level 0.99 needs."""
-_PREDICTED_CHAINS, _PREDICTED_VALUES = 16, 4_000_000
+_PREDICTED_EACH, _PREDICTED_VALUES = 125, 4_000_000
 
 
 def predicted_draws(layout: Layout, rows: int) -> tuple[int, int, int]:
     """The chains and the draws of each that predictions are made for, and how many of them all are kept."""
     if not (rows and layout.draws):
         return 0, 0, 0
-    each = min(layout.draws, -(-PREDICTED_DRAWS // min(layout.chains, _PREDICTED_CHAINS)))
+    # If there are chains enough, a third of the draws at most: only half of an SPDE's are stationary.
+    each = min(
+        layout.draws, max(min(layout.draws // 3, _PREDICTED_EACH), -(-PREDICTED_DRAWS // layout.chains))
+    )
     chains = min(layout.chains, -(-PREDICTED_DRAWS // each))
     kept = min(chains * each, max(1, _PREDICTED_VALUES // rows))
     return chains, each, kept - kept % each or kept

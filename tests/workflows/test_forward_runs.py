@@ -45,7 +45,7 @@ def assert_predictions_are_of_their_draws(run):
 
 def test_a_run_keeps_the_predictions_of_some_draws(path):
     kept = assert_predictions_are_of_their_draws(spdebayes.load(path))
-    assert kept["values"].shape == (2000, 20)
+    assert kept["values"].shape == (2013, 20)
     np.testing.assert_allclose([kept["mean"], kept["sd"]], [kept["values"].mean(0), kept["values"].std(0)])
     in_memory = spdebayes.sample(MODEL, draws=100).record.predictions()
     assert all(np.array_equal(kept[name], in_memory[name]) for name in kept)
@@ -107,7 +107,7 @@ def test_the_band_of_skewed_predictions_is_skewed_at_every_level_that_is_given()
 
 @pytest.mark.parametrize(
     ("keys", "size"),
-    [({}, 2000), ({"draws": 250}, 200), ({"model": MODEL}, 12800), ({"model": MODEL, "draws": 7}, 7)],
+    [({}, 2013), ({"draws": 200}, 198), ({"model": MODEL}, 12800), ({"model": MODEL, "draws": 7}, 7)],
 )
 def test_the_groups_of_a_datatree_hold_the_same_draws(path, keys, size):
     run = spdebayes.load(path)
@@ -118,6 +118,13 @@ def test_the_groups_of_a_datatree_hold_the_same_draws(path, keys, size):
     law = stats.norm(predicted(posterior["theta"], posterior["offset"]), posterior["noise"].values[..., None])
     np.testing.assert_allclose(rows, law.logpdf(tree["observed_data"]["y"]))
     assert stats.kstest(law.cdf(tree["posterior_predictive"]["y"]).ravel(), "uniform").pvalue > 1e-6
+
+
+def test_the_file_of_a_default_spde_run_gives_the_rows_of_stationary_draws(tmp_path):
+    model = replace(MODEL, forward=lambda theta: (theta @ G.T, lambda v: v @ G), parameters=None, noise=10)
+    run = spdebayes.sample(model, kind="spde", output=tmp_path / "run.h5")
+    rows = spdebayes.load(run.path).to_datatree()["log_likelihood"]
+    assert rows["draw"].min() >= run.first_stationary_draw > 0
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
