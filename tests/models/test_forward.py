@@ -11,6 +11,7 @@ import spdebayes
 from spdebayes import Field, InputError, Model, models
 from spdebayes.models.problem import Source
 from validation import user_forward
+from validation.calibration import LIMIT
 
 RNG = np.random.default_rng(0)
 G, Y, SD = RNG.standard_normal((6, 3)), RNG.standard_normal((2, 3)), RNG.uniform(0.5, 2, (2, 3))
@@ -139,6 +140,19 @@ def test_a_jitted_function_of_a_field_takes_defaults_and_keywords_in_any_order()
     np.testing.assert_allclose(jitted.potential(POINTS)[0], plain.potential(POINTS)[0])
 
 
+def test_torch_takes_any_array_argument_and_a_fixed_parameter_as_a_double_tensor():
+    torch = pytest.importorskip("torch")
+
+    def forward(theta, matrix, rows, held):
+        return (matrix @ theta)[rows] * torch.exp(held)
+
+    keys = {"data": Y.ravel(), "noise": 1, "parameters": {"held": 0.0}, "derivatives": "torch"}
+    expected = ((Y.reshape(6, 1) - G[::-1] @ POINTS[:3]) ** 2).sum(0) / 2
+    for matrix in (G.astype(np.float32), torch.tensor(G, dtype=torch.float32)):
+        model = Model(PRIOR, forward=forward, args=(matrix, np.arange(6)[::-1]), **keys)
+        np.testing.assert_allclose(problem_of(model).target().potential(POINTS[:3])[0], expected, rtol=1e-5)
+
+
 def test_jax_compiles_nothing_for_new_data_or_array_arguments():
     forward, traced = written_in(pytest.importorskip("jax.numpy")), []
 
@@ -188,6 +202,14 @@ def test_a_parameter_may_also_be_the_amplitude_or_the_noise(form, covariance, am
 @pytest.mark.parametrize(("rows", "has_pullback"), [(2, True), (40, False), (3000, True)])
 def test_free_noise_amplitude_and_length_match_quadrature(rows, has_pullback):
     assert max(map(abs, user_forward.errors(rows, has_pullback, seed=0).values())) < 5
+
+
+def test_a_nonlinear_map_of_a_field_is_calibrated():
+    assert user_forward.calibration(24) < LIMIT
+
+
+def test_calibration_notices_a_wrong_prior_of_a_parameter():
+    assert user_forward.calibration(12, misfit={"source": stats.norm(4, 0.1)}) > LIMIT
 
 
 @pytest.mark.parametrize(
@@ -268,6 +290,10 @@ def test_tiles_narrow_with_the_data():
     assert problem_of(model).target().lanes == 4
 
 
+def test_an_array_of_no_dimensions_fixes_a_scalar():
+    assert Model(PRIOR, forward=doubled, data=[1, 2, 3], noise=np.array(0.5)).noise == 0.5
+
+
 def doubled(theta):
     return 2 * theta
 
@@ -306,6 +332,8 @@ def doubled(theta):
         ({"prior": Field(3), "parameters": {"length": 1}}, "cannot be called"),
         ({"prior": Field(3), "truth": [1, 2]}, "or a formula"),
         ({"prior": Field(3, amplitude=1), "amplitude": 2}, "already"),
+        ({"prior": Field(3, law="uniform"), "prior_law": "laplace"}, "a law already"),
+        ({"forward": lambda theta: (theta, np.eye(3))}, "pullback function"),
     ],
 )
 def test_a_bad_model_is_named(keys, message):

@@ -45,7 +45,7 @@ def assert_predictions_are_of_their_draws(run):
 
 def test_a_run_keeps_the_predictions_of_some_draws(path):
     kept = assert_predictions_are_of_their_draws(spdebayes.load(path))
-    assert kept["values"].shape == (1024, 20)
+    assert kept["values"].shape == (2013, 20)
     np.testing.assert_allclose([kept["mean"], kept["sd"]], [kept["values"].mean(0), kept["values"].std(0)])
     in_memory = spdebayes.sample(MODEL, draws=100).record.predictions()
     assert all(np.array_equal(kept[name], in_memory[name]) for name in kept)
@@ -73,6 +73,19 @@ def test_resuming_makes_the_predictions_again_and_refuses_other_data(path, tmp_p
     assert np.array_equal(longer.theta[:, :100], spdebayes.load(path).theta)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"noise": 0.3}, "has offset unknown and the run has offset, noise unknown"),
+        ({"amplitude": {"median": 1}}, "amplitude"),
+        ({"prior_law": "laplace"}, "a laplace prior and the run has a gaussian prior"),
+    ],
+)
+def test_a_model_with_other_unknowns_than_the_run_is_refused_by_name(path, change, message):
+    with pytest.raises(InputError, match=message):
+        spdebayes.laplace(path, model=replace(MODEL, **change))
+
+
 def test_predictions_too_large_or_of_unstored_modes_still_give_bands(monkeypatch, path):
     monkeypatch.setattr(skeleton, "_PREDICTED_VALUES", 100)
     run = spdebayes.sample(MODEL, modes=1)
@@ -80,11 +93,21 @@ def test_predictions_too_large_or_of_unstored_modes_still_give_bands(monkeypatch
     assert "log_likelihood" not in run.to_datatree().children
     band, whole = spdebayes.predict(run).band, spdebayes.predict(path).band
     assert np.abs((band.upper - whole.upper) / whole.sd).max() < 1  # each has a standard error of about 0.15
+    assert "Gaussian" in spdebayes.predict(run).notes[-1] and not spdebayes.predict(path).notes
+
+
+def test_the_band_of_skewed_predictions_is_skewed_at_every_level_that_is_given():
+    run = spdebayes.sample(Model([1.0], forward=np.exp, data=[1.0], noise=1e4, batched=True))
+    (value,) = spdebayes.predict(run, level=0.99).curve
+    error = (0.005 / 2000) ** 0.5 / stats.norm.pdf(2.576)
+    assert np.log([value.lower, value.upper]) == pytest.approx([-2.576, 2.576], abs=5 * error)
+    with pytest.raises(InputError, match="too few predictions"):
+        spdebayes.predict(run, level=0.999)
 
 
 @pytest.mark.parametrize(
     ("keys", "size"),
-    [({}, 1024), ({"draws": 200}, 192), ({"model": MODEL}, 12800), ({"model": MODEL, "draws": 7}, 7)],
+    [({}, 2013), ({"draws": 200}, 198), ({"model": MODEL}, 12800), ({"model": MODEL, "draws": 7}, 7)],
 )
 def test_the_groups_of_a_datatree_hold_the_same_draws(path, keys, size):
     run = spdebayes.load(path)
@@ -95,6 +118,13 @@ def test_the_groups_of_a_datatree_hold_the_same_draws(path, keys, size):
     law = stats.norm(predicted(posterior["theta"], posterior["offset"]), posterior["noise"].values[..., None])
     np.testing.assert_allclose(rows, law.logpdf(tree["observed_data"]["y"]))
     assert stats.kstest(law.cdf(tree["posterior_predictive"]["y"]).ravel(), "uniform").pvalue > 1e-6
+
+
+def test_the_file_of_a_default_spde_run_gives_the_rows_of_stationary_draws(tmp_path):
+    model = replace(MODEL, forward=lambda theta: (theta @ G.T, lambda v: v @ G), parameters=None, noise=10)
+    run = spdebayes.sample(model, kind="spde", output=tmp_path / "run.h5")
+    rows = spdebayes.load(run.path).to_datatree()["log_likelihood"]
+    assert rows["draw"].min() >= run.first_stationary_draw > 0
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -151,6 +181,15 @@ def test_a_field_is_predicted_and_drawn_from_its_file_alone(shape, tmp_path):
     with pytest.raises(InputError, match="outside"):
         spdebayes.predict(run.path, np.multiply(at, 1.1))
     assert len(spdebayes.plots.curve(run.path).axes) == (1, 6, 18)[len(shape) - 1]
+
+
+def test_the_curve_of_a_file_that_leaves_modes_out_is_refused_with_a_remedy(tmp_path):
+    field = Field(5, modes=4, length=0.5, amplitude=1)
+    model = Model(field, forward=lambda f: f, batched=True, truth="x", noise=1)
+    run = spdebayes.sample(model, output=tmp_path / "run.h5", modes=2)
+    assert spdebayes.predict(run).curve
+    with pytest.raises(InputError, match=r"output\.modes = 4"):
+        spdebayes.predict(run.path)
 
 
 FACTORY = """
