@@ -137,6 +137,11 @@ class Credible:
     def theta(self) -> Array:
         """(draws, mode), with every mode."""
         run = self.run
+        if run.draws and run.stored_modes < run.modes and not run.problem().can_sample:
+            raise InputError(
+                f"the curve needs all {run.modes} modes, and the file holds {run.stored_modes} and no code; "
+                f"run again with output.modes = {run.modes}"
+            )
         if not self._has_enough() or run.stored_modes < run.modes:
             return self._fresh[THETA]
         usual = _USUAL_DRAWS if run.modes <= _MANY_MODES else _USUAL_DRAWS // 2

@@ -67,12 +67,7 @@ class ModelFit(Fit):
 
     @classmethod
     def _band(cls, credible: Credible, x: Array | None, count: int | None = None) -> Band:
-        grid, is_curve = _all_points(run := credible.run)
-        if is_curve and run.draws and run.stored_modes < run.modes and not run.problem().can_sample:
-            raise InputError(
-                f"the curve needs all {run.modes} modes, and the file holds {run.stored_modes} and no code; "
-                f"run again with output.modes = {run.modes}"
-            )
+        grid, is_curve = _all_points(credible.run)
         if x is None:
             x = grid[np.unique(np.linspace(0, len(grid) - 1, count or len(grid)).round().astype(int))]
         return credible.bands(x)[0] if is_curve else _of_rows(credible, x.astype(int))

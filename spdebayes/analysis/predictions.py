@@ -24,7 +24,7 @@ def pooled(arrays: Mapping[str, Any], chains: int, draws: slice) -> tuple[Array,
 def kept_predictions(
     problem: Problem, sampler: Sampler, layout: Layout | None, arrays: Mapping[str, Any], summary: Summary
 ) -> Arrays:
-    """The group `predictions` of a run file, from evenly spread draws.
+    """The group `fitted_values` of a run file, from evenly spread draws.
 
     If the stored draws leave modes out, or too few are stationary, the chains move on to make fresh ones.
     """

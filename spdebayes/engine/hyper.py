@@ -123,6 +123,16 @@ def split(given: Mapping[str, Scale]) -> tuple[dict[str, float], tuple[Hyperpara
     return fixed | {h.name: h.median for h in free}, free
 
 
+def out_of_reach(free: Sequence[Hyperparameter], mean: Array, sd: Array) -> tuple[str, ...]:
+    """Reasons to distrust a posterior whose scores, of these means and sds, are held back by `REACH`."""
+    return tuple(
+        f"the data push {h.name} about {REACH:.0f} or more prior sds from its median of {h.median:.3g}, "
+        "which is as far as it can go; widen or move its prior"
+        for h, furthest in zip(free, np.abs(mean) + 3 * sd, strict=True)
+        if furthest > REACH - 1
+    )
+
+
 def values_at(free: Sequence[Hyperparameter], scores: Array) -> dict[str, float]:
     return {h.name: float(h.value(score)) for h, score in zip(free, scores, strict=True)}
 

@@ -64,7 +64,7 @@ def of_setup(file: h5py.File) -> int:
 
 
 def of_summary(file: h5py.File) -> int:
-    return of_arrays(hdf5.read_arrays(file["summary"]), hdf5.read_arrays(file.get("predictions", {})))
+    return of_arrays(hdf5.read_arrays(file["summary"]), hdf5.read_arrays(file.get("fitted_values", {})))
 
 
 def altered_part(file: h5py.File, names: Iterable[str], draws: int, slot: int, finished: bool) -> str | None:

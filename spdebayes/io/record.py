@@ -215,5 +215,5 @@ def read_record(path: Path, verify: bool = True) -> Record:
     time = later(lambda file: file["posterior/time"][:draws] if "posterior/time" in file else None)
     tuning = later(lambda file: _Stored(path, file["tuning"]))
     state = later(lambda file: _Stored(path, file["state"], _committed(file)[1]))
-    predictions = later(lambda file: hdf5.read_arrays(file.get("predictions", {}) if finished else {}))
+    predictions = later(lambda file: hdf5.read_arrays(file.get("fitted_values", {}) if finished else {}))
     return Record(header, layout, arrays, time, summary, finished, tuning, state, predictions, path)

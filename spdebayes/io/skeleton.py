@@ -107,7 +107,7 @@ def _create_draws(file: h5py.File, layout: Layout, sampler: Sampler) -> None:
 
 
 def _create_predictions(file: h5py.File, kept: int, rows: int) -> None:
-    group = file.create_group("predictions", track_order=True)
+    group = file.create_group("fitted_values", track_order=True)  # "predictions" has a meaning in ArviZ
     hdf5.label(hdf5.allocate(group, "values", (kept, rows), float, fillvalue=np.nan), "sample", "row")
     for name in ("mean", "sd"):
         hdf5.label(hdf5.allocate(group, name, (rows,), float, fillvalue=np.nan), "row")

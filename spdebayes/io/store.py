@@ -78,7 +78,7 @@ class _Writer(ExitStack):
         if self.committed[2]:
             self._mark(finished=False)
         for name, values in predictions.items():
-            self.file["predictions"][name][...] = values
+            self.file["fitted_values"][name][...] = values
         group = self.file["summary"]
         group["mean"][:], group["sd"][:], group["converged"][()] = summary.mean, summary.sd, summary.converged
         group["verdict"][:] = np.frombuffer(_verdict(summary), "u1")

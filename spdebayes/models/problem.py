@@ -97,6 +97,8 @@ class Problem(Posterior):
     """The size of the observed "y", if the model has `predictions` and `rows`."""
     keeps_predictions: bool = False
     """Whether a run keeps some predictions, since its file cannot make them again."""
+    is_padded: bool = False
+    """Whether a study takes H over the curve alone, since the coefficients also cover a margin."""
     prior_mean: Any = 0.0
     """A number, or one for each mode."""
     time_is_date: bool = False

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 from scipy.special import log_ndtr, logsumexp
 
+import spdebayes
 from spdebayes.analysis.laplace_error.kl_estimate import measure
 from spdebayes.core.settings import plain
 from spdebayes.engine.approximation.quadratic import Quadratic
@@ -179,3 +180,23 @@ def test_the_statistics_are_those_of_the_moves():
     # What the Hamiltonian has beyond -lp is the kinetic energy of four standard normal momenta.
     assert stats.kstest(2 * (energy + lp)[:, -1], "chi2", (4,)).pvalue > 1e-5
     assert abs((energy + lp).mean() - 2) < 5 * (energy + lp).mean(1).std() / len(lp) ** 0.5
+
+
+@pytest.mark.parametrize("kind", ["auto", "hmc"])
+def test_a_hyperparameter_that_the_data_push_out_of_reach_fails_the_run(kind):
+    model = {"kind": "inverse", "forward": np.ones((500, 1)), "prior": [1.0], "data": np.arange(500.0) % 2}
+    spec = {
+        "model": model | {"noise": {"median": 1e-3, "spread": 0.03}},
+        "sampler": {"kind": kind, "draws": 50},
+    }
+    assert "widen or move its prior" in spdebayes.run(spec).reasons[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_modes_that_a_free_length_makes_heavy_tailed_do_not_hold_up_a_run(seed):
+    """The data are pure noise of a known size, so the high modes are log-normal mixtures."""
+    x, y = np.random.default_rng(seed).random((2, 5))
+    model = {"kind": "regression", "data": {"x": x, "y": y}, "noise": 3.0, "modes": 32}
+    run = spdebayes.run({"model": model, "sampler": {"kind": "hmc"}})
+    assert stats.kurtosis(run.theta[..., -1], axis=None) > 20
+    assert run.converged and run.draws * run.thin < 200

@@ -55,7 +55,7 @@ def test_the_file_separates_observations_and_guards_predictions(path, tmp_path):
     with h5py.File(copy := shutil.copy(path, tmp_path), "r+") as file:
         assert file.attrs["format_version"] == 2 and "priors" in file["constant_data"]
         assert [name for name, item in file["observed_data"].items() if not item.is_scale] == ["y"]
-        file["predictions/values"][3, 3] += 1
+        file["fitted_values/values"][3, 3] += 1
     with pytest.raises(InputError, match="predictions changed"):
         spdebayes.load(copy)
 
@@ -219,6 +219,36 @@ def test_a_replicate_is_simulated_unless_the_factory_makes_new_data(spec, own):
     noise = (first - np.cos(np.pi * (np.arange(500) % 5) / 4)) / 0.1
     assert not np.array_equal(first, second)
     assert first.min() > 7 if own == "fresh" else stats.kstest(noise, "norm").pvalue > 1e-6
+
+
+def test_a_study_of_a_field_leaves_out_its_padding(tmp_path):
+    (tmp_path / "padded.py").write_text(
+        "import spdebayes\n"
+        "def make(n, rng):\n"
+        "    field = spdebayes.Field(9, window=[0, 4], length=1, amplitude=1)\n"
+        "    return spdebayes.Model(field, forward=lambda f: f, noise=n**-0.5, truth='sin(x)')\n"
+    )
+    model = {"kind": "python", "factory": f"{tmp_path}/padded.py:make"}
+    study = {"n": [100], "replicates": 4, "delta": 0.5, "norm": ["H", "L2"]}
+    default, integral = spdebayes.study({"model": model, "study": study}).rows
+    assert default.estimate == pytest.approx(integral.estimate / 2)
+
+
+def test_a_parameter_may_have_the_name_of_a_statistic():
+    def forward(theta, energy):
+        return np.full(20, theta + energy)
+
+    model = spdebayes.Model(
+        [1.0], forward=forward, data=np.zeros(20), noise=0.1, parameters={"energy": stats.norm()}
+    )
+    assert spdebayes.sample(model, ess=400).reliable
+
+
+def test_a_parameter_that_the_data_push_out_of_reach_fails_the_run():
+    model = spdebayes.Model(
+        [1.0], forward=lambda theta, mu: theta + mu, data=[80.0], noise=0.1, parameters={"mu": stats.norm()}
+    )
+    assert "the data push mu" in spdebayes.sample(model, draws=50).reasons[0]
 
 
 def test_a_study_of_a_field_contracts_at_the_parametric_rate(spec, tmp_path):

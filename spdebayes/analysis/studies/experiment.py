@@ -111,13 +111,14 @@ class Experiment:
                 if summary.converged:
                     break
             sd = summary.sd
+        is_narrow = not problem.omitted() and bool(sd.min() ** 2 < problem.prior_variance.min() / 2)
         return Pilot(
             modes=len(sd),
             closed=tuple(map(bool, self.closed)),
             theory=theory,
             tuning=tuning,
             enough_modes=_follows_n(problem, self.point),
-            pinned=not problem.omitted() and bool(sd.min() ** 2 < problem.prior_variance.min() / 2),
+            pinned=is_narrow and problem.declare().variance_at is None,  # or a scale may have shrunk them
             notes=problem.notes,
         )
 

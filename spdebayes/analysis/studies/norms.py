@@ -138,6 +138,10 @@ def default_norms(model: Mapping[str, Any]) -> tuple[str, ...]:
 def make_norm(name: str, problem: Problem, window: tuple[float, float] | None) -> Norm:
     if problem.IS_TIME_SERIES and name in _OF_DIFFUSION:
         return OfDiffusion(name, problem, window)
+    if name == "H" and problem.is_padded:
+        mean_square = OnCurves("L2", None, problem, (0.0, 1.0))
+        mean_square.weights /= np.linalg.norm(mean_square.weights)
+        return mean_square
     if (order := sobolev_order(name)) is not None:
         return Sobolev(name, order, problem)
     if on_curves := _ON_CURVES.fullmatch(name):

@@ -8,6 +8,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.engine.diagnostics.mixing import GROUPS, Mixing, has_drifted, stuck_chains
 from spdebayes.engine.ensemble import Ensemble
+from spdebayes.engine.hyper import out_of_reach
 from spdebayes.engine.sampler import Summary
 from spdebayes.kernels.metropolis import ACCEPTANCE, DIVERGED, NON_FINITE
 
@@ -21,7 +22,7 @@ class Standard:
 
     ess: float
     sd_error: Array | float
-    """The relative standard error of each mode's sd, which heavy tails make far harder to meet than the ESS."""
+    """The relative standard error of each sd, which heavy tails make far harder to meet than the ESS."""
     first_energy: Array | None
     """J of each chain when warm-up ended. None if the draws are exact and independent."""
     has_rivals: bool
@@ -86,7 +87,8 @@ def judge(ensemble: Ensemble, mixing: Mixing, iterations: int, standard: Standar
     faults = tuple(_faults(ensemble, standard, acceptance, stuck, totals[DIVERGED].max() / moves))
     ess = float(moves if standard.first_energy is None else min(mixing.ess.min(), moves))
     ess = ess if acceptance >= _LEAST_ACCEPTANCE and ess > 0 else 0.0
-    reasons = (*faults, *_shortages(mixing, standard, ess, scalars))
+    pushed = out_of_reach(ensemble.target.named, mixing.mean[modes:-2], mixing.sd[modes:-2])
+    reasons = (*pushed, *faults, *_shortages(mixing, standard, ess, scalars))
     if standard.has_rivals and chains == 1:
         reasons += ("the posterior has several modes, which one chain may never weigh; raise sampler.chains",)
     summary = Summary(

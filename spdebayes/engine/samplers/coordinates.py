@@ -85,15 +85,13 @@ class Coordinates(Stored):
         logs = np.log(np.maximum(np.array(variances) - fixed, 1e-300))
         return logs[0] - logs[1:]
 
-    def log_variance_spread(self, declared: Declaration) -> Array:
-        """For each mode, about the posterior sd of the logarithm of its prior variance, and of the noise's."""
-        shifts = 2 * np.vstack([self.root.T, -self.root.T])
-        changes = (
-            self._log_precisions(declared, shifts),
-            self._likelihood_columns(declared, shifts, False)[:, :1],
-        )
-        steeper = np.maximum(*map(np.abs, changes)).reshape(2, len(self.root), -1).max(0)
-        return np.linalg.norm(steeper / 2, axis=0)
+    def log_variance_spread(self, declared: Declaration, root: Array) -> Array:
+        """About the sd of each mode's log variance, the prior's or the noise's, at scores root @ N(0, I)."""
+        shifts = 2 * np.vstack([root.T, -root.T])
+        of_prior = np.abs(self._log_precisions(declared, shifts))
+        of_noise = np.abs(self._likelihood_columns(declared, shifts, False)[:, :1])
+        steeper_side = np.maximum(of_prior, of_noise).reshape(2, len(root), -1).max(0)
+        return np.linalg.norm(steeper_side / 2, axis=0)
 
     def _likelihood_columns(self, declared: Declaration, shifts: Array, is_first: bool) -> Array:
         """ln c and the logarithms. The tables are summed, so only the first holds those at the centre."""

@@ -10,6 +10,7 @@ from spdebayes.engine import effort
 from spdebayes.engine.approximation.centre import find_centre
 from spdebayes.engine.approximation.gaussian import Gaussian
 from spdebayes.engine.approximation.quadratic import DENSE
+from spdebayes.engine.hyper import values_at
 from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.sampler import Job
 from spdebayes.engine.samplers.centring import among_modes, under_law
@@ -21,6 +22,8 @@ from spdebayes.engine.target import Target
 from spdebayes.engine.threads import single_blas
 
 _WAYS = "joint_ways"
+_FREE_SHARE = 0.25
+"""The data leave a mode free if it keeps this share of its prior variance."""
 _WARMUP_OF_MANY = 60
 """Thousands of axes cannot be refitted from a few chains, so a longer warm-up would not pay."""
 
@@ -83,14 +86,22 @@ class Joint(Metropolis):
         self._use(Coordinates.around(centre, declared.target.mean), rivals)
         super()._start()
 
-    def _allowed_sd_error(self) -> Array:
+    def _allowed_sd_error(self, sd: Array) -> Array:
         """More for a mode that the hyperparameters scale, by the tails that this alone gives it.
 
         A Gaussian whose log variance has the sd tau has the kurtosis 3 exp(tau**2), and the error of an sd
-        goes with the root of the kurtosis less 1. No run pins down the sd of a high mode with a free length.
+        goes with the root of the kurtosis less 1. A mode that the data leave free takes its sd from the far
+        tails of the hyperparameters, which may be as long as their prior's.
         """
-        tau = self.coordinates.log_variance_spread(self.declared)[: self.dimension]
-        return effort.SD_ERROR * np.sqrt((3 * np.exp(np.minimum(tau, 10) ** 2) - 1) / 2)
+        declared, coordinates, modes = self.declared, self.coordinates, slice(self.dimension)
+        variance = declared.variance(values_at(declared.free, coordinates.centre))[modes]
+        is_free = (sd**2 > _FREE_SHARE * variance) & (declared.target.transform is None)
+        of_prior, of_posterior = (
+            coordinates.log_variance_spread(declared, root)[modes]
+            for root in (np.eye(len(declared.free)), coordinates.root)
+        )
+        tau = np.minimum(np.where(is_free, of_prior, of_posterior), 10)
+        return effort.SD_ERROR * np.sqrt((3 * np.exp(tau**2) - 1) / 2)
 
     def _refined(self) -> None:
         self._declare()

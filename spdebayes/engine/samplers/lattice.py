@@ -17,7 +17,7 @@ from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.approximation.peak import Peak, climb
 from spdebayes.engine.effort import INDEPENDENT_DRAWS
-from spdebayes.engine.hyper import REACH, Values, scores_of, values_at
+from spdebayes.engine.hyper import REACH, Values, out_of_reach, scores_of, values_at
 from spdebayes.engine.posterior import Posterior
 from spdebayes.engine.sampler import Job, Sampler, Summary, scalar_names
 from spdebayes.engine.streams import child
@@ -196,6 +196,7 @@ class Lattice(Sampler):
         shift, square = self._sums / draws
         names = ", ".join(h.name for h in self.free)
         reasons = [] if self.nodes.is_sound else [f"the lattice does not resolve {names}; fix one of them"]
+        reasons[:0] = out_of_reach(self.free, self.nodes.mean, np.sqrt(np.diag(self.nodes.covariance)))
         if draws < 160:
             reasons.append(f"{draws} draws are too few; raise sampler.draws")
         sd = np.sqrt(np.maximum(square - shift**2, 0))

@@ -222,7 +222,7 @@ class Metropolis(ExactChains):
             out[f"posterior/{h.name}"][:] = h.value(out[f"posterior/{h.name}"])
         self.iterations, self._verdict = self.iterations + iterations, None
 
-    def _allowed_sd_error(self) -> Array | float:
+    def _allowed_sd_error(self, sd: Array) -> Array | float:
         return effort.SD_ERROR
 
     def _judge(self) -> Verdict:
@@ -230,14 +230,14 @@ class Metropolis(ExactChains):
             reason = "there are too few draws to judge; run longer"
             return Verdict(Summary.failed(self.dimension, reason), False, 2.0)
         if self._verdict is None:
+            mixing = self.sums.mixing(self.iterations, self._fixed["origin"])
             standard = Standard(
                 self._needed(),
-                self._allowed_sd_error() if self._stops_by_default else math.inf,
+                self._allowed_sd_error(mixing.sd[: self.dimension]) if self._stops_by_default else math.inf,
                 None if self.exact else self._fixed["first_energy"],
                 self.warmup.progress.rivals > 0,
                 tails.unvisited(self._tails, np.concatenate(list(self._visited), axis=1)[:, : self.chains]),
             )
-            mixing = self.sums.mixing(self.iterations, self._fixed["origin"])
             self._verdict = judge(self.ensemble, mixing, self.iterations, standard)
         return self._verdict
 

@@ -92,9 +92,7 @@ class Smooth:
             return float(np.arange(modes + 1.0, more.modes + 1) ** (2 * sobolev) @ terms[modes:])
         rule = beyond(modes)
         terms = np.nan_to_num(evaluate("model.prior", settings.prior, finite=False, k=rule.k, n=settings.n))
-        with np.errstate(all="ignore"):
-            weighted = np.where(terms > 0, terms * rule.k ** (2 * sobolev), 0.0)
-            return rule.total(weighted) * self._medians.get("amplitude", 1.0) ** 2
+        return rule.total(rule.weighted(terms, sobolev)) * self._medians.get("amplitude", 1.0) ** 2
 
 
 def make_terms(settings: Any, data: Data | None, margin: float) -> list[Smooth]:

@@ -129,6 +129,7 @@ params.modes = 16    # further keywords of the factory
         self.n, self.truth = model.n, self._series(model.truth)
         self.free, self.parameters = self.unknowns.free, self.unknowns.named
         self.prior_mean, self.notes = model.prior_mean, model.field.notes if model.field else ()
+        self.is_padded = bool(model.field and (model.field.term.domain != model.field.window).any())
         if self.row_count and self.simulated:
             self.notes += ("the Model has no data, so they are simulated from its truth",)
 
