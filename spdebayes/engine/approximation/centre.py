@@ -21,8 +21,8 @@ _ROUNDS, _DESCENT_STEPS = 40, 20
 _MOST_BLIND = 64
 """With neither a gradient nor a Hessian, more modes than these would take too many calls to difference."""
 
-Correction = Callable[[Array, Array], float]
-"""correction(theta - prior mean, prior variances) is added to the log evidence."""
+Correction = Callable[[Quadratic, Array], float]
+"""correction(the likelihood's quadratic, the prior variances) is added to the log evidence."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +83,9 @@ def _log_evidence(
         values = values_at(declared.free, scores)
         gain, variance = likelihood.gain(values, here) if likelihood else 1.0, declared.variance(values)
         # Scaling the quadratic scales its height at `offset` too, which is known exactly.
-        evidence = quadratic.times(gain).log_evidence(variance) + gain * level - potential(values)
-        return evidence + (correction(offset, variance) if correction else 0.0)
+        scaled = quadratic.times(gain)
+        evidence = scaled.log_evidence(variance) + gain * level - potential(values)
+        return evidence + (correction(scaled, variance) if correction and evidence > -math.inf else 0.0)
 
     return log_evidence
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.engine.approximation.centre import Centre, find_centre
+from spdebayes.engine.approximation.quadratic import Factor, Quadratic
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import values_at
 from spdebayes.engine.samplers.reference import first_reference
@@ -47,30 +48,50 @@ def under_law(declared: Declaration, centre: Centre) -> tuple[Centre, Array]:
         centre = find_centre(declared, centre.peak.scores, centre.theta, correction)
     ways = np.where(np.arange(declared.target.dimension) < modes, MAPPED, 0.0)
     ways[held] = DIRECT
-    return _inside_walls(declared.target.mean, centre, held, spread) if is_uniform else centre, ways
+    if is_uniform:
+        inside = _clear_of_walls(held, spread, centre.quadratic, centre.variance)[1]
+        centre = replace(centre, theta=declared.target.mean + np.sqrt(centre.variance) * inside)
+    return centre, ways
 
 
-def _laplace_gain(held: Array, _spread: Array, offset: Array, variance: Array) -> float:
+def _peak(quadratic: Quadratic, variance: Array) -> tuple[Factor, Array]:
+    """The posterior under a Gaussian law, in units of the prior's sds: its factor and its mean."""
+    factor = quadratic.factor(variance)
+    return factor, factor.covariance_times((np.sqrt(variance) * quadratic.pull)[:, None])[:, 0]
+
+
+def _laplace_gain(held: Array, _spread: Array, quadratic: Quadratic, variance: Array) -> float:
     """The law's log density at the held modes, less the Gaussian's, up to a constant."""
-    size = np.abs(offset[held]) / np.sqrt(variance[held])
+    size = np.abs(_peak(quadratic, variance)[1][held])
     return float(np.sum(size**2 / 2 - ROOT2 * size))
 
 
-def _uniform_gain(held: Array, spread: Array, offset: Array, variance: Array) -> float:
+def _uniform_gain(held: Array, spread: Array, quadratic: Quadratic, variance: Array) -> float:
     """The same. A scale's posterior falls off from a wall, and a soft wall puts the peak near its mean."""
     from scipy.special import log_ndtr
 
-    sd = np.sqrt(variance[held])
-    size, softness = np.abs(offset[held]) / sd, spread / sd + ROOT3 / (len(held) + 2)
-    return float(np.sum(size**2 / 2 + log_ndtr((ROOT3 - size) / softness - 1)))
+    cost, inside = _clear_of_walls(held, spread, quadratic, variance)
+    size, softness = np.abs(inside[held]), spread / np.sqrt(variance[held]) + ROOT3 / (len(held) + 2)
+    return float(np.sum(size**2 / 2 + log_ndtr((ROOT3 - size) / softness - 1))) - cost
 
 
-def _inside_walls(mean: Array, centre: Centre, held: Array, spread: Array) -> Centre:
-    """The centre with its theta moved to the most probable point that is clear of the walls."""
-    from scipy.optimize import lsq_linear
+def _clear_of_walls(held: Array, spread: Array, quadratic: Quadratic, variance: Array) -> tuple[float, Array]:
+    """The most probable point that is clear of the walls: how far below the peak it lies, and the point.
 
-    sd, upper = np.sqrt(centre.variance), centre.quadratic.factor(centre.variance).upper
-    walls, z, rank = np.full(len(sd), np.inf), (centre.theta - mean) / sd, len(upper)
-    walls[held] = ROOT3 - np.minimum(spread / sd[held], 1) / 2
-    z[:rank] = lsq_linear(upper, upper @ z[:rank], (-walls[:rank], walls[:rank]), "bvls").x
-    return replace(centre, theta=mean + sd * np.clip(z, -walls, walls))
+    Where the data fix only combinations of modes, each mode may seem free to leave its wall, and yet not all.
+    """
+    from scipy.optimize import nnls
+
+    factor, peak = _peak(quadratic, variance)
+    walls = ROOT3 - np.minimum(spread / np.sqrt(variance[held]), 1) / 2
+    if np.all(np.abs(peak[held]) <= walls):
+        return 0.0, peak
+    # The shortest step w with normals' w <= room is a least-distance problem (Lawson and Hanson, chapter 23).
+    units = np.zeros((len(peak), len(held)))
+    units[held, np.arange(len(held))] = 1.0
+    normals = factor.solve(np.hstack([units, -units]), transposed=True)
+    system = -np.vstack([normals, np.concatenate([walls - peak[held], walls + peak[held]])])
+    last = np.eye(1, len(system), len(peak))[0]
+    residual = system @ nnls(system, last, maxiter=30 * len(held))[0] - last
+    step = -residual[:-1] / residual[-1]
+    return float(step @ step / 2), peak + factor.solve(step[:, None])[:, 0]
