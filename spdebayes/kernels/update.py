@@ -10,7 +10,7 @@ U[k, i] U[k, j] as (packed, modes).
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.kernels import vmath
+from spdebayes.kernels import packs, vmath
 from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import inline, kernel
 
@@ -83,6 +83,37 @@ def update(data: Array, rank: int, sd: Array, z: Array, value: Array) -> Array:
 
 
 @kernel
+def _unfactor(factor: Array, rank: int, gradient: Array) -> None:
+    """The factorisation run backwards: a gradient in L becomes that in L L', with ln det L added.
+
+    It works on packs, since LLVM cannot tell that the rows which it reads and writes are apart.
+    """
+    wide_vectors()
+    entries, lanes = factor.shape
+    lower, by_lower = packs.zeros((entries,)), packs.zeros((entries,))
+    values, slopes = packs.flat(lower).reshape(entries, -1), packs.flat(by_lower).reshape(entries, -1)
+    for first in range(0, lanes, packs.WIDTH):
+        count = min(packs.WIDTH, lanes - first)
+        for entry in range(entries):
+            for lane in range(count):
+                values[entry, lane] = factor[entry, first + lane]
+                slopes[entry, lane] = gradient[entry, first + lane]
+        for j in range(rank - 1, -1, -1):
+            inverse, by_pivot = 1 / lower[_at(j, j)], by_lower[_at(j, j)]
+            for i in range(rank - 1, j, -1):
+                own, by_own = lower[_at(i, j)], by_lower[_at(i, j)]
+                for k in range(j + 1, i):
+                    by_own -= by_lower[_at(i, k)] * lower[_at(k, j)]
+                    by_lower[_at(k, j)] -= by_lower[_at(i, k)] * own
+                by_lower[_at(i, j)] = by_own = (by_own - 2 * by_lower[_at(i, i)] * own) * inverse
+                by_pivot -= by_own * own
+            by_lower[_at(j, j)] = (by_pivot + inverse) * inverse / 2
+        for entry in range(entries):
+            for lane in range(count):
+                gradient[entry, first + lane] = slopes[entry, lane]
+
+
+@kernel
 def reverse(data: Array, rank: int, sd: Array, kept: Array, by_z: Array) -> Array:
     """Turn a gradient in the new z into that in the old, in place. Returns that in V, with ln det L added."""
     wide_vectors()
@@ -103,22 +134,7 @@ def reverse(data: Array, rank: int, sd: Array, kept: Array, by_z: Array) -> Arra
             for lane in range(lanes):
                 gain = by_drawn[i, lane] * drawn[j, lane] - by_pulled[i, lane] * pulled[j, lane]
                 target[lane] = gain - solved[i, lane] * inner[j, lane]
-    # The factorisation, run backwards.
-    for j in range(rank - 1, -1, -1):
-        pivot, by_pivot = factor[_at(j, j)], by_factor[_at(j, j)]
-        for i in range(rank - 1, j, -1):
-            own, by_own = factor[_at(i, j)], by_factor[_at(i, j)]
-            for k in range(j + 1, i + 1):
-                by_target, other, by_other = by_factor[_at(i, k)], factor[_at(k, j)], by_factor[_at(k, j)]
-                for lane in range(lanes):
-                    by_own[lane] -= by_target[lane] * other[lane]
-                for lane in range(lanes):
-                    by_other[lane] -= by_target[lane] * own[lane]
-            for lane in range(lanes):
-                by_own[lane] /= pivot[lane]
-                by_pivot[lane] -= by_own[lane] * own[lane]
-        for lane in range(lanes):
-            by_pivot[lane] = (by_pivot[lane] + 1 / pivot[lane]) / (2 * pivot[lane])
+    _unfactor(factor, rank, by_factor)
     by_variance, moves, back = (
         np.dot(products.T, by_factor),
         np.dot(directions, solved),

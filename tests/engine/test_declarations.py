@@ -200,3 +200,15 @@ def test_modes_that_a_free_length_makes_heavy_tailed_do_not_hold_up_a_run(seed):
     run = spdebayes.run({"model": model, "sampler": {"kind": "hmc"}})
     assert stats.kurtosis(run.theta[..., -1], axis=None) > 20
     assert run.converged and run.draws * run.thin < 200
+
+
+def test_a_uniform_law_on_a_padded_domain_starts_where_the_data_allow():
+    """The data fix only combinations of modes, so each mode alone seems free to keep its wall."""
+    rng = np.random.default_rng(0)
+    x = rng.random(100_000)
+    data = {"x": x, "y": np.sin(6 * x) + 0.3 * rng.standard_normal(len(x))}
+    model = {"kind": "regression", "data": data, "law": "uniform", "modes": 64}
+    run = spdebayes.run({"model": model, "sampler": {"chains": 32, "draws": 10, "warmup": 40}})
+    misfit = np.sum((run.problem().latent(run.theta[:, -1], x) - np.sin(6 * x)) ** 2, axis=1) / 0.3**2
+    # A draw and the truth each differ from the least-squares fit by a chi-square of at most 64 degrees.
+    assert misfit.mean() < 2 * 64
