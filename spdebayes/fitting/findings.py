@@ -103,10 +103,11 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
 
 
 def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, float]) -> Iterator[str]:
-    for term in problem.terms:
+    for number, term in enumerate(problem.terms, 1):
         is_usual = is_stationary(term.settings) and term.basis.name == "cosine"
         if is_usual and omitted_share(problem, term, theta, values) >= 0.6:
-            yield from _too_few_modes(problem, term.series)
+            place = f"in term {number}, " if len(problem.terms) > 1 else ""
+            yield from (place + text for text in _too_few_modes(problem, term.series))
 
 
 def _too_few_modes(problem: FunctionProblem, basis: Series) -> Iterator[str]:

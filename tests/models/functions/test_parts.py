@@ -124,6 +124,12 @@ def test_each_term_is_plotted_against_its_own_columns():
     assert np.abs(mean - np.sin(6 * x) + np.sin(6 * x).mean()).max() < 0.3
 
 
+def test_a_finding_names_the_term_that_has_too_few_modes():
+    data = TABLE | {"y": TABLE["y"] + np.sin(40 * B)}
+    run = spdebayes.run({"model": TWO | {"data": data, "terms": [{"x": "a"}, {"x": "b", "modes": 22}]}})
+    assert any(finding.startswith("in term 2, 22 modes") for finding in run.findings)
+
+
 def test_a_dispersion_that_is_too_small_is_a_finding():
     (finding,) = spdebayes.run(
         {"model": GAMMA | {"dispersion": 0.1, "length": 0.3, "amplitude": 1.0}}
