@@ -33,6 +33,8 @@ STATE_BYTES_PER_SECOND = 2e7
 """Checkpoints of a large state are spaced so that they cost a few percent of the run."""
 _COST_RATIO, LONGEST_WAIT = 20, 10.0
 """On a slow disk they are so many times further apart than the last one took, up to so many seconds."""
+_FAST_DISK = 2e9
+"""In bytes a second."""
 
 
 class _Writer(ExitStack):
@@ -165,7 +167,9 @@ class FileSink(ExitStack):
 
     def _build(self, sampler: Sampler, layout: Layout) -> None:
         header, tuning, state = self._describe(sampler, layout), sampler.tuning(), sampler.state()
-        files.require_space(self._final, skeleton.file_size(header, layout, tuning, state))
+        files.require_space(self._final, size := skeleton.file_size(header, layout, tuning, state))
+        # The first checkpoint syncs all the fill. A quick run does better to overwrite that in memory.
+        self._cost = max(self._cost, size / _FAST_DISK)
         draft = files.new_draft(self.path, like=self._final)
         self._drafts.callback(draft.unlink, missing_ok=True)
         with draft.open("r+b") as raw, hdf5.over(raw, "w") as file:

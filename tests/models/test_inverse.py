@@ -66,6 +66,19 @@ def test_a_large_operator_is_applied_without_a_matrix(monkeypatch, tmp_path):
         build(**model | {"forward": LinearOperator(G.shape, G.dot, (2 * G.T).dot)})
 
 
+def test_a_large_operator_with_free_scales_agrees_with_its_matrix(monkeypatch):
+    free = {"noise": {"median": 0.6}, "amplitude": {"median": 1, "spread": 0.5}}
+    model = {"kind": "inverse", **BASE, "prior": "k**-2", **free}
+    exact = spdebayes.run({"model": model})
+    monkeypatch.setattr(operators, "DENSE_COLUMNS", 3)
+    applied = spdebayes.run({"model": model | {"forward": LinearOperator(G.shape, G.dot, G.T.dot)}})
+    error = np.hypot(exact.summary.ess**-0.5, applied.summary.ess**-0.5)
+    assert np.all(np.abs(applied.mean - exact.mean) < 5 * error * exact.sd)
+    for name in free:
+        one, other = (np.log(run.posterior[name]) for run in (exact, applied))
+        assert abs(one.mean() - other.mean()) < 5 * error * one.std()
+
+
 def test_a_run_file_needs_none_of_the_inputs(tmp_path):
     sparse.save_npz(tmp_path / "G.npz", sparse.csr_array(G))
     np.savetxt(tmp_path / "y.csv", Y)
