@@ -28,7 +28,7 @@ FURTHER_TRIES = 8
 Jobs = Iterator[tuple[str, Callable[[], Any]]]
 
 
-def _library_jobs() -> Jobs:
+def _library_jobs(folder: Path) -> Jobs:
     import numpy as np
 
     import spdebayes
@@ -38,6 +38,13 @@ def _library_jobs() -> Jobs:
 
     for keys in (spde.LINEAR, spde.LOGCOSH):
         yield f"spde: {keys['kind']}", partial(spdebayes.run, spde.spec(256, 4096, 500, keys))
+    for thin in (1, 10):
+        job = spde.spec(256, 4096, 1000, stored=256)
+        job["sampler"]["thin"] = thin
+        yield f"streaming: thin = {thin}", partial(spdebayes.run, job, folder / "stream.h5", force=True)
+    well = {"kind": "diffusion", "sigma": "1 + 0.3*sin(2*pi*x)", "drift": "-300*(x-0.2)*(x-0.5)*(x-0.8)"}
+    series = {"model": well | {"n": 10**6, "dt": 0.02}, "sampler": {"ess": 400}}
+    yield "diffusion: a million steps", partial(spdebayes.run, series)
     binary = {"kind": "binary", "truth": "2*sin(2*pi*x) + cos(5*pi*x)", "prior": "4*k**-3"}
     for n, modes in ((2000, 128), (20_000, 512)):
         model = binary | {"n": n, "modes": modes}
@@ -71,7 +78,8 @@ def _command_jobs(folder: Path) -> Jobs:
         yield f"run: {kind}", partial(command, "run", spec, "-o", path, "--force")
         yield f"run in Python: {kind}", partial(spdebayes.run, spec)
         yield f"study in Python: {kind}", partial(spdebayes.study, spec, overrides=study)
-        for verb, words in {"analyze": [], "laplace": code, "report": ["--force"]}.items():
+        yield f"bounds: {kind}", partial(command, "bounds", spec)
+        for verb, words in {"resume": code, "analyze": [], "laplace": code, "report": ["--force"]}.items():
             yield f"{verb}: {kind}", partial(_on_a_run, spec, path, verb, *words)
 
 
@@ -92,7 +100,7 @@ def _on_a_run(spec: Path, path: Path, verb: str, *words: str) -> None:
 def serve() -> None:
     """Print the jobs' names, and then the seconds of each job that a line of input names."""
     with tempfile.TemporaryDirectory() as folder:
-        jobs = dict([*_library_jobs(), *_command_jobs(Path(folder))])
+        jobs = dict([*_library_jobs(Path(folder)), *_command_jobs(Path(folder))])
         print(json.dumps(list(jobs)), flush=True)
         for line in sys.stdin:
             start = time.perf_counter()
