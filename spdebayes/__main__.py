@@ -1,4 +1,4 @@
-from spdebayes.cli import main
+from spdebayes.cli import program
 
 if __name__ == "__main__":
-    main(prog_name="spdebayes")
+    program()

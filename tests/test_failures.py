@@ -70,6 +70,17 @@ def test_a_worker_that_dies_is_named(verb, fault, status, cause, lab):
     assert_one_line(done.stderr, cause)
 
 
+def test_a_file_that_a_model_leaves_open_is_flushed_at_the_end(lab):
+    folder = lab(
+        "make.cycle = kept = [open('log.txt', 'w')]; kept[0].write('seen'); kept.append(kept)", "True"
+    )
+    with started(
+        *VERBS["run"], "--set", "sampler.draws=2", "--set", "sampler.chains=1", cwd=folder
+    ) as process:
+        process.communicate(timeout=120)
+    assert (folder / "log.txt").read_text() == "seen"
+
+
 def test_a_model_that_exits_is_named(lab):
     folder = lab("sys.exit(0)", where="True")
     for source in (None, "import sys; sys.exit()", "def make(n, rng): exit(0)"):

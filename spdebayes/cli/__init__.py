@@ -1,5 +1,8 @@
 """The command line: each command parses, calls one verb and prints. Verbs are imported when called."""
 
+import gc
+import sys
+
 import click
 
 from spdebayes import __version__
@@ -19,3 +22,14 @@ def main() -> None:
 for _module in (running, analysing, fitting):
     for _command in _module.COMMANDS:
         main.add_command(_command)
+
+
+def program() -> None:
+    """`main` as a whole process."""
+    try:
+        main(prog_name="spdebayes")
+    finally:
+        # Python's last search for cycles takes a quarter of a short command. Our files are closed by now,
+        # but a user's code may count on that search to close its own.
+        if not any(name.startswith("spdebayes_model_") for name in list(sys.modules)):
+            gc.freeze()

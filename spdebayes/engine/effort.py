@@ -14,9 +14,9 @@ SD_ERROR = 0.04
 """The standard error of every sd, over that sd, unless the user has chosen the ESS or the length."""
 
 
-def _is_vast(target: Target) -> bool:
+def _is_vast(target: Target, has_scales: bool = False) -> bool:
     """The verdict is on the worst of these many modes. A value of their function mixes much faster."""
-    return bool(target.named) and target.dimension - len(target.named) > DENSE
+    return (has_scales or bool(target.named)) and target.dimension - len(target.named) > DENSE
 
 
 def default_chains(target: Target, settings: SamplerSettings) -> int:
@@ -41,7 +41,8 @@ def least_iterations(target: Target, settings: SamplerSettings) -> int:
     return 100 if settings.ess is None and target.lanes > COSTLY_LANES and not target.named else 10
 
 
-def expected_draws(settings: SamplerSettings, chains: int) -> float:
-    """About how many independent draws a run with these settings makes at most."""
+def expected_draws(target: Target, has_scales: bool, settings: SamplerSettings, chains: int) -> float:
+    """About how many independent draws a run makes at most. `has_scales`: hyperparameters join it."""
     asked = max(settings.ess or 0, chains * (settings.draws or 0))
-    return max(asked or max(DEFAULT_ESS, settings.least_ess or 0), BRIEF_ESS)
+    default = BRIEF_ESS if _is_vast(target, has_scales) else DEFAULT_ESS
+    return max(asked or max(default, settings.least_ess or 0), BRIEF_ESS)

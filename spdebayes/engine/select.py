@@ -62,7 +62,7 @@ def select(
     is_spde, guard = settings.kind == "spde", None
     if (quadrature := posterior.quadrature()) is not None:
         count = settings.chains or (DEFAULT_CHAINS if is_spde else default_chains(first, settings))
-        guard = Guard(quadrature, target, expected_draws(settings, count))
+        guard = Guard(quadrature, target, expected_draws(first, bool(posterior.free), settings, count))
         if is_spde or settings.warmup is not None or count < DRAWS:
             # These chains give too few posterior draws before they count, so others do the checking.
             with single_blas():

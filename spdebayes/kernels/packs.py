@@ -21,7 +21,6 @@ from numba.extending import (
     register_model,
     type_callable,
 )
-from numba.np.arrayobj import populate_array
 
 from spdebayes.core.arrays import Array
 from spdebayes.kernels.compile import F, inline
@@ -185,6 +184,8 @@ def _viewer(element: Any) -> Any:
         result = types.Array(element, len(shape), "C")
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            from numba.np.arrayobj import populate_array  # slow to import, and needed only to compile
+
             old = context.make_array(array)(context, builder, values[0])
             new = context.make_array(result)(context, builder)
             extents = cgutils.unpack_tuple(builder, values[1])

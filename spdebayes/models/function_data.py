@@ -4,14 +4,16 @@ import os
 from dataclasses import dataclass
 from dataclasses import replace as replace_fields
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
-from spdebayes.io.tables import Column, Table, complete, read_table
+
+if TYPE_CHECKING:
+    from spdebayes.io.tables import Column, Table
 
 IN_MEMORY = "(given in Python)"
 """What a stored spec says in place of an array or a data frame."""
@@ -107,7 +109,7 @@ def term_columns(settings: Any) -> tuple[list[Any], list[list[int]]]:
     return keys, [[keys.index(key) for key in own] for own in named]
 
 
-def _response(table: Table, settings: Any) -> tuple[Column, tuple[str, ...]]:
+def _response(table: "Table", settings: Any) -> tuple["Column", tuple[str, ...]]:
     """The column y. A binary one may hold any two labels."""
     if hasattr(settings, "trials") and settings.trials is None:
         coded = table.categories(settings.y)
@@ -118,6 +120,8 @@ def _response(table: Table, settings: Any) -> tuple[Column, tuple[str, ...]]:
 
 def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     """The complete rows of the table, the settings with the columns' names, and notes."""
+    from spdebayes.io.tables import complete, read_table  # most commands read no table
+
     table = read_table(located(settings.data, folder), settings.missing)
     has_response = hasattr(settings, "y")
     only = 1 if len(table.names) == 1 else "x"

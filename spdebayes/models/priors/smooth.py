@@ -12,7 +12,6 @@ from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.extremes import RangeError
 from spdebayes.core.formula import sequence
 from spdebayes.engine.hyper import Hyperparameter, HyperPrior, split
-from spdebayes.io.tables import read_matrix, read_table
 from spdebayes.models.function_data import Data, located
 from spdebayes.models.function_settings import MAX_FUNCTION_MODES, FunctionSettings, SmoothSettings, Typical
 from spdebayes.models.priors.bases import WAVELETS, Basis, Eigenbasis, Series, make_basis
@@ -124,6 +123,8 @@ def _enough_modes(settings: Any, domain: Array, information: float) -> tuple[int
 
 
 def _matrix(given: Any, source: Source, notes: list[str]) -> Array:
+    from spdebayes.io.tables import read_matrix, read_table
+
     table = read_table(located(given, source.folder))
     matrix = read_matrix(table)
     notes += table.notes

@@ -22,7 +22,7 @@ _GRID = 201
 
 def _numbers(key: str, values: Any) -> Array:
     """A private, finite float64 copy."""
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):  # the first test spares an import
         raise InputError(f"Model: {key} has masked values; leave them out, here and in the function")
     try:
         array = np.asarray(values).astype(float, order="C", casting="same_kind")

@@ -30,7 +30,6 @@ from spdebayes.models.user.interpreted import NARROW_LANES, Caller, interpreted,
 from spdebayes.models.user.model import Model
 from spdebayes.models.user.stored import absent, from_arrays, to_arrays
 from spdebayes.models.user.unknowns import Unknowns
-from spdebayes.models.user.workers import Workers
 
 _EXAMPLE = f"{Path(__file__).with_name('example.py')}:make"
 
@@ -185,6 +184,8 @@ params.modes = 16    # further keywords of the factory
             return potential
         if self.processes == 1:
             return interpreted(self._caller, has_gradient, is_threaded(model))
+        from spdebayes.models.user.workers import Workers
+
         make = partial(_remade, self.origin, model.data, model.noise)
         return interpreted(Workers(make, self.processes, model.key), has_gradient)
 
