@@ -84,14 +84,18 @@ def _clear_of_walls(held: Array, spread: Array, quadratic: Quadratic, variance: 
 
     factor, peak = _peak(quadratic, variance)
     walls = ROOT3 - np.minimum(spread / np.sqrt(variance[held]), 1) / 2
-    if np.all(np.abs(peak[held]) <= walls):
-        return 0.0, peak
-    # The shortest step w with normals' w <= room is a least-distance problem (Lawson and Hanson, chapter 23).
-    units = np.zeros((len(peak), len(held)))
-    units[held, np.arange(len(held))] = 1.0
-    normals = factor.solve(np.hstack([units, -units]), transposed=True)
-    system = -np.vstack([normals, np.concatenate([walls - peak[held], walls + peak[held]])])
-    last = np.eye(1, len(system), len(peak))[0]
-    residual = system @ nnls(system, last, maxiter=30 * len(held))[0] - last
-    step = -residual[:-1] / residual[-1]
-    return float(step @ step / 2), peak + factor.solve(step[:, None])[:, 0]
+    # Each mode has two walls. Only those that are crossed enter the problem, which keeps it small.
+    modes, signs, walls = np.tile(held, 2), np.repeat([1.0, -1.0], len(held)), np.tile(walls, 2)
+    cost, point, binds = 0.0, peak, np.zeros(len(modes), bool)
+    while (crossed := (signs * point[modes] > walls) & ~binds).any():
+        binds |= crossed
+        normals = factor.solve(
+            (np.arange(len(peak))[:, None] == modes[binds]) * signs[binds], transposed=True
+        )
+        # The shortest step with normals' step <= room comes from non-negative least squares on its dual.
+        system = -np.vstack([normals, (walls - signs * peak[modes])[binds]])
+        last = np.eye(1, len(system), len(peak))[0]
+        residual = system @ nnls(system, last, maxiter=30 * len(modes))[0] - last
+        step = -residual[:-1] / residual[-1]
+        cost, point = float(step @ step / 2), peak + factor.solve(step[:, None])[:, 0]
+    return cost, point
