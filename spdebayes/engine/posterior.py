@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from spdebayes.core.arrays import Array
 from spdebayes.engine.approximation.centre import Centre
@@ -10,6 +10,10 @@ from spdebayes.engine.approximation.peak import Peak
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import Hyperparameter, Values
 from spdebayes.engine.target import Target
+
+if TYPE_CHECKING:  # they load kernels that most commands do not need
+    from spdebayes.engine.latent.approximation import Approximation
+    from spdebayes.engine.latent.model import LatentModel
 
 
 class Refinable(Protocol):
@@ -63,3 +67,19 @@ class Posterior(ABC):
     def quadrature(self) -> Refinable | None:
         """What samplers have to check on posterior draws, and refine until it does not matter."""
         return None
+
+
+class LatentPosterior(Posterior):
+    """One whose prior is a sparse precision, with any number of hyperparameters. See `engine.latent`."""
+
+    @property
+    @abstractmethod
+    def model(self) -> "LatentModel": ...
+
+    @abstractmethod
+    def approximation(self) -> "Approximation":
+        """It sets the chains' coordinates and where they start, and never what they converge to."""
+
+    def declare(self) -> Declaration:
+        """The hyperparameters are coordinates of this target."""
+        return Declaration(self.model.target(self.approximation().blocks))

@@ -8,7 +8,7 @@ from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.formula import sequence
 from spdebayes.engine.effort import default_chains, expected_draws
-from spdebayes.engine.posterior import Posterior
+from spdebayes.engine.posterior import LatentPosterior, Posterior
 from spdebayes.engine.sampler import ExactChains, Hint, Job, Sampler, SamplerSettings
 from spdebayes.engine.samplers.guard import DRAWS, Guard
 from spdebayes.engine.samplers.langevin import DEFAULT_CHAINS, Langevin
@@ -33,6 +33,12 @@ def select(
     hint: Hint | None = None,
 ) -> Sampler:
     """Chains for a posterior, not yet started."""
+    if isinstance(posterior, LatentPosterior):
+        from spdebayes.engine.samplers.whitened import Whitened
+
+        if key := _needs_fixed_prior(settings):
+            raise InputError(f"sampler.{key} needs a series prior; give model.x in place of model.formula")
+        return Whitened(Job(posterior.model.outline(), settings, seed, threads), posterior)
     is_free_to_choose = settings.kind == "auto" and settings.start is None and settings.reference is None
     if posterior.free:
         # Commands that need neither start sooner without them.
@@ -71,10 +77,15 @@ def select(
     return Langevin(job) if is_spde else chains(job, guard)
 
 
+def _needs_fixed_prior(given: SamplerSettings) -> str | None:
+    """A key whose value makes sense only for one fixed, diagonal prior."""
+    if given.kind == "spde":
+        return "kind = 'spde'"
+    return "reference" if given.reference == "prior" else None if given.start in (None, "map") else "start"
+
+
 def _require_no_fixed_prior(posterior: Posterior, given: SamplerSettings) -> None:
-    """Refuse the settings that make sense only for one fixed prior."""
-    if given.kind == "spde" or given.reference == "prior" or given.start not in (None, "map"):
-        key = "kind = 'spde'" if given.kind == "spde" else "reference" if given.reference else "start"
+    if key := _needs_fixed_prior(given):
         names = " and ".join(f"model.{h.name}" for h in posterior.free)
         raise InputError(f"sampler.{key} needs a fixed prior; set {names} to a number")
 

@@ -90,6 +90,17 @@ def repeat(_typing: Any, number: Any) -> Any:
     return _REAL(number), lambda *call: _vectors(*call)[0]
 
 
+@intrinsic
+def root(_typing: Any, _pack: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), values)
+
+    return _REAL(_REAL), emit
+
+
 def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     start = context.make_array(signature.args[0])(context, builder, values[0]).data
     return builder.bitcast(builder.gep(start, [values[1]]), _VECTOR.as_pointer())
@@ -110,6 +121,30 @@ def store(_typing: Any, array: Any, _index: Any, _pack: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, intp, _REAL), emit
+
+
+@inline
+def get(array: Array, index: int) -> Pack:
+    """The pack of this index in a vector of floats."""
+    return load(array, WIDTH * index)
+
+
+@inline
+def put(array: Array, index: int, pack: Pack) -> None:
+    store(array, WIDTH * index, pack)
+
+
+@inline
+def add(array: Array, index: int, pack: Pack) -> None:
+    store(array, WIDTH * index, load(array, WIDTH * index) + pack)
+
+
+@inline
+def room(packs: int) -> Array:
+    """A vector of zeros that holds so many packs."""
+    floats = scratch(WIDTH * packs)[: WIDTH * packs]
+    floats[:] = 0.0
+    return floats
 
 
 @intrinsic

@@ -30,14 +30,17 @@ FAMILIES: dict[str, str | None] = {
 }
 
 
-def family(kind: Any, name: Any = None) -> type[Problem]:
+def family(kind: Any, name: Any = None, has_formula: bool = False) -> type[Problem]:
     """The problems of a `model.kind`. For a function model, `name` is `model.family`."""
     if kind is None:
         raise InputError(f"model.kind is missing; choose from {', '.join(FAMILIES)}")
     if str(kind) not in FAMILIES:
         raise unknown("model.kind", str(kind), FAMILIES)
     if (place := FAMILIES[kind]) is None:
-        return _function_model(likelihood_class(kind, name))
+        likelihood = likelihood_class(kind, name)
+        if likelihood.IS_FOR_SERIES and not has_formula:
+            return _function_model(likelihood)
+        place = "formula.formula_problem:FormulaProblem"
     module, _, attribute = place.partition(":")
     return getattr(import_module(f"spdebayes.models.{module}"), attribute)
 
@@ -55,7 +58,7 @@ def _function_model(likelihood: "type[Likelihood]") -> type[Problem]:
 
 def build(table: Mapping[str, Any], source: Source) -> Problem:
     """The problem that a spec's [model] table describes."""
-    cls = family(table.get("kind"), table.get("family"))
+    cls = family(table.get("kind"), table.get("family"), "formula" in table)
     settings = convert(table, cls.SETTINGS, "model")
     with blaming(lambda: cls.magnitudes(settings, source)):
         problem = cls.build(settings, source)

@@ -111,16 +111,32 @@ def term_columns(settings: Any) -> tuple[list[Any], list[list[int]]]:
 
 def _response(table: "Table", settings: Any) -> tuple["Column", tuple[str, ...]]:
     """The column y. A binary one may hold any two labels."""
-    if hasattr(settings, "trials") and settings.trials is None:
+    if settings.kind == "binary" and settings.trials is None:
         coded = table.categories(settings.y)
         if len(coded.labels) == 2 and coded.labels != ("0", "1"):
             return coded, (f"the probability is that of {coded.name!r} = {coded.labels[1]!r}",)
     return table.column(settings.y, compact_dates=False), ()
 
 
+def complete_rows(table: "Table", settings: Any, axes: list["Column"]) -> tuple[Data, tuple[str, ...]]:
+    """The rows that have these columns of x and all others that the settings name, and notes."""
+    from spdebayes.io.tables import complete
+
+    others, notes = {}, tuple[str, ...]()
+    if getattr(settings, "y", None) is not None:
+        others["y"], notes = _response(table, settings)
+    for key, field in [("exposure", "exposure"), ("trials", "exposure"), ("weights", "weights")]:
+        if getattr(settings, key, None) is not None:
+            others[field] = table.column(getattr(settings, key), compact_dates=False)
+    columns, dropped = complete([*axes, *others.values()])
+    values = [column.values for column in columns]
+    data = Data(np.column_stack(values[: len(axes)]), **dict(zip(others, values[len(axes) :], strict=True)))
+    return data, (*table.notes, *notes, *dropped)
+
+
 def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     """The complete rows of the table, the settings with the columns' names, and notes."""
-    from spdebayes.io.tables import complete, read_table  # most commands read no table
+    from spdebayes.io.tables import read_table  # most commands read no table
 
     table = read_table(located(settings.data, folder), settings.missing)
     has_response = hasattr(settings, "y")
@@ -132,19 +148,11 @@ def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     keys = listed_columns(settings.x)
     if len(keys) not in (1, 2) and not terms:
         raise InputError(f"model.x names {len(keys)} columns; a function has one or two arguments")
-    axes, notes = [table.column(key) for key in keys], tuple[str, ...]()
-    others = {}
-    if has_response:
-        settings = replace(settings, y="y" if settings.y is None else settings.y)
-        others["y"], notes = _response(table, settings)
-    for key, field in [("exposure", "exposure"), ("trials", "exposure"), ("weights", "weights")]:
-        if getattr(settings, key, None) is not None:
-            others[field] = table.column(getattr(settings, key), compact_dates=False)
-    columns, dropped = complete([*axes, *others.values()])
-    values = [column.values for column in columns]
-    data = Data(np.column_stack(values[: len(axes)]), **dict(zip(others, values[len(axes) :], strict=True)))
-    settings = replace(settings, dates=axes[0].is_date or settings.dates)
-    return data, settings, (*table.notes, *notes, *dropped)
+    axes = [table.column(key) for key in keys]
+    if has_response and settings.y is None:
+        settings = replace(settings, y="y")
+    data, notes = complete_rows(table, settings, axes)
+    return data, replace(settings, dates=axes[0].is_date or settings.dates), notes
 
 
 def require(good: Array, values: Array, key: str, settings: Any, wanted: str) -> None:

@@ -117,7 +117,7 @@ class Problem(Posterior):
         raise NotImplementedError
 
     def rows(self, predictions: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Each row's log-likelihood and a replicate of it, both (draws, rows)."""
+        """Each row's log-likelihood and a replicate of it, both (draws, rows). `values` hold "theta" too."""
         raise NotImplementedError
 
     @classmethod

@@ -7,6 +7,7 @@ either drop its row, with `complete`, or keep the gap.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.limits import MAX_ROWS, require_memory
 from spdebayes.io.tables import cells, dates
 
+_SAMPLED_CELLS = 500
 _BAND = 16  # columns copied together, since one at a time misses the cache in a wide matrix
 
 
@@ -97,10 +99,48 @@ class Table:
         index = self.index(key)
         try:
             values = self._column(index).values
-            present = ~np.isnan(values)
         except InputError:
-            values = np.array(cells.as_text(self.raw(index)))
-            present = cells.are_present(values.tolist(), self.missing or ())
+            return self._coded(index, *self._words(index))
+        return self._coded(index, values, ~np.isnan(values))
+
+    def has(self, key: str | int) -> bool:
+        try:
+            self.index(key)
+        except InputError:
+            return False
+        return True
+
+    def is_text(self, key: str | int) -> bool:
+        """Whether most cells are words, or yes and no. A few words among numbers are slips, and not levels."""
+        raw = self.raw(self.index(key))
+        if raw.dtype.kind in "biufmM":
+            return raw.dtype.kind == "b"
+        words = cells.as_text(raw[:: 1 + self.rows // _SAMPLED_CELLS])
+        present = list(compress(words, cells.are_present(words, self.missing or ())))
+        return 2 * sum(map(cells.is_value, present)) < len(present)
+
+    def factor(self, key: str | int, known: Sequence[str] = ()) -> Column:
+        """Like `categories`, but yes, no and dates keep their spelling, as do labels that are `known`."""
+        index = self.index(key)
+        if self.raw(index).dtype.kind not in "iuf":
+            words = self._levels(index)
+            if self.is_text(key) or set(words.labels) <= set(known) or dates.DATE.fullmatch(words.labels[0]):
+                return words
+        return self.categories(key)
+
+    def _words(self, index: int) -> tuple[Array, Array]:
+        """The cells as text, and whether each is present."""
+        words = cells.as_text(self.raw(index))
+        return np.array(words), cells.are_present(words, self.missing or ())
+
+    def _levels(self, index: int) -> Column:
+        """Beside other words, such as "low" and "high", the word "none" is a level and no gap."""
+        words, present = self._words(index)
+        if "none" not in map(str.lower, self.missing or ()):
+            present |= (np.strings.lower(words) == "none") & np.not_equal(self.raw(index).astype(object), None)  # type: ignore[call-overload]
+        return self._coded(index, words, present)
+
+    def _coded(self, index: int, values: Array, present: Array) -> Column:
         labels, inverse = np.unique(values[present], return_inverse=True)
         codes = np.full(self.rows, np.nan)
         codes[present] = inverse

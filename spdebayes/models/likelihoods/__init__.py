@@ -10,9 +10,13 @@ if TYPE_CHECKING:
 
 LIKELIHOODS = {
     ("regression", "gaussian"): "normal:Normal",
+    ("regression", "student"): "student:Student",
     ("regression", "gamma"): "gamma:Gamma",
+    ("regression", "lognormal"): "lognormal:Lognormal",
     ("binary", "binomial"): "binomial:Binomial",
+    ("binary", "beta-binomial"): "beta_binomial:BetaBinomial",
     ("counts", "poisson"): "poisson:Poisson",
+    ("counts", "negative-binomial"): "negative_binomial:NegativeBinomial",
     ("points", "poisson"): "point_process:PointProcess",
     ("density", "density"): "density:Density",
 }

@@ -5,10 +5,24 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.engine.hyper import Values
 from spdebayes.kernels import nodes
+from spdebayes.kernels.bits import wide_vectors
+from spdebayes.kernels.calls import VALUE
+from spdebayes.kernels.compile import kernel
+from spdebayes.kernels.logistic import logistic
 from spdebayes.models.function_data import Data, require
 from spdebayes.models.function_settings import Column, ResponseSettings, Typical
-from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, log_factorials
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, RowData, log_factorials
 from spdebayes.models.priors.truth import TrueSum
+
+
+@kernel
+def _law(predictors: Array, observed: Array, terms: Array, flags: int) -> None:
+    wide_vectors()
+    f, successes, trials = predictors[0], observed[0], observed[1]
+    chances = f.copy()
+    logistic(chances, terms, 0.0, flags & VALUE > 0)
+    for i in range(len(f)):
+        terms[i], f[i] = trials[i] * terms[i] - successes[i] * f[i], trials[i] * chances[i] - successes[i]
 
 
 class BinarySettings(ResponseSettings, frozen=True, kw_only=True):
@@ -20,6 +34,7 @@ class Binomial(ExponentialLikelihood):
     CURVE = "probability"
     LINK = "logit"
     CUMULANT = nodes.softplus
+    LAW = _law
     TEMPLATE = """\
 [model]
 kind = "binary"        # P(y = 1 | x) = 1 / (1 + exp(-f(x)))
@@ -49,6 +64,10 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         require(np.full(len(data.y), data.exposure.any()), data.exposure, "trials", self.settings, "positive")
         good = (data.y >= 0) & (data.y <= data.exposure) & (data.y % 1 == 0)
         require(good, data.y, "y", self.settings, "counts from 0 to the trials")
+
+    def row_data(self, data: Data) -> RowData:
+        y, trials = data.response, np.ones(len(data.x)) if data.exposure is None else data.exposure
+        return RowData([self.events(data), self.masses(data)], np.log((y + 0.5) / (trials - y + 0.5)), self.base(data))
 
     def response(self, f: Array) -> Array:
         return 1 / (1 + np.exp(-np.maximum(f, -700)))

@@ -9,10 +9,12 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import HyperPrior, Scale, Values
 from spdebayes.kernels import vmath
+from spdebayes.kernels.bits import wide_vectors
 from spdebayes.kernels.compile import kernel
+from spdebayes.kernels.gammas import log_gamma
 from spdebayes.models.function_data import Data, require
 from spdebayes.models.function_settings import ResponseSettings, Typical
-from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, RowData
 from spdebayes.models.priors.quadrature import condensed
 from spdebayes.models.priors.truth import TrueSum
 
@@ -24,6 +26,16 @@ def _decay(f: Array, terms: Array, mean: float, _flags: int) -> None:
         f[i] = -terms[i]
 
 
+@kernel
+def _law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
+    wide_vectors()
+    f, log_dispersion, log_y = predictors[0], predictors[1], observed[0]
+    for i in range(len(terms)):
+        shape, ratio = vmath.exp(-log_dispersion[i]), vmath.exp(log_y[i] - f[i])
+        (value, slope), misfit = log_gamma(shape), ratio - (log_y[i] - f[i]) + log_dispersion[i]
+        terms[i], f[i], log_dispersion[i] = value + shape * misfit, shape * (1 - ratio), shape * (1 - slope - misfit)
+
+
 class GammaSettings(ResponseSettings, frozen=True, kw_only=True):
     dispersion: Scale = None
 
@@ -33,6 +45,7 @@ class Gamma(ExponentialLikelihood):
 
     SETTINGS, CURVE, CUMULANT = GammaSettings, "mean", _decay
     HYPERPARAMETERS, IS_DISCRETE = ("dispersion",), False
+    LAW, SHAPES = _law, ("dispersion",)
 
     def typical(self, data: Data | None, window: Array) -> Typical:
         level, spread = (
@@ -47,6 +60,10 @@ class Gamma(ExponentialLikelihood):
     def check(self, data: Data) -> None:
         require(data.response > 0, data.response, "y", self.settings, "positive")
         self.require_scatter(data, "dispersion")
+
+    def row_data(self, data: Data) -> RowData:
+        logs = np.log(data.response)
+        return RowData([logs], logs, -logs.sum(), [0.0, -np.log(data.weigh())])
 
     def residuals(self, data: Data, response: Array, values: Values) -> tuple[Array, Array]:
         shape = data.weigh() / values["dispersion"]

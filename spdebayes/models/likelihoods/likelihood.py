@@ -1,8 +1,8 @@
 """What a likelihood says of how data depend on a function f. It knows nothing of bases or samplers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,18 @@ from spdebayes.models.priors.truth import TrueSum
 from spdebayes.models.problem import Link
 
 
+class RowData(NamedTuple):
+    """The data as a likelihood's `LAW` takes them."""
+
+    observed: Sequence[Array]
+    guess: Array
+    """For each row, a value of f that suits it alone."""
+    constant: float
+    """The part of the log-likelihood that the law leaves out."""
+    offsets: Sequence[Array | float] = (0.0,)
+    """What each predictor gains from exposures and weights."""
+
+
 class Likelihood(ABC):
     SETTINGS: ClassVar[type[FunctionSettings]]
     TEMPLATE: ClassVar[str] = ""
@@ -27,6 +39,12 @@ class Likelihood(ABC):
     """The inverse of `response`."""
     HYPERPARAMETERS: ClassVar[tuple[str, ...]] = ()
     """The keys of its settings that may be integrated over."""
+    LAW: ClassVar[Callable[..., None]]
+    """For formulas: a kernel of the signature `kernels.latent.rows.LAW`. Its first predictor is f."""
+    SHAPES: ClassVar[tuple[str, ...]] = ()
+    """The hyperparameters whose logarithms are its further predictors. The first may vary from row to row."""
+    IS_FOR_SERIES: ClassVar[bool] = True
+    """Whether it also works without a formula."""
     MARGIN: ClassVar[float] = 0.0
     """By default the window reaches this share of the data's range beyond each end."""
     IS_DISCRETE: ClassVar[bool] = True
@@ -63,6 +81,9 @@ class Likelihood(ABC):
 
     def check(self, data: Data) -> None:  # noqa: B027
         """Refuse observations that it could not have produced."""
+
+    def row_data(self, data: Data) -> RowData:
+        raise NotImplementedError
 
     def response(self, f: Array) -> Array:
         """What is plotted: the mean of y for each unit of exposure, or the intensity of points."""

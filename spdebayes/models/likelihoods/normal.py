@@ -10,9 +10,12 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.extremes import Magnitude, RangeError, of_column, spread
 from spdebayes.engine.declaration import Declaration
 from spdebayes.engine.hyper import HyperPrior, Scale, Values
+from spdebayes.kernels import vmath
+from spdebayes.kernels.bits import wide_vectors
+from spdebayes.kernels.compile import kernel
 from spdebayes.models.function_data import Data
 from spdebayes.models.function_settings import ResponseSettings, Typical
-from spdebayes.models.likelihoods.likelihood import Likelihood
+from spdebayes.models.likelihoods.likelihood import Likelihood, RowData
 from spdebayes.models.priors.truth import TrueSum
 
 _FEW_ROWS = 10
@@ -69,6 +72,16 @@ def usual_weights(data: Data) -> Array:
     return np.minimum(weights, np.partition(weights, rank)[rank])
 
 
+@kernel
+def _law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
+    wide_vectors()
+    f, log_sd, y = predictors[0], predictors[1], observed[0]
+    for i in range(len(terms)):
+        inverse = vmath.exp(-log_sd[i])
+        z = (y[i] - f[i]) * inverse
+        terms[i], f[i], log_sd[i] = log_sd[i] + z * z / 2, -z * inverse, 1 - z * z
+
+
 class RegressionSettings(ResponseSettings, frozen=True, kw_only=True):
     noise: Scale = None
     memory: Scale = None
@@ -78,6 +91,7 @@ class RegressionSettings(ResponseSettings, frozen=True, kw_only=True):
 class Normal(Likelihood):
     SETTINGS, CURVE, LINK = RegressionSettings, "mean", "identity"
     HYPERPARAMETERS, IS_DISCRETE = ("noise", "memory"), False
+    LAW, SHAPES = _law, ("noise",)
     TEMPLATE = """\
 [model]
 kind = "regression"    # y = f(x) + noise * N(0, 1)
@@ -109,6 +123,10 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
 
     def defaults(self, typical: Typical) -> dict[str, Any]:
         return {"noise": HyperPrior(median=typical.noise, spread=1.5)}
+
+    def row_data(self, data: Data) -> RowData:
+        y = data.response
+        return RowData([y], y, -len(y) * math.log(2 * math.pi) / 2, [0.0, -np.log(data.weigh()) / 2])
 
     def response(self, f: Array) -> Array:
         return f

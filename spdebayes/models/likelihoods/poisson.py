@@ -5,11 +5,22 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.extremes import RangeError
 from spdebayes.engine.hyper import Values
-from spdebayes.kernels import nodes
+from spdebayes.kernels import nodes, vmath
+from spdebayes.kernels.bits import wide_vectors
+from spdebayes.kernels.compile import kernel
 from spdebayes.models.function_data import Data, require
 from spdebayes.models.function_settings import Column, ResponseSettings, Typical
-from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, log_factorials
+from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood, RowData, log_factorials
 from spdebayes.models.priors.truth import TrueSum
+
+
+@kernel
+def poisson_law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
+    wide_vectors()
+    f, events, masses = predictors[0], observed[0], observed[1]
+    for i in range(len(f)):
+        mean = masses[i] * vmath.exp(f[i])
+        terms[i], f[i] = mean - events[i] * f[i], mean - events[i]
 
 
 class CountsSettings(ResponseSettings, frozen=True, kw_only=True):
@@ -20,6 +31,7 @@ class Poisson(ExponentialLikelihood):
     SETTINGS = CountsSettings
     CURVE = "rate"
     CUMULANT = nodes.exponential
+    LAW = poisson_law
     TEMPLATE = """\
 [model]
 kind = "counts"        # y is Poisson with mean exposure * exp(f(x))
@@ -43,6 +55,12 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         if data.exposure is not None:
             good = (data.exposure > 0) | ((data.exposure == 0) & (data.y == 0) & (data.exposure.max() > 0))
             require(good, data.exposure, "exposure", self.settings, "positive")
+
+    def row_data(self, data: Data) -> RowData:
+        events, masses = self.events(data), self.masses(data)
+        # Half an event more, with the exposure that goes with it.
+        guess = np.log((events + 0.5) / (masses + 0.5 * masses.sum() / (events.sum() + 0.5)))
+        return RowData([events, masses], guess, self.base(data))
 
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
         x = truth.design(rng)

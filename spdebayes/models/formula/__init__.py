@@ -1,0 +1,1 @@
+"""Models that a formula describes: sums of smooths, linear terms and group effects, with a sparse prior."""
