@@ -16,6 +16,8 @@ from spdebayes.engine.streams import aligned
 from spdebayes.kernels import sums
 
 GROUPS = 64
+_LEVEL = 3.0
+"""A bounded copy of an output stays within so many of its scales."""
 
 
 def has_drifted(before: Array, after: Array, threshold: float) -> bool:
@@ -83,3 +85,23 @@ class RunningSums:
         return Mixing(
             mean=table[0], sd=table[1], ess=table[2], rhat=plain[3], nested_rhat=table[3], sd_error=table[4]
         )
+
+
+class BoundedSums(RunningSums):
+    """For outputs with heavy tails, of which quantiles are wanted. One far draw would rule their squares.
+
+    Means and sds are of the outputs themselves. Mixing is judged on a copy that levels off at a few `scales`.
+    """
+
+    def __init__(self, tiles: int, lanes: int, chains: int, outputs: int) -> None:
+        super().__init__(tiles, lanes, chains, 2 * outputs)
+        self.scales = np.ones(outputs)
+
+    def add(self, tile: int, done: int, origin: Array, *paths: Array) -> None:
+        away = (np.concatenate(paths, axis=1) - origin[:, None]) / self.scales[:, None]
+        super().add(tile, done, np.append(origin, 0 * origin), *paths, away / np.sqrt(1 + (away / _LEVEL) ** 2))
+
+    def mixing(self, iterations: int, origin: Array) -> Mixing:
+        both, count = super().mixing(iterations, np.append(origin, 0 * origin)), len(origin)
+        bounded = (values[count:] for values in (both.ess, both.rhat, both.nested_rhat, both.sd_error))
+        return Mixing(both.mean[:count], both.sd[:count], *bounded)

@@ -24,6 +24,8 @@ from spdebayes.kernels.latent import whitened
 
 _MOST_ROUNDS, _SETTLED = 60, 0.03
 """Rounds end when one gains less than so many nats."""
+_MOST_RETREATS, _OVERSHOT = 4, 1.0
+"""A first step that loses so many nats for each row and coefficient went too far, and is tried with stiffer parabolas."""
 _LEAST_SD = 1e-6
 _LONGEST_STEP = 1.5
 """In the logarithm of a shape."""
@@ -94,24 +96,27 @@ class Approximation:
         if is_cold := means is None:
             means = np.zeros_like(rows.offsets)
             means[0] = rows.guess
-        wanted = settled = _parabolas(rows, means, np.zeros_like(means))[1]
+        misfit, settled = _parabolas(rows, means, np.zeros_like(means))
         if is_cold:  # each row is fitted exactly, which says nothing of the shapes: hold them
-            wanted[0, 1:], wanted[1, 1:] = 1.0, 0.0
-        best, share = None, 1.0
+            settled[0, 1:], settled[1, 1:], misfit = 1.0, 0.0, math.inf
+        for _ in range(_MOST_RETREATS):
+            best, wanted = cls._round(model, settled, scores, None)
+            if best.peak.height > -misfit - _OVERSHOT * (means.shape[1] + model.size):
+                break
+            settled = settled + 3 * (settled[0] + settled[0].mean(1, keepdims=True)) * [np.ones_like(means), means]
+        share = 1.0
         for _ in range(_MOST_ROUNDS):
             parabolas = settled + share * (wanted - settled)
-            fit, further = cls._round(model, parabolas, scores, best and best.peak.root)
-            gain = fit.peak.height - (-math.inf if best is None else best.peak.height)
-            if best is not None and not gain > 0:
+            fit, further = cls._round(model, parabolas, best.peak.scores, best.peak.root)
+            if not (gain := fit.peak.height - best.peak.height) > 0:
                 if share < 0.01 or gain > -_SETTLED:
                     break
                 share /= 3
                 continue
-            best, settled, wanted, scores = fit, parabolas, further, fit.peak.scores
-            if not gain >= _SETTLED * share or fit.peak.height + _HOPE * gain / share < bar:
+            best, settled, wanted = fit, parabolas, further
+            if gain < _SETTLED * share or fit.peak.height + _HOPE * gain / share < bar:
                 break
             share = min(1.0, 1.5 * share)
-        assert best is not None
         return replace(best, peak=measured(model.potential(best.blocks, False), best.peak))
 
     @classmethod
@@ -134,6 +139,13 @@ class Approximation:
         means, variances = np.empty((2, len(rows.offsets) if rows else 1, design.rows))
         row_kernels.moments(design.packed, self.mean, self.covariance, self.model.base, means, variances)
         return means, np.maximum(variances, 0)
+
+    def slopes(self) -> Array:
+        """Each row's mean derivative of the log-likelihood in its first predictor."""
+        assert self.model.rows is not None
+        means, variances = self.moments()
+        curvatures, pulls = _parabolas(self.model.rows, means, variances)[1]
+        return pulls[0] - curvatures[0] * means[0]
 
     @property
     def log_evidence(self) -> float:

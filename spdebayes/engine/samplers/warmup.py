@@ -89,6 +89,9 @@ class Warmup:
         self.progress = Progress(step=hint.step, length=hint.length) if hint else Progress()
         self.hinted = hint is not None and hint.easy and settings.warmup is None
         self.hurried = False
+        self.most_dense = refit.DENSE_LIMIT
+        """The leading axes whose correlations may be refitted."""
+        self.last_window = 6
         potential = ensemble.potential
         self.refits = settings.reference != "prior" and not potential.separable
         self.blind = not (potential.has_gradient and ensemble.kicks)
@@ -168,7 +171,7 @@ class Warmup:
             return 0
         if self.blind:
             return min(len(gaussian.sd), refit.BLIND_LIMIT)
-        return min(len(gaussian.sd), refit.DENSE_LIMIT) if state.window + state.attempt >= 2 else 0
+        return min(len(gaussian.sd), self.most_dense) if state.window + state.attempt >= 2 else 0
 
     def _iterate(self) -> None:
         state, ensemble = self.progress, self.ensemble
@@ -246,7 +249,7 @@ class Warmup:
         else:
             easy, hard = False, state.step < 0.6 * LARGEST_STEP
         improving = self.refits and (state.window < 4 or cost < 0.8 * previous or self.blind)
-        if state.window + state.attempt < 6 and (drifting or (hard and improving)):
+        if state.window + state.attempt < self.last_window and (drifting or (hard and improving)):
             return
         state.easy = easy and state.window == 1 and not state.attempt
         state.done, state.settling = state.easy, True

@@ -1,6 +1,5 @@
 """Chains over the coefficients and all hyperparameters of a latent Gaussian model."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +7,18 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.engine.approximation.gaussian import Gaussian
+from spdebayes.engine.diagnostics.mixing import BoundedSums
 from spdebayes.engine.posterior import LatentPosterior
 from spdebayes.engine.sampler import Job
 from spdebayes.engine.samplers.metropolis import Metropolis
 from spdebayes.engine.threads import single_blas
 
-_BLOCKS, _ONE_MODE = "latent_blocks", "latent_one_mode"
+_BLOCKS, _ONE_MODE, _SCALES = "latent_blocks", "latent_one_mode", "latent_scales"
+_LAST_WINDOW = 3
+"""The first reference is close, so longer windows of warm-up would cost more than they save."""
+_SCALE_MOVES = 4
+_QUARTILES_APART = 1.349
+"""In sds of a normal law."""
 _CHAINS = 32
 """They start close to the posterior, and each needs a warm-up of its own."""
 
@@ -26,6 +31,25 @@ class Whitened(Metropolis):
     def __init__(self, job: Job, posterior: LatentPosterior) -> None:
         self.posterior = posterior
         super().__init__(replace(job, settings=structs.replace(job.settings, chains=job.settings.chains or _CHAINS)))
+
+    def _aim(self, job: Job) -> None:
+        super()._aim(job)
+        self.warmup.most_dense = len(self.posterior.model.prior.names)  # u is close to independent already
+        self.warmup.last_window = _LAST_WINDOW
+        outputs = self.dimension + len(job.target.named) + 2
+        self.sums = self.bounded = BoundedSums(self.ensemble.tiles, self.ensemble.lanes, self.chains, outputs)
+
+    def _begin(self) -> None:
+        """Take each output's scale from a few more moves, which are not kept."""
+        super()._begin()
+        seen: dict[tuple[int, int], Array] = {}
+        self.ensemble.move(self.rule, _SCALE_MOVES, lambda tile, done, outputs, _: seen.update({(tile, done): outputs}))
+        outputs = np.concatenate([np.hstack(list(seen[key])) for key in sorted(seen)], axis=1)
+        distances = np.linalg.norm(outputs[: self.dimension].T - self._fixed["centre"], axis=1)
+        quartiles = [np.quantile(values, [0.25, 0.5, 0.75], axis=-1) for values in (outputs, distances, self.ensemble.total_energy())]
+        lower, self._fixed["origin"], upper = np.column_stack(quartiles)
+        self.bounded.scales = (upper - lower) / _QUARTILES_APART + np.finfo(float).tiny
+        self.ensemble.tallies[:] = 0
 
     def _use(self, blocks: Array, one_mode: bool) -> None:
         self.blocks = blocks
@@ -45,13 +69,10 @@ class Whitened(Metropolis):
         self.job = replace(self.job, gaussian=reference, rivals=rivals)
         super()._start()
 
-    def _allowed_sd_error(self, sd: Array) -> float:
-        """Any. A coefficient means nothing alone, and an uncertain amplitude gives it tails that no run resolves."""
-        return math.inf
-
     def tuning(self) -> Arrays:
-        return {**super().tuning(), _BLOCKS: self.blocks, _ONE_MODE: np.asarray(self.job.target.one_mode)}
+        own = {_BLOCKS: self.blocks, _ONE_MODE: np.asarray(self.job.target.one_mode), _SCALES: self.bounded.scales}
+        return {**super().tuning(), **own}
 
     def _restore_target(self, tuning: Arrays) -> None:
         self._use(np.array(tuning[_BLOCKS]), bool(tuning[_ONE_MODE]))
-        self.job = replace(self.job, gaussian=Gaussian.from_arrays(tuning))
+        self.job, self.bounded.scales = replace(self.job, gaussian=Gaussian.from_arrays(tuning)), np.array(tuning[_SCALES])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spdebayes.core.arrays import Array
+from spdebayes.engine.hyper import HyperPrior
 from spdebayes.engine.latent.design import Design, Run
 from spdebayes.engine.latent.prior import Prior
 from spdebayes.models.formula.axis import BEYOND
@@ -17,7 +18,11 @@ from spdebayes.models.formula.smooths import SmoothTerm, Trend
 from spdebayes.models.formula.syntax import Formula, Group, Smooth, Variable
 from spdebayes.models.formula.terms import Context, Term
 
+_NOISE_LENGTH = HyperPrior(median=0.4, spread=0.6)
+"""As a share of the window. The noise changes slowly, so that it cannot stand in for a peak of the curve."""
 _ROW = Variable("row")
+_DRIFT_ROWS, _DRIFT_SHARE = 3.0, 1 / 256
+"""The prior median of a drift's length: so many rows, or this share of them all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +95,7 @@ def scatter_terms(context: Context, formula: Formula) -> list[Term]:
         else:
             terms.append(GroupTerm(context, Group((None,), (variable,))))
     for smooth in dict.fromkeys(smooths):
-        term = SmoothTerm(context, smooth, smooth.variables * (len(smooths) > 1))
+        term = SmoothTerm(context, smooth, smooth.variables * (len(smooths) > 1), length=_NOISE_LENGTH)
         terms += [term] if smooth.period else [term, Trend(term, [(0, 1)])]
     return terms
 
@@ -99,4 +104,5 @@ def drift_term(context: Context) -> SmoothTerm:
     """An Ornstein-Uhlenbeck process along the rows. Its x is the number of the row."""
     rows = np.arange(float(len(context.x)))[:, None]
     own = replace(context, columns=Columns([ColumnSettings(name=_ROW.column)]), x=rows, prefix="drift_")
-    return SmoothTerm(own, Smooth((_ROW,)), beyond=0.0, smoothness=0.5)
+    length = HyperPrior(median=max(_DRIFT_ROWS / len(rows), _DRIFT_SHARE), spread=1.25)
+    return SmoothTerm(own, Smooth((_ROW,)), beyond=0.0, smoothness=0.5, length=length)

@@ -14,7 +14,7 @@ from spdebayes.models.formula.settings import AxisSettings, Warp
 
 BEYOND = 0.6
 """By default a smooth reaches this share of the data's range beyond each end."""
-_MOST_OUTER_CELLS = 256
+_MOST_OUTER_CELLS = 128
 
 
 def warped(warp: Warp | None, x: Array) -> Array:

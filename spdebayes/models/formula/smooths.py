@@ -22,8 +22,8 @@ FEWEST_CELLS = {1: 16, 2: 6}
 _SMOOTHNESS = {1: matern.ADAPTIVE_SMOOTHNESS, 2: 2.0}
 _AMPLITUDE, _AMPLITUDE_SPREAD = 0.3, 1.75
 """The prior's median, as a share of a term's usual size. It is wide, so that a straight line stays straight."""
-_LENGTH, _LENGTH_SPREAD = 0.3, 1.25
-"""The prior's median, as a share of the window."""
+_LENGTH = HyperPrior(median=0.3, spread=1.25)
+"""As a share of the window."""
 _SLOPE_SD = 2.0
 """Of the linear part, in a term's usual sizes for each sd of x."""
 
@@ -47,6 +47,7 @@ class SmoothTerm(Term):
         window: Array | None = None,
         beyond: float = BEYOND,
         smoothness: float | None = None,
+        length: HyperPrior = _LENGTH,
     ) -> None:
         self.context, self.smooth, self.label = context, smooth, f"{context.prefix}{smooth}"
         settings, dimension, columns = context.settings, len(smooth.variables), context.columns
@@ -69,9 +70,9 @@ class SmoothTerm(Term):
         """The size of the number that multiplies it, if any does."""
         if smooth.by and self.levels is None:
             self.factor_size = float(np.sqrt(np.mean(columns.numbers(smooth.by, context.x) ** 2))) or 1.0
-        self._choose_hyperparameters(suffix)
+        self._choose_hyperparameters(suffix, length)
 
-    def _choose_hyperparameters(self, suffix: Sequence[object]) -> None:
+    def _choose_hyperparameters(self, suffix: Sequence[object], length: HyperPrior) -> None:
         context = self.context
         self.cell_widths = [
             float(axis.cell_width(np.median(values, keepdims=True) if axis.warp else values[:1])[0])
@@ -80,7 +81,7 @@ class SmoothTerm(Term):
         """In the units of x. On a warped axis, at the median of x."""
         sides = [axis.cells * width for axis, width in zip(self.axes, self.cell_widths, strict=True)]
         defaults = {
-            "length": HyperPrior(median=_LENGTH * sides[0], spread=_LENGTH_SPREAD),
+            "length": HyperPrior(median=(length.median or 1.0) * sides[0], spread=length.spread),
             "amplitude": HyperPrior(median=_AMPLITUDE * context.spread / self.factor_size, spread=_AMPLITUDE_SPREAD),
         }
         if len(sides) == 2:
