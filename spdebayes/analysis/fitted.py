@@ -19,7 +19,7 @@ from spdebayes.io.export import iso_dates, write_csv
 from spdebayes.io.files import PathLike
 from spdebayes.models.functions.function_problem import FunctionProblem
 
-SHOWN_ROWS, _MOST_ROWS = 11, 40
+_FEWEST_ROWS, SHOWN_ROWS, _MOST_ROWS = 6, 11, 40
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,6 +76,16 @@ def band_columns(run: Run, band: Band, simultaneous: bool) -> dict[str, Any]:
     return table | {name: getattr(band, name) for name in names}
 
 
+def _few_points(problem: FunctionProblem) -> Array:
+    """The middles of the coarsest grid of cells that has several in the window."""
+    for side in (3, 4, 6, 9, 15, 30, 100):
+        unit = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
+        x = problem.window[:, 0] + np.diff(problem.window).T * unit
+        if (inside := problem.inside(x)).sum() >= _FEWEST_ROWS:
+            break
+    return x[inside] if inside.any() else problem.x[:_FEWEST_ROWS]
+
+
 def _default_points(problem: FunctionProblem, count: int | None = None) -> Array:
     """The model's grid, or about `count` points across it. Dates fall on whole days where they can."""
     x = problem.grid()
@@ -84,7 +94,7 @@ def _default_points(problem: FunctionProblem, count: int | None = None) -> Array
     elif count and x.shape[1] > 2:
         x = x[1 : count + 1]  # they are spread evenly from the first on
     elif count:
-        x = problem.window[:, 0] + np.diff(problem.window).T * (np.indices((3, 3)).reshape(2, -1).T + 0.5) / 3
+        x = _few_points(problem)
     if problem.settings.dates and x.ndim == 1:
         unit = 1.0 if x[-1] - x[0] > 100 else 1 / 86400 if x[-1] - x[0] > 0.01 else 0.0
         if unit:

@@ -74,7 +74,7 @@ def _add_function(kind: str, text: str, *own: Decorator) -> None:
     @click.argument("data", type=PATH, metavar="TABLE")
     @click.option("--x", multiple=True, metavar="COL", help="The argument. Give it twice for a surface.")
     @_together(*own)
-    @click.option("--window", metavar="A,B[,C,D]", help="The range in which x could have been seen.")
+    @click.option("--window", metavar="A,B[,C,D]|FILE", help="Where x could have been seen: ends, or a polygon.")
     @click.option("--amplitude", type=_POSITIVE, help="Fix the prior's standard deviation.")
     @click.option("--length", type=_POSITIVE, help="Fix the length scale, in the units of the first x.")
     @click.option("--smoothness", type=_POSITIVE, help="Of the Matern prior. Default: 1.5.")
@@ -84,7 +84,7 @@ def _add_function(kind: str, text: str, *own: Decorator) -> None:
         for name in filter(options.get, ("y", "weights", "exposure", "trials")):
             options[name] = _key(options[name])
         axes = _key(x[0]) if len(x) == 1 else list(map(_key, x)) or None
-        _fit(kind, x=axes, window=window and window.split(","), **options)
+        _fit(kind, x=axes, window=window or None, **options)
 
 
 _add_function(
@@ -117,7 +117,7 @@ _add_function(
     _INDEPENDENT,
 )
 _add_function("points", "The intensity of events in time or in a plane.", _SECOND)
-_add_function("density", "The density that the rows were drawn from.", _SECOND)
+_add_function("density", "The density that the rows were drawn from.", _SECOND, _WEIGHTS)
 
 
 @fit.command()

@@ -10,8 +10,9 @@ from msgspec import structs
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.engine.hyper import HyperPrior
+from spdebayes.fitting.plane import plane_pattern
 from spdebayes.fitting.quick_fit import QuickFit
-from spdebayes.fitting.residuals import rounding
+from spdebayes.fitting.rounding import rounding
 from spdebayes.fitting.scatter import Scatter
 from spdebayes.models import family
 from spdebayes.models.function_data import Data
@@ -26,8 +27,8 @@ _FURTHEST = 10
 
 def _window(likelihood: Likelihood, x: Array) -> Array:
     ends = []
-    for axis in x.T:
-        low, high, step = axis.min(), axis.max(), rounding(axis) / 2
+    for axis, step in zip(x.T, rounding(x) / 2, strict=True):
+        low, high = axis.min(), axis.max()
         margins = np.zeros(2)
         if likelihood.IS_MAP:
             margins += max((high - low) / len(axis), step)
@@ -105,7 +106,7 @@ def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
                 f"at lies too far beyond the data, which span {listed(window)}; "
                 f"together they may span {_FURTHEST} times that"
             )
-    steps = np.array([rounding(axis) if is_pattern else 0.0 for axis in data.x.T])
+    steps = rounding(data.x) if is_pattern else np.zeros(dimension)
     with np.errstate(divide="ignore"):
         finest = np.pi / steps
     sides = np.diff(window)[:, 0]
@@ -115,4 +116,6 @@ def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
     aspect = settings.aspect or (1.0 if likelihood.IS_MAP else float(sides[-1] / sides[0]))
     modes = max(4, int(min(96 if dimension == 1 else 256, np.prod(finest * sides * 1.5 / 4))))
     modes = min(round(modes * np.prod(np.diff(reach) / np.diff(window))), 2048)
-    return Draft(settings, data, window, reach, finest, modes, np.full(dimension, 0.5 / dimension), aspect)
+    settings, notes = plane_pattern(settings, data) if is_pattern and dimension == 2 else (settings, ())
+    padding = np.full(dimension, 0.5 / dimension)
+    return Draft(settings, data, window, reach, finest, modes, padding, aspect, notes=notes)

@@ -8,7 +8,8 @@ import numpy as np
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.fitting.misfit import BEYOND_CHANCE, VARIANCE_RATIO, noise_findings
 from spdebayes.fitting.quick_fit import most_modes, omitted_share
-from spdebayes.fitting.residuals import Residuals, rounding
+from spdebayes.fitting.residuals import Residuals
+from spdebayes.fitting.rounding import rounding
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.priors.bases import Series
 from spdebayes.models.priors.smooth import is_stationary
@@ -112,7 +113,7 @@ def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, flo
 
 def _too_few_modes(problem: FunctionProblem, basis: Series) -> Iterator[str]:
     # Detail finer than the rounding of a pattern's points is left out on purpose.
-    steps = [rounding(axis) for axis in problem.x.T] if problem.data.y is None else [0.0]
+    steps = rounding(problem.x) if problem.data.y is None else 0.0
     if np.max((np.array(basis.shape) + 2) * steps / basis.sides) < 0.7:
         remedy = "fit a shorter range of x, or its logarithm if it is very skewed, or fix a longer --length"
         yield (

@@ -15,6 +15,7 @@ from spdebayes.core.settings import convert
 from spdebayes.engine.effort import BRIEF_ESS
 from spdebayes.fitting.choice import MEMORY, choose
 from spdebayes.fitting.draft import first_draft
+from spdebayes.fitting.plane import names_polygon
 from spdebayes.fitting.points import Points, read_points
 from spdebayes.io.spec import Spec, load_spec
 from spdebayes.io.tables import read_table
@@ -88,6 +89,8 @@ class FunctionRecipe(Recipe):
 
     def model(self, data: Any) -> dict[str, Any]:
         keys = dict(self.options)
+        if names_polygon(self.kind, keys.get("window")):
+            keys["polygon"] = keys.pop("window")
         if "window" in keys:
             keys["window"] = _window(keys["window"])
         if (name := keys.get("family")) and "noise" not in family(self.kind, name).SETTINGS.__struct_fields__:
@@ -162,6 +165,7 @@ RECIPES: dict[str, type[Recipe]] = {
 
 def _window(window: Any) -> Any:
     """Two ends for each axis, as numbers or dates."""
+    window = window.split(",") if isinstance(window, str) else window
     ends = [read_table({"window": [end]}).column(1).values[0] for end in np.ravel(np.array(window, object))]
     if len(ends) not in (2, 4):
         raise InputError(f"window has {len(ends)} values; give the lower and the upper end of each axis")

@@ -8,19 +8,14 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.fitting.misfit import Excess
+from spdebayes.fitting.rounding import rounding, unrounded
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.priors.quadrature import product
 
 _FINE = 1 << 15
 """Beyond twice this many rows, a function on an interval is interpolated from a grid of this size."""
-
-
-def rounding(values: Array) -> float:
-    """The step that values were rounded to, or 0 if they have few ties."""
-    distinct = np.unique(values)
-    if len(distinct) > 0.9 * len(values) or len(distinct) < 2:
-        return 0.0
-    return float(np.quantile(np.diff(distinct), 0.25, method="lower"))
+_REGIONS = 64
+"""The parts of a window over which sampling weights are averaged."""
 
 
 def neighbour_order(x: Array) -> Array:
@@ -62,16 +57,19 @@ class Residuals:
     def _of_pattern(cls, problem: FunctionProblem, theta: Array) -> "Residuals":
         x, dimension = problem.x, len(problem.window)
         side = 128 if dimension == 2 else 1 << 13
-        # Undoing the rounding at random keeps its comb out of the counts.
-        steps = np.array([rounding(axis) for axis in x.T])
-        blur = np.random.default_rng(0).uniform(-0.5, 0.5, x.shape) * steps
-        counts = np.bincount(_cells(_unit(problem, x + blur), side), minlength=side**dimension)
+        steps, events = rounding(x), problem.data.weigh() / (problem.settings.multiplicity or 1.0)
+        spread = unrounded(x, steps)
+        if problem.polygon is not None:
+            spread = np.where(problem.inside(spread)[:, None], spread, x)
+        counts = np.bincount(_cells(_unit(problem, spread), side), events, side**dimension)
         unit = product([(np.arange(side) + 0.5) / side] * dimension)
         f = problem.latent(theta, problem.window[:, 0] + unit * np.diff(problem.window).T)
         shares = np.exp(f - f.max(1, keepdims=True))
-        fitted = len(x) * np.mean(shares / shares.sum(1, keepdims=True), axis=0)
+        if problem.polygon is not None:
+            shares *= problem.polygon.covered((side, side)).ravel()
+        fitted = events.sum() * np.mean(shares / shares.sum(1, keepdims=True), axis=0)
         most = 1 / max(3 * np.max(steps / np.diff(problem.window).T), 1e-9)
-        return cls(unit, counts - fitted, fitted, fitted, True, most)
+        return cls(unit, counts - fitted, fitted * _usual_weight(problem, unit), fitted, True, most)
 
     def _dispersion(self, deviation: Array, variance: Array, cells: int) -> Excess:
         """Pearson's statistic, cushioned so that no nearly empty cell rules it."""
@@ -123,6 +121,16 @@ def _unit(problem: FunctionProblem, x: Array) -> Array:
 def _cells(unit: Array, side: int) -> Array:
     # The offset keeps evenly spaced rows off the cells' edges, where rounding would decide.
     return np.clip((unit * side + 1e-6).astype(int), 0, side - 1) @ [side, 1][-unit.shape[1] :]
+
+
+def _usual_weight(problem: FunctionProblem, unit: Array) -> Array | float:
+    """Near each of these points: the variance of a weighted count over its mean."""
+    if (weights := problem.data.weights) is None:
+        return 1.0
+    side = round(_REGIONS ** (1 / unit.shape[1]))
+    cells = _cells(_unit(problem, problem.x), side)
+    squares, totals = (np.bincount(cells, values, _REGIONS) + 1 for values in (weights**2, weights))
+    return (squares / totals)[_cells(unit, side)]
 
 
 def _response(problem: FunctionProblem, theta: Array, x: Array) -> Array:

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.models.density_weights import density_weights, weighted_rows
+from spdebayes.models.polygon_data import with_polygon
 
 if TYPE_CHECKING:
     from spdebayes.io.tables import Column, Table
@@ -144,7 +146,14 @@ def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     values = [column.values for column in columns]
     data = Data(np.column_stack(values[: len(axes)]), **dict(zip(others, values[len(axes) :], strict=True)))
     settings = replace(settings, dates=axes[0].is_date or settings.dates)
-    return data, settings, (*table.notes, *notes, *dropped)
+    if hasattr(settings, "weighting") and data.weights is not None:
+        read = density_weights(data.x, data.weights, others["weights"].name, settings.weighting)
+        x, weights = weighted_rows(data.x, read)
+        data, notes = Data(x, weights=weights), (read.note,)
+    elif getattr(settings, "weighting", None):
+        raise InputError("model.weighting says how to read weights, but there are none; give model.weights")
+    settings, outline = with_polygon(settings, folder, data.x)
+    return data, settings, (*table.notes, *notes, *dropped, *outline)
 
 
 def require(good: Array, values: Array, key: str, settings: Any, wanted: str) -> None:

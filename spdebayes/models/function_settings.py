@@ -63,6 +63,10 @@ class FunctionSettings(SmoothSettings, frozen=True, kw_only=True):
 class PatternSettings(FunctionSettings, frozen=True, kw_only=True):
     rounding: list[Annotated[float, Meta(ge=0)]] | None = None
     """For each axis, the step that x was rounded to."""
+    polygon: Any = None
+    """The corners of a window in the plane: a table, or a list of pairs."""
+    multiplicity: Annotated[float, Meta(ge=1)] | None = None
+    """The mean size of the clump that a point is in. It divides the log-likelihood."""
 
 
 class ResponseSettings(FunctionSettings, frozen=True, kw_only=True):

@@ -29,17 +29,18 @@ _MEMBER = re.compile(r"(.*\.(?:npz|h5|hdf5?|nc4?|xls[xm])):(.+)", re.IGNORECASE)
 _FOREIGN = (".xls", ".ods", ".parquet", ".feather", ".mat", ".rds", ".rdata", ".dta", ".sav", ".pkl")
 
 
-def read_table(source: Any, missing: Missing | Literal[False] = False) -> Table:
+def read_table(source: Any, missing: Missing | Literal[False] = False, name: str = "the data") -> Table:
     """A path, a data frame, a dict of columns or an array. "FILE:NAME" chooses an array, a group or a sheet.
 
     `missing` adds to the usual markers. Messages advise that option only if the caller passes it.
+    `name` is what they call a table that is no file.
     """
     if isinstance(source, Table):
         table = source
     elif isinstance(source, str | os.PathLike):
         table = _read_file(os.fspath(source))
     else:
-        table = from_python(source, "the data")
+        table = from_python(source, name)
     if not 0 < table.rows <= MAX_ROWS:
         raise InputError(f"{table.name} has {table.rows} rows; it needs from 1 to {MAX_ROWS}")
     if missing is False:

@@ -106,6 +106,12 @@ class Table:
         codes[present] = inverse
         return Column(self._title(index), codes, labels=tuple(str(x).removesuffix(".0") for x in labels))
 
+    def only(self, keys: Sequence[str | int]) -> "Table":
+        """These columns, in this order."""
+        chosen = [self.index(key) for key in keys]
+        names = [self._title(index) for index in chosen]
+        return replace(self, names=names, raw=lambda index: self.raw(chosen[index]), aliases=())
+
     def matrix(self) -> Array:
         """Every column, but for unnamed row labels and an empty one after a last separator."""
         first, *others = self.names

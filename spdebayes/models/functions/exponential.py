@@ -15,6 +15,7 @@ from spdebayes.models.forward.point_values import PointValues
 from spdebayes.models.function_data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.priors.polygon_rule import integrate_polygon
 from spdebayes.models.priors.quadrature import Quadrature, integrate_window, product, reduce_data
 from spdebayes.models.priors.smooth import is_stationary
 from spdebayes.models.problem import Curve
@@ -49,8 +50,18 @@ class ExponentialProblem(FunctionProblem):
     def _rule(self, level: int) -> Quadrature:
         data = self.data
         if data.y is None:
-            return integrate_window(self.basis, self.window, level)
+            rule = self._window_rule(level)
+            return replace(rule, weights=rule.weights / self.likelihood.multiplicity)
         return reduce_data(self.basis, data.x, self.likelihood.masses(data), level)
+
+    def _window_rule(self, level: int) -> Quadrature:
+        rule = integrate_window(self.basis, self.window, level)
+        return rule if self.polygon is None else integrate_polygon(self.polygon, tuple(map(len, rule.axes)))
+
+    def _moved(self, shift: Array) -> Array:
+        """The points, shifted as far as the window allows."""
+        x = np.clip(self.x + shift, *self.window.T)
+        return x if self.polygon is None else np.where(self.inside(x)[:, None], x, self.x)
 
     def _statistic(self, events: Array) -> Array:
         """The sum of the basis over the events, each averaged over the cell that it was rounded to.
@@ -64,17 +75,15 @@ class ExponentialProblem(FunctionProblem):
         nodes, weights = np.polynomial.legendre.leggauss(3)
         shifts = product([nodes * step / 2 for step in steps])
         shares = product([weights / 2] * len(steps)).prod(1)
-        parts = [self.basis.project(np.clip(self.x + shift, *self.window.T), events) for shift in shifts]
+        parts = [self.basis.project(self._moved(shift), events) for shift in shifts]
         return shares @ np.array(parts)
 
     @property
     def point_values(self) -> PointValues:
         if self._point_values is None:
             likelihood, mean, rule = self.likelihood, self.settings.mean, self._rule(self.level)
-            statistic, rows = (
-                self._statistic(likelihood.events(self.data)),
-                len(self.x) * likelihood.IS_NORMALISED,
-            )
+            events = likelihood.events(self.data)
+            statistic, rows = self._statistic(events), float(events.sum()) * likelihood.IS_NORMALISED
             self._point_values = PointValues(self.basis, rule, likelihood, mean, statistic, rows, self.level)
         return self._point_values
 
@@ -122,7 +131,7 @@ class ExponentialProblem(FunctionProblem):
 
     def log_integral(self, theta: Array) -> Array:
         """Of e**f over the window, for draws (..., mode), on a rule finer than the sampler's."""
-        rule = integrate_window(self.basis, self.window, self.level + (4 if len(self.window) == 1 else 1))
+        rule = self._window_rule(self.level + (4 if len(self.window) == 1 else 1))
         columns = np.zeros((self.basis.modes, theta[..., 0].size))
         columns[: theta.shape[-1]] = theta.reshape(-1, theta.shape[-1]).T
         nothing = np.zeros(self.basis.modes)
@@ -136,7 +145,7 @@ class ExponentialProblem(FunctionProblem):
             return super().curves(theta, x)
         x = self.grid() if x is None else np.asarray(x, dtype=float)
         points, function = self.points(x), self.function
-        inside = np.all(np.abs(points - self.window.mean(1)) <= np.diff(self.window).T * (0.5 + 1e-9), 1)
+        inside = self.inside(points)
         values = inside * np.exp(self.latent(theta, x) - self.log_integral(theta)[..., None])
         truth = None if function is None else inside * np.exp(function(points) - function.log_integral())
         return [Curve(self.likelihood.CURVE, x, values, truth, self.likelihood.LINK)]

@@ -18,6 +18,8 @@ from spdebayes.models.function_data import Data, read_data, require
 from spdebayes.models.functions.magnitudes import magnitudes
 from spdebayes.models.likelihoods import likelihood_of
 from spdebayes.models.likelihoods.likelihood import Likelihood
+from spdebayes.models.polygon import Polygon
+from spdebayes.models.polygon_data import polygon_of, with_polygon
 from spdebayes.models.priors import smooth
 from spdebayes.models.priors.additive import Additive, shared_box
 from spdebayes.models.priors.bases import Basis
@@ -45,6 +47,8 @@ class FunctionProblem(Problem):
     basis: Basis
     window: Array
     """(dimension, 2): where data could have been seen, and where curves are drawn."""
+    polygon: Polygon | None
+    """The part of that rectangle which counts, if not all."""
     data: Data
     medians: dict[str, float]
     """Each hyperparameter's fixed value, or its prior's median."""
@@ -55,6 +59,7 @@ class FunctionProblem(Problem):
         data = Data.from_arrays(source.stored) if source.stored else None
         if self.simulated:
             _check_simulation(settings)
+            settings, self.notes = with_polygon(settings, source.folder, None)
         elif data is None:
             data, settings, self.notes = read_data(settings, source.folder)
         observed = None if self.simulated else data
@@ -66,7 +71,7 @@ class FunctionProblem(Problem):
         truths = [term.truth for term in self.terms if term.truth]
         if len(truths) == len(self.terms):
             columns = [term.columns for term in self.terms]
-            self.function = TrueSum(truths, columns, self.settings.mean, self.window, self.n)
+            self.function = TrueSum(truths, columns, self.settings.mean, self.window, self.n, self.polygon)
             whole = np.concatenate([truth.coefficients for truth in truths])
             whole[0] += whole[self._constants[1:]].sum()
             self.truth = self.pinned(whole)
@@ -78,7 +83,7 @@ class FunctionProblem(Problem):
 
     def _settle(self, settings: Any, data: Data | None, source: Source) -> None:
         """Choose all that the settings leave open, from the observed data if there are any."""
-        likelihood = likelihood_of(settings)
+        likelihood, self.polygon = likelihood_of(settings), polygon_of(settings)
         self.terms = terms = make_terms(settings, data, likelihood.MARGIN)
         columns, given = [term.columns for term in terms], [term.settings for term in terms]
         self.window = shared_box([term.window for term in terms], columns)
@@ -189,7 +194,16 @@ class FunctionProblem(Problem):
 
     def grid(self) -> Array:
         """The default points of a curve: (points,) or (points, dimension)."""
-        return _grid(self.window, self.basis.modes)
+        if self.polygon is None:
+            return _grid(self.window, self.basis.modes)
+        x = _grid(self.window, self.basis.modes, self.polygon.share)
+        return x[self.inside(x)]
+
+    def inside(self, x: Array) -> Array:
+        """(points,): whether each of x (points, dimension) lies where data could have been seen."""
+        if self.polygon is not None:
+            return self.polygon.contains(x)
+        return np.all(np.abs(x - self.window.mean(1)) <= np.diff(self.window).T * (0.5 + 1e-9), 1)
 
     def points(self, x: Array) -> Array:
         """(points, dimension): a user's x, which must lie in the domain."""
@@ -224,7 +238,8 @@ class FunctionProblem(Problem):
         return curves
 
 
-def _grid(window: Array, modes: int) -> Array:
+def _grid(window: Array, modes: int, share: float = 1.0) -> Array:
+    """Finer if only a share of it is to be kept."""
     if len(window) == 1:
         return np.linspace(window[0, 0], window[0, 1], int(np.clip(2 * modes, 256, 2048)) + 1)
     sides, points = np.diff(window)[:, 0], np.clip(3 * modes, 3600, 16000)
@@ -232,7 +247,7 @@ def _grid(window: Array, modes: int) -> Array:
         from scipy.stats.qmc import Halton
 
         return window[:, 0] + sides * Halton(len(window), scramble=False).random(int(points))
-    counts = np.sqrt(points * sides / sides[::-1]).clip(16, 256)
+    counts = np.sqrt(points / share * sides / sides[::-1]).clip(16, 256)
     return product([np.linspace(a, b, round(c)) for (a, b), c in zip(window, counts, strict=True)])
 
 
@@ -245,7 +260,7 @@ def _check_simulation(settings: Any) -> None:
             )
     if settings.n is None:
         raise InputError("model.n is missing; give the size of the data set to simulate")
-    for key in ("x", "y", "weights", "exposure", "trials", "missing"):
+    for key in ("x", "y", "weights", "weighting", "exposure", "trials", "missing"):
         if getattr(settings, key, None) is not None:
             raise InputError(
                 f"model.{key} refers to a table, but model.data is missing; give it or remove {key}"

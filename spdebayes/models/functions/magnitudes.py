@@ -16,7 +16,7 @@ def magnitudes(settings: Any, data: Data) -> Iterator[Magnitude]:
     for name, axis in zip(np.atleast_1d(settings.x).tolist(), data.x.T, strict=True):
         yield from of_column(f"column {name!r}", axis)
     usual = {"length": widths[0], "aspect": widths[-1] / (widths[0] or 1.0), "rounding": max(widths)}
-    usual |= dict.fromkeys(("window", "domain", "sites"), float(np.abs(data.x).max()))
+    usual |= dict.fromkeys(("window", "domain", "sites", "polygon"), float(np.abs(data.x).max()))
     if keys.get("exposure") is not None and data.exposure is not None:
         yield from of_column(f"column {settings.exposure!r}", data.exposure, centred=False)
     yield from likelihood_of(settings).magnitudes(data, usual)

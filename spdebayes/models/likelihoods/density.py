@@ -5,14 +5,21 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.engine.hyper import Values
 from spdebayes.kernels import nodes
+from spdebayes.models.density_weights import Weighting
 from spdebayes.models.function_data import Data
-from spdebayes.models.function_settings import PatternSettings, Typical
+from spdebayes.models.function_settings import Column, PatternSettings, Typical
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
 from spdebayes.models.priors.truth import TrueSum
 
 
+class DensitySettings(PatternSettings, frozen=True, kw_only=True):
+    weights: Column | None = None
+    weighting: Weighting | None = None
+    """How the weights are read. By default `density_weights` decides."""
+
+
 class Density(ExponentialLikelihood):
-    SETTINGS = PatternSettings
+    SETTINGS = DensitySettings
     CURVE = "density"
     CUMULANT = nodes.exponential
     IS_NORMALISED = True

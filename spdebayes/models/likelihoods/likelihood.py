@@ -112,12 +112,17 @@ class ExponentialLikelihood(Likelihood):
     CUMULANT: ClassVar[Callable[..., None]]
     """A kernel for A and its slope, of the signature `kernels.nodes.CUMULANT`."""
 
+    @property
+    def multiplicity(self) -> float:
+        """What a pattern's log-likelihood is divided by, since its points come in clumps."""
+        return getattr(self.settings, "multiplicity", None) or 1.0
+
     def curvature(self, f: Array) -> Array:
         """The second derivative of A."""
         return np.exp(np.minimum(f, 600))
 
     def events(self, data: Data) -> Array:
-        return data.weigh(data.y)
+        return data.weigh(data.y) / self.multiplicity
 
     def masses(self, data: Data) -> Array:
         """None may be negative."""

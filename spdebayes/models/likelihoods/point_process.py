@@ -10,6 +10,7 @@ from spdebayes.kernels import nodes
 from spdebayes.models.function_data import Data
 from spdebayes.models.function_settings import PatternSettings, Typical
 from spdebayes.models.likelihoods.likelihood import ExponentialLikelihood
+from spdebayes.models.polygon_data import polygon_of
 from spdebayes.models.priors.truth import TrueSum
 
 
@@ -30,7 +31,9 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
 """
 
     def typical(self, data: Data | None, window: Array) -> Typical:
-        return Typical(float(np.log(self.settings.n / np.diff(window).prod())), 1.0, self.settings.n)
+        polygon = polygon_of(self.settings)
+        area = np.diff(window).prod() * (polygon.share if polygon else 1)
+        return Typical(float(np.log(self.settings.n / area)), 1.0, self.settings.n)
 
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
         log_count = truth.log_integral()

@@ -9,6 +9,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.formula import Values, evaluate, sequence
+from spdebayes.models.polygon import Polygon
 from spdebayes.models.priors.bases import Basis, Eigenbasis, Series
 from spdebayes.models.priors.quadrature import integrate_window, product
 
@@ -60,6 +61,8 @@ class TrueSum:
     mean: float
     window: Array
     n: float
+    polygon: Polygon | None = None
+    """The part of the window in which points are scattered."""
 
     def __call__(self, x: Array) -> Array:
         """f at x (points, dimension)."""
@@ -75,7 +78,8 @@ class TrueSum:
         middles = (np.arange(_CELLS[len(self.window)]) + 0.5) / _CELLS[len(self.window)]
         centres = product([low + (high - low) * middles for low, high in self.window])
         f = self(centres)
-        totals = np.cumsum(np.exp(f - f.max()))
+        covered = self.polygon.covered((len(middles),) * 2).ravel() if self.polygon else 1.0
+        totals = np.cumsum(covered * np.exp(f - f.max()))
         return centres, totals / totals[-1], f.max() + np.log(totals[-1] / len(f))
 
     def log_integral(self) -> float:
@@ -87,4 +91,7 @@ class TrueSum:
         centres, shares, _ = self._cells
         jitter = rng.random((count, len(self.window))) - 0.5
         widths = np.diff(self.window).T / _CELLS[len(self.window)]
-        return centres[np.searchsorted(shares, rng.random(count))] + widths * jitter
+        x = centres[np.searchsorted(shares, rng.random(count))] + widths * jitter
+        if self.polygon and (outside := ~self.polygon.contains(x)).any():
+            x[outside] = self.scatter(rng, int(outside.sum()))
+        return x

@@ -9,15 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.patches import Polygon as Outline
 
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.polygon import Polygon
+from spdebayes.models.priors import quadrature
 from spdebayes.models.problem import Problem
 from spdebayes.reporting.figures import observations, style
 from spdebayes.reporting.figures.chain_plots import finished, warning
 from spdebayes.reporting.figures.names import argument_names, term_names, value_name
+
+_MOST_LINES = 256
+"""Of a map's grid, along one axis."""
 
 
 def has_curves(run: Run) -> bool:
@@ -158,6 +164,16 @@ def _colour_scale(band: Band) -> Normalize:
     return Normalize(low, high)
 
 
+def _filled(x: Array, polygon: Polygon) -> tuple[Array, Array]:
+    """A whole grid over the polygon's box, and the nearest of x to each point, so that colour meets the outline."""
+    from scipy.spatial import KDTree
+
+    sides = np.diff(polygon.box).T
+    axes = [np.union1d(axis, ends) for axis, ends in zip(x.T, polygon.box, strict=True)]
+    grid = quadrature.product([a if len(a) <= _MOST_LINES else np.linspace(*a[[0, -1]], _MOST_LINES) for a in axes])
+    return grid, KDTree(x / sides).query(grid / sides)[1]
+
+
 def _maps(run: Run, band: Band, ax: Any) -> Figure:
     """The mean, the mean under the data or else the truth, and the two limits, on one colour scale."""
     level, problem, layers = style.percent(band.level), run.problem(), {"posterior mean": band.mean}
@@ -166,19 +182,22 @@ def _maps(run: Run, band: Band, ax: Any) -> Figure:
     elif isinstance(problem, FunctionProblem):
         layers["with the data"] = band.mean
     layers |= {f"lower limit, {level} pointwise": band.lower, f"upper limit, {level} pointwise": band.upper}
-    width, height = np.ptp(band.x, axis=0)
+    polygon = problem.polygon if isinstance(problem, FunctionProblem) else None
+    x, nearest = (band.x, slice(None)) if polygon is None else _filled(band.x, polygon)
+    width, height = np.ptp(x, axis=0)
     # Axes of like extent are most likely lengths in one unit, which a map should not distort.
     shape = height / width if 1 / 2.5 < height / width < 1.5 else 0.75
     figure, axes = style.panels(len(layers), 2, 0.45 + 3.1 * shape, ax, sharex=True, sharey=True)
     scale = _colour_scale(band)
     east, north = argument_names(run, 2)
     for index, (panel, (title, values)) in enumerate(zip(axes, layers.items(), strict=True)):
-        image = _paint(panel, band.x, values, norm=scale, cmap="viridis")
+        image = _paint(panel, x, values[nearest], norm=scale, cmap="viridis")
+        if polygon is not None:
+            outline = Outline(np.array(polygon.corners), fill=False, edgecolor=style.INK, linewidth=0.6)
+            image.set_clip_path(panel.add_patch(outline))
         if index == 1 and isinstance(problem, FunctionProblem):
             observations.on_map(panel, problem)
-        panel.set(
-            xlim=(band.x[:, 0].min(), band.x[:, 0].max()), ylim=(band.x[:, 1].min(), band.x[:, 1].max())
-        )
+        panel.set(xlim=(x[:, 0].min(), x[:, 0].max()), ylim=(x[:, 1].min(), x[:, 1].max()))
         panel.set_box_aspect(shape)
         style.label(panel, east if index >= len(axes) - 2 else None, None if index % 2 else north, title)
         if run.spec.model.get("dates"):
