@@ -46,6 +46,8 @@ def _require_near(run: Run, x: Array) -> None:
     low, high = domain[:, 0] + margin, domain[:, 1] - margin
     remedy = "these points as --at"
     if problem.likelihood.IS_NORMALISED:  # over the window, so it has no value beyond
+        if problem.polygon is not None:  # but 0
+            return
         (low, high), remedy = window.T, "a wider --window"
     points = x.reshape(len(x), -1)
     if (far := ((points < low - 1e-9 * (high - low)) | (points > high + 1e-9 * (high - low))).any(1)).any():

@@ -74,7 +74,9 @@ def _add_function(kind: str, text: str, *own: Decorator) -> None:
     @click.argument("data", type=PATH, metavar="TABLE")
     @click.option("--x", multiple=True, metavar="COL", help="The argument. Give it twice for a surface.")
     @_together(*own)
-    @click.option("--window", metavar="A,B[,C,D]|FILE", help="Where x could have been seen: ends, or a polygon.")
+    @click.option(
+        "--window", metavar="A,B[,C,D]|FILE", help="Where x could have been seen: ends, or a polygon."
+    )
     @click.option("--amplitude", type=_POSITIVE, help="Fix the prior's standard deviation.")
     @click.option("--length", type=_POSITIVE, help="Fix the length scale, in the units of the first x.")
     @click.option("--smoothness", type=_POSITIVE, help="Of the Matern prior. Default: 1.5.")

@@ -28,6 +28,7 @@ from spdebayes.fitting.quick_fit import (
     posterior_variance,
 )
 from spdebayes.fitting.residuals import neighbour_order
+from spdebayes.fitting.resolution import fitted_resolution
 from spdebayes.fitting.scatter import Scatter, dispersion, first_dispersion, noise_profile
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.regression import UNEVEN_WEIGHTS
@@ -88,10 +89,12 @@ class Trial:
         # Following the data makes neighbouring residuals differ, unless the noise is modelled as correlated.
         return max([abs(serial) if self.draft.memory else serial, *(e.score for e in residuals.clustering)])
 
-    def limit(self) -> int:
+    def limit(self, steps: Array | float = 0.0) -> int:
+        """The most modes, with none whose half wavelength is below `steps`."""
         problem = self.pilot.problem
         basis = longer_basis(problem.terms[0])
-        hidden = (np.pi * basis.indices.T / basis.sides > self.draft.finest * (1 + 1e-6)).any(1)
+        steps = np.maximum(steps, np.pi / self.draft.finest)
+        hidden = (steps * basis.indices.T / basis.sides > 1 + 1e-6).any(1)
         most = min(most_modes(problem), max(int(hidden.argmax()), 4) if hidden.any() else math.inf)
         if "memory" in problem.medians:  # whose sums cost rows * modes**2
             most = min(most, max(128, math.sqrt(4e10 / len(problem.x))))
@@ -111,7 +114,7 @@ class Trial:
         # A few more modes cost nothing while there are few.
         needed: float = max(int(np.sum(omitted > allowed)), min(int(np.sum(omitted > allowed / 4)), 256))
         growth = float(np.prod(1 + 2 * (padding - draft.padding) * sides / problem.basis.sides))
-        limit = self.limit()
+        limit = self.limit(fitted_resolution(problem, pilot.values()))
         limit = limit if limit == most_modes(problem) else min(int(limit * growth), most_modes(problem))
         needed = min(max(min(needed, 4 * modes) * growth, _FEWEST_MODES[dimension]), limit)
         if (is_padded or draft.settings.domain) and (

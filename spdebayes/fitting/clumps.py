@@ -42,7 +42,9 @@ def multiplicity(data: Data) -> float | None:
     sites = whole_sum(unit, weights)
     chosen = np.random.default_rng(0).permutation(len(unit))[:_MOST_CENTRES]
     own = weights[chosen]
-    within = KDTree(unit[chosen]).count_neighbors(KDTree(sites.nodes), widest * _RADII, weights=(own, sites.weights))
+    within = KDTree(unit[chosen]).count_neighbors(
+        KDTree(sites.nodes), widest * _RADII, weights=(own, sites.weights)
+    )
     return _from_pairs(within - own @ own, own)
 
 

@@ -12,6 +12,7 @@ from spdebayes.core.errors import InputError
 from spdebayes.engine.hyper import HyperPrior
 from spdebayes.fitting.plane import plane_pattern
 from spdebayes.fitting.quick_fit import QuickFit
+from spdebayes.fitting.resolution import resolution
 from spdebayes.fitting.rounding import rounding
 from spdebayes.fitting.scatter import Scatter
 from spdebayes.models import family
@@ -53,7 +54,7 @@ class Draft:
     reach: Array
     """(dimension, 2): the window, and the points at which predictions are wanted."""
     finest: Array
-    """(dimension,): the highest angular frequency that the rounding of x leaves visible."""
+    """(dimension,): the highest angular frequency that the rounding and the spacing of x leave visible."""
     modes: int
     padding: Array
     """(dimension,), as shares of the window's sides."""
@@ -97,7 +98,7 @@ def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
     else:
         window = box("window", given, dimension)
     reach = window
-    if at is not None:
+    if at is not None and not (likelihood.IS_NORMALISED and settings.polygon):
         reach = np.column_stack([np.minimum(reach[:, 0], at.min(0)), np.maximum(reach[:, 1], at.max(0))])
         if likelihood.IS_NORMALISED and (reach != window).any():
             raise InputError(f"the density is fitted on {listed(window)}; for points outside, give --window")
@@ -107,8 +108,9 @@ def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
                 f"together they may span {_FURTHEST} times that"
             )
     steps = rounding(data.x) if is_pattern else np.zeros(dimension)
+    settings, notes = plane_pattern(settings, data) if is_pattern and dimension == 2 else (settings, ())
     with np.errstate(divide="ignore"):
-        finest = np.pi / steps
+        finest = np.pi / (resolution(settings, data.x) if is_pattern else steps)
     sides = np.diff(window)[:, 0]
     if is_pattern and settings.rounding is None and _is_coarse(steps / sides, len(data.x)):
         settings = structs.replace(settings, rounding=steps.tolist())
@@ -116,6 +118,5 @@ def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
     aspect = settings.aspect or (1.0 if likelihood.IS_MAP else float(sides[-1] / sides[0]))
     modes = max(4, int(min(96 if dimension == 1 else 256, np.prod(finest * sides * 1.5 / 4))))
     modes = min(round(modes * np.prod(np.diff(reach) / np.diff(window))), 2048)
-    settings, notes = plane_pattern(settings, data) if is_pattern and dimension == 2 else (settings, ())
     padding = np.full(dimension, 0.5 / dimension)
     return Draft(settings, data, window, reach, finest, modes, padding, aspect, notes=notes)

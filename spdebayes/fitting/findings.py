@@ -9,7 +9,7 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.fitting.misfit import BEYOND_CHANCE, VARIANCE_RATIO, noise_findings
 from spdebayes.fitting.quick_fit import most_modes, omitted_share
 from spdebayes.fitting.residuals import Residuals
-from spdebayes.fitting.rounding import rounding
+from spdebayes.fitting.resolution import fitted_resolution
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.priors.bases import Series
 from spdebayes.models.priors.smooth import is_stationary
@@ -108,12 +108,12 @@ def _truncation(problem: FunctionProblem, theta: Array, values: Mapping[str, flo
         is_usual = is_stationary(term.settings) and term.basis.name == "cosine"
         if is_usual and omitted_share(problem, term, theta, values) >= 0.6:
             place = f"in term {number}, " if len(problem.terms) > 1 else ""
-            yield from (place + text for text in _too_few_modes(problem, term.series))
+            yield from (place + text for text in _too_few_modes(problem, term.series, values))
 
 
-def _too_few_modes(problem: FunctionProblem, basis: Series) -> Iterator[str]:
-    # Detail finer than the rounding of a pattern's points is left out on purpose.
-    steps = rounding(problem.x) if problem.data.y is None else 0.0
+def _too_few_modes(problem: FunctionProblem, basis: Series, values: Mapping[str, float]) -> Iterator[str]:
+    # Detail finer than a pattern's points can show is left out on purpose.
+    steps = fitted_resolution(problem, values)
     if np.max((np.array(basis.shape) + 2) * steps / basis.sides) < 0.7:
         remedy = "fit a shorter range of x, or its logarithm if it is very skewed, or fix a longer --length"
         yield (

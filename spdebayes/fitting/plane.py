@@ -22,9 +22,13 @@ def names_polygon(kind: str, window: Any) -> bool:
         is_table = not isinstance(window, str) or names_file(window)
     else:
         shape = np.array(window, object).shape
-        is_table = hasattr(window, "columns") or isinstance(window, dict) or (len(shape) == 2 and shape[0] > 2)
+        is_table = (
+            hasattr(window, "columns") or isinstance(window, dict) or (len(shape) == 2 and shape[0] > 2)
+        )
     if is_table and not issubclass(family(kind).SETTINGS, PatternSettings):
-        raise InputError(f"a polygon is a window for points or density; for {kind}, give the ends of each axis")
+        raise InputError(
+            f"a polygon is a window for points or density; for {kind}, give the ends of each axis"
+        )
     return is_table
 
 
@@ -37,7 +41,7 @@ def plane_pattern(settings: Any, data: Data) -> tuple[Any, tuple[str, ...]]:
             f"some points coincide, or nearly so: on average a point is one of {size:.3g} at its place. All are "
             "counted, and the band is widened for it; if they are copies by mistake, remove them"
         )
-    if not (settings.window or settings.domain) and (share := empty_share(data.x, settings.multiplicity or 1.0)):
+    if not (settings.window or settings.domain) and (share := empty_share(data.x)):
         notes.append(
             f"about {share:.0%} of the rectangle round the points holds none, which is read as low "
             f"{likelihood_of(settings).CURVE}; if no point could have been seen there, give the region's "

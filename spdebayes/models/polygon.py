@@ -69,7 +69,9 @@ class Polygon:
         for axis in ring.T:
             for edge in np.flatnonzero(np.diff(np.floor(axis))):
                 low, high = np.sort(axis[edge : edge + 2])
-                cuts.append(edge + (np.arange(np.ceil(low), high) - axis[edge]) / (axis[edge + 1] - axis[edge]))
+                cuts.append(
+                    edge + (np.arange(np.ceil(low), high) - axis[edge]) / (axis[edge + 1] - axis[edge])
+                )
         places = np.unique(np.concatenate(cuts))
         points = np.column_stack([np.interp(places, cuts[0], axis) for axis in ring.T])
         return (points[1:] + points[:-1]) / 2, np.diff(points, axis=0)

@@ -38,7 +38,9 @@ def with_polygon(settings: Any, folder: Path, x: Array | None) -> tuple[Any, tup
     polygon = _checked(Polygon.of(corners.tolist()), name)
     window = box("polygon", listed(polygon.box))
     if settings.window is not None and not np.array_equal(box("window", settings.window), window):
-        raise InputError("model.polygon and model.window both say where data could have been seen; remove one")
+        raise InputError(
+            "model.polygon and model.window both say where data could have been seen; remove one"
+        )
     if x is not None and (outside := ~polygon.contains(x)).any():
         is_swapped = polygon.contains(x[:, ::-1]).all()
         remedy = "its two columns seem to be swapped" if is_swapped else "widen it, or remove those rows"
@@ -59,7 +61,9 @@ def _read(source: Any, name: str, settings: Any) -> tuple[Array, tuple[str, ...]
     table = read_table(source, name="the polygon")
     names = {title.casefold() for title in table.names}
     for keys in (settings.x, ["x", "y"]):
-        if isinstance(keys, list) and all(str(key).casefold() in names and isinstance(key, str) for key in keys):
+        if isinstance(keys, list) and all(
+            str(key).casefold() in names and isinstance(key, str) for key in keys
+        ):
             table = table.only(keys)
             break
     corners = read_matrix(table)

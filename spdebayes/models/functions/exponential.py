@@ -144,8 +144,9 @@ class ExponentialProblem(FunctionProblem):
         if not self.likelihood.IS_NORMALISED:
             return super().curves(theta, x)
         x = self.grid() if x is None else np.asarray(x, dtype=float)
-        points, function = self.points(x), self.function
-        inside = self.inside(points)
-        values = inside * np.exp(self.latent(theta, x) - self.log_integral(theta)[..., None])
+        # It is 0 outside a polygon, however far beyond the basis that may be.
+        points = self.points(x if self.polygon is None else np.clip(x, *self.basis.domain.T))
+        inside, function = self.inside(x.reshape(points.shape)), self.function
+        values = inside * np.exp(self.latent(theta, points) - self.log_integral(theta)[..., None])
         truth = None if function is None else inside * np.exp(function(points) - function.log_integral())
         return [Curve(self.likelihood.CURVE, x, values, truth, self.likelihood.LINK)]

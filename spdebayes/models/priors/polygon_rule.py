@@ -28,7 +28,9 @@ _ALONG = 4
 def integrate_polygon(polygon: Polygon, counts: tuple[int, ...]) -> Quadrature:
     """The nodes are the middles of a grid of equal cells over the polygon's box."""
     widths = np.diff(polygon.box)[:, 0] / counts
-    axes = [low + h * (np.arange(n) + 0.5) for low, h, n in zip(polygon.box[:, 0], widths, counts, strict=True)]
+    axes = [
+        low + h * (np.arange(n) + 0.5) for low, h, n in zip(polygon.box[:, 0], widths, counts, strict=True)
+    ]
     return Quadrature(product(axes), _adjusted(polygon, counts).ravel() * widths.prod(), tuple(axes))
 
 

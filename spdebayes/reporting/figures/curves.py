@@ -170,7 +170,9 @@ def _filled(x: Array, polygon: Polygon) -> tuple[Array, Array]:
 
     sides = np.diff(polygon.box).T
     axes = [np.union1d(axis, ends) for axis, ends in zip(x.T, polygon.box, strict=True)]
-    grid = quadrature.product([a if len(a) <= _MOST_LINES else np.linspace(*a[[0, -1]], _MOST_LINES) for a in axes])
+    grid = quadrature.product(
+        [a if len(a) <= _MOST_LINES else np.linspace(*a[[0, -1]], _MOST_LINES) for a in axes]
+    )
     return grid, KDTree(x / sides).query(grid / sides)[1]
 
 
