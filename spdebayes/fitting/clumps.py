@@ -19,7 +19,7 @@ _COARSEST_STEP = 0.025
 _RADII = 2.0 ** np.arange(-12, 2)
 """In units of the widest clump. The last only closes the ring round the one before."""
 _CONTRAST = 2.0
-"""Pairs are this many times as dense within a clump's radius as just beyond it. No smooth surface does that."""
+"""Pairs are this many times as dense within a clump's radius as just beyond it, as on no smooth surface."""
 _LEAST = 1.02
 """A smaller multiplicity changes a band by under 1%."""
 _MOST_CENTRES = 20_000
@@ -28,7 +28,7 @@ _MOST_CENTRES = 20_000
 def multiplicity(data: Data) -> float | None:
     """The mean size of the clump that a point is in, if there are any to speak of.
 
-    It counts the pairs within a radius, less those that the ring out to twice that radius leads one to expect.
+    It counts the pairs within a radius, less those that the ring out to twice that radius predicts.
     """
     from scipy.spatial import KDTree
 

@@ -24,8 +24,8 @@ _WHOLE = 0.9
 
 
 def _clumping(x: Array) -> float:
-    """How many times as much as Poisson counts those of neighbouring cells differ. Clusters leave wider gaps."""
-    counts = np.histogram2d(*x.T, int(np.clip(np.sqrt(len(x) / _DISC), 3, _SIDE)))[0]
+    """How much more neighbouring cells differ than Poisson counts do. Clusters leave wider gaps."""
+    counts = np.histogramdd(x, int(np.clip(np.sqrt(len(x) / _DISC), 3, _SIDE)))[0]
     first, second = (np.r_[counts[part].ravel(), counts.T[part].ravel()] for part in (np.s_[1:], np.s_[:-1]))
     # The median, since the cells on an outline differ too. That of a chi-square is 0.455.
     both = (first + second)[is_seen := first + second > 0]
@@ -33,11 +33,11 @@ def _clumping(x: Array) -> float:
 
 
 def empty_share(x: Array) -> float:
-    """The share of the points' bounding box that they leave empty behind a sharp edge, or 0 if none is clear."""
+    """The share of their bounding box that the points clearly leave empty behind a sharp edge, or 0."""
     from scipy import ndimage
 
     x = np.clip(unrounded(x, rounding(x)), x.min(0), x.max(0))
-    counts, clumping = np.histogram2d(*x.T, _SIDE)[0], _clumping(x)
+    counts, clumping = np.histogramdd(x, _SIDE)[0], _clumping(x)
     rows = len(x) / clumping
     radius = max(_SIDE * np.sqrt(_DISC / (np.pi * rows)), _LEAST_RADIUS)
     if not (centres := ndimage.distance_transform_edt(counts == 0) > radius).any():

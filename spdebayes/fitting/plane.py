@@ -38,8 +38,8 @@ def plane_pattern(settings: Any, data: Data) -> tuple[Any, tuple[str, ...]]:
     if settings.multiplicity is None and (size := multiplicity(data)):
         settings = structs.replace(settings, multiplicity=size)
         notes.append(
-            f"some points coincide, or nearly so: on average a point is one of {size:.3g} at its place. All are "
-            "counted, and the band is widened for it; if they are copies by mistake, remove them"
+            f"some points coincide, or nearly so: on average a point is one of {size:.3g} at its place. "
+            "All are counted, and the band is widened for it; if they are copies by mistake, remove them"
         )
     if not (settings.window or settings.domain) and (share := empty_share(data.x)):
         notes.append(

@@ -45,7 +45,8 @@ def with_polygon(settings: Any, folder: Path, x: Array | None) -> tuple[Any, tup
         is_swapped = polygon.contains(x[:, ::-1]).all()
         remedy = "its two columns seem to be swapped" if is_swapped else "widen it, or remove those rows"
         raise InputError(
-            f"{outside.sum()} of {len(x)} points, such as {_shown(x[outside][0])}, lie outside {name}; {remedy}"
+            f"{outside.sum()} of {len(x)} points, such as {_shown(x[outside][0])}, lie outside {name}; "
+            + remedy
         )
     return replace(settings, polygon=list(map(list, polygon.corners)), window=listed(window)), notes
 

@@ -20,6 +20,9 @@ _DECAY = 4
 _KNEE = 0.25
 """Of the grid's highest frequency. Each step corrects the slower waves almost fully, the faster less."""
 _STEPS = 300
+_SLOWEST = 3
+_INDISTINCT = 1e-6
+"""A sum of waves whose mean square on the polygon is this much below the largest is left as it is."""
 _ALONG = 4
 """Gauss nodes on each piece of the outline."""
 
@@ -64,4 +67,15 @@ def _adjusted(polygon: Polygon, counts: tuple[int, ...]) -> Array:
         free = weights + idctn(pull * errors, norm="ortho")
         weights = np.maximum(free, 0) * is_covered
         cut = free - weights
-    return weights[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+    return _matched(weights, moments)[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+
+
+def _matched(weights: Array, moments: Array) -> Array:
+    """The weights times a smooth factor near 1 that makes the slowest waves exact, which ADMM circles."""
+    from scipy.fft import idct
+
+    first, second = (idct(np.eye(_SLOWEST, size), norm="ortho") for size in weights.shape)
+    errors = moments[:_SLOWEST, :_SLOWEST] - first @ weights @ second.T
+    gram = np.einsum("ai,ci,ij,bj,dj->abcd", first, first, weights, second, second, optimize=True)
+    shift = np.linalg.lstsq(gram.reshape(errors.size, -1), errors.ravel(), rcond=_INDISTINCT)[0]
+    return weights * np.maximum(1 + first.T @ shift.reshape(errors.shape) @ second, 0)

@@ -165,13 +165,13 @@ def _colour_scale(band: Band) -> Normalize:
 
 
 def _filled(x: Array, polygon: Polygon) -> tuple[Array, Array]:
-    """A whole grid over the polygon's box, and the nearest of x to each point, so that colour meets the outline."""
+    """A grid over the polygon's box, and the nearest of x to each point, so that colour meets the outline."""
     from scipy.spatial import KDTree
 
     sides = np.diff(polygon.box).T
     axes = [np.union1d(axis, ends) for axis, ends in zip(x.T, polygon.box, strict=True)]
     grid = quadrature.product(
-        [a if len(a) <= _MOST_LINES else np.linspace(*a[[0, -1]], _MOST_LINES) for a in axes]
+        [a if len(a) <= _MOST_LINES else np.linspace(a[0], a[-1], _MOST_LINES) for a in axes]
     )
     return grid, KDTree(x / sides).query(grid / sides)[1]
 
