@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
+from spdebayes.models.density_weights import density_weights, weighted_rows
+from spdebayes.models.polygon_data import with_polygon
 
 if TYPE_CHECKING:
     from spdebayes.io.tables import Column, Table
@@ -131,6 +133,12 @@ def complete_rows(table: "Table", settings: Any, axes: list["Column"]) -> tuple[
     columns, dropped = complete([*axes, *others.values()])
     values = [column.values for column in columns]
     data = Data(np.column_stack(values[: len(axes)]), **dict(zip(others, values[len(axes) :], strict=True)))
+    if settings.kind == "density" and data.weights is not None:
+        read = density_weights(data.x, data.weights, others["weights"].name, settings.weighting)
+        x, weights = weighted_rows(data.x, read)
+        data, notes = Data(x, weights=weights), (read.note,)
+    elif getattr(settings, "weighting", None):
+        raise InputError("model.weighting says how to read weights, but there are none; give model.weights")
     return data, (*table.notes, *notes, *dropped)
 
 
@@ -152,7 +160,8 @@ def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     if has_response and settings.y is None:
         settings = replace(settings, y="y")
     data, notes = complete_rows(table, settings, axes)
-    return data, replace(settings, dates=axes[0].is_date or settings.dates), notes
+    settings, outline = with_polygon(replace(settings, dates=axes[0].is_date or settings.dates), folder, data.x)
+    return data, settings, (*notes, *outline)
 
 
 def require(good: Array, values: Array, key: str, settings: Any, wanted: str) -> None:
