@@ -14,9 +14,10 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, UnreliableError
 from spdebayes.core.results import PRIVATE, Result
-from spdebayes.fitting.points import Points, read_points
+from spdebayes.fitting.points import Points, formula_points, read_points
 from spdebayes.io.export import iso_dates, write_csv
 from spdebayes.io.files import PathLike
+from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.models.functions.function_problem import FunctionProblem
 
 _FEWEST_ROWS, SHOWN_ROWS, _MOST_ROWS = 6, 11, 40
@@ -32,9 +33,9 @@ class Value(Result):
     upper: float
 
 
-def _function_problem(run: Run) -> FunctionProblem:
+def _function_problem(run: Run) -> FunctionProblem | FormulaProblem:
     problem = run.problem()
-    assert isinstance(problem, FunctionProblem)
+    assert isinstance(problem, FunctionProblem | FormulaProblem)
     return problem
 
 
@@ -88,12 +89,14 @@ def _few_points(problem: FunctionProblem) -> Array:
     return x[inside] if inside.any() else problem.x[:_FEWEST_ROWS]
 
 
-def _default_points(problem: FunctionProblem, count: int | None = None) -> Array:
+def _default_points(problem: FunctionProblem | FormulaProblem, count: int | None = None) -> Array:
     """The model's grid, or about `count` points across it. Dates fall on whole days where they can."""
     x = problem.grid()
     if count and x.ndim == 1:
         x = np.linspace(x[0], x[-1], count)
-    elif count and x.shape[1] > 2:
+    elif count and (
+        x.shape[1] > 2 or isinstance(problem, FormulaProblem) and not problem.formula.is_one_smooth
+    ):
         x = x[1 : count + 1]  # they are spread evenly from the first on
     elif count:
         x = _few_points(problem)
@@ -198,6 +201,8 @@ class Fit(Fitted):
     @classmethod
     def points(cls, run: Run, at: Any) -> Points:
         problem = _function_problem(run)
+        if isinstance(problem, FormulaProblem):
+            return formula_points(at, problem.settings)
         points = read_points(at, problem.settings.x, len(problem.window), bool(problem.settings.dates))
         if points.x is not None:
             _require_near(run, points.x)

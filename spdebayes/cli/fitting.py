@@ -29,6 +29,10 @@ def _column(name: str, text: str, required: bool = False) -> Decorator:
     return click.option(f"--{name}", metavar="COL", required=required, help=text)
 
 
+def _family(names: str) -> Decorator:
+    return click.option("--family", metavar="NAME", help=f"The law of y: {names}. Default: the data decide.")
+
+
 def _key(text: str) -> str | int:
     """A position as a number, so that plots call it "column 3". A column of that name still comes first."""
     return int(text) if re.fullmatch(r"[1-9][0-9]{0,2}", text) else text
@@ -53,6 +57,9 @@ _RUN_OPTIONS = _together(
     json_option,
 )
 _UNCHECKED = click.option("--unchecked", is_flag=True, help="Give the curve even if the run is not reliable.")
+_FORMULA = click.option(
+    "--formula", metavar="TEXT", help='In place of --x and --y: "y ~ s(a) + b + (1 | id)".'
+)
 _WEIGHTS = _column("weights", "The weight of each row.")
 _SECOND = _column("y", "The second coordinate, as an alternative to a second --x.")
 _INDEPENDENT = click.option(
@@ -92,9 +99,10 @@ def _add_function(kind: str, text: str, *own: Decorator) -> None:
 _add_function(
     "regression",
     "The mean of noisy measurements.",
-    _column("y", "The measurements.", required=True),
+    _FORMULA,
+    _column("y", "The measurements."),
     _WEIGHTS,
-    click.option("--family", metavar="NAME", help="The law of y about its mean: gaussian or gamma."),
+    _family("gaussian, student, gamma or lognormal"),
     click.option("--noise", type=_POSITIVE, help="Fix the noise's standard deviation."),
     click.option(
         "--correlated/--independent",
@@ -105,7 +113,9 @@ _add_function(
 _add_function(
     "binary",
     "The probability of a yes.",
-    _column("y", "Two labels, or successes.", required=True),
+    _FORMULA,
+    _column("y", "Two labels, or successes."),
+    _family("binomial or beta-binomial"),
     _column("trials", "The number of trials."),
     _WEIGHTS,
     _INDEPENDENT,
@@ -113,7 +123,9 @@ _add_function(
 _add_function(
     "counts",
     "The rate behind counts.",
-    _column("y", "The counts.", required=True),
+    _FORMULA,
+    _column("y", "The counts."),
+    _family("poisson or negative-binomial"),
     _column("exposure", "The time or size at risk."),
     _WEIGHTS,
     _INDEPENDENT,

@@ -41,6 +41,11 @@ _NOT_SIZES = (
     "trials",
     "max_time",
     "ess",
+    "formula",
+    "order",
+    "columns",
+    "meshes",
+    "priors",
 )
 """Keys that name something, or only say when to stop."""
 

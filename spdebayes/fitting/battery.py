@@ -8,7 +8,9 @@ import numpy as np
 
 from spdebayes.core.arrays import Array, Arrays
 from spdebayes.fitting.findings import function_findings
+from spdebayes.fitting.formula.checks import formula_findings
 from spdebayes.fitting.misfit import noise_findings
+from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.inverse import Inverse
 from spdebayes.models.problem import Problem
@@ -26,6 +28,8 @@ def findings(problem: Problem, theta: Array, scalars: Arrays) -> tuple[str, ...]
         from spdebayes.fitting.markov import series_findings  # it loads the diffusion's kernels
 
         return tuple(series_findings(problem, theta))
+    if isinstance(problem, FormulaProblem):
+        return formula_findings(problem, theta, scalars)
     if isinstance(problem, FunctionProblem):
         return function_findings(problem, theta, scalars)
     if isinstance(problem, UserProblem):

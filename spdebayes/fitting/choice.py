@@ -1,10 +1,9 @@
-"""How `fit` improves its draft: padding and modes that do not shape the answer, and a noise that fits.
+"""How `fit` sizes a cosine series: padding and modes that do not shape the answer.
 
 Every rule is free of units. Sizes move in coarse steps, so that rounding in the data cannot tip them.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,11 +12,9 @@ from msgspec import structs
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import RangeError
-from spdebayes.engine.approximation.peak import Peak
-from spdebayes.engine.hyper import HyperPrior
 from spdebayes.engine.threads import single_blas
 from spdebayes.fitting.draft import Draft
-from spdebayes.fitting.findings import repeated_values, row_correlation
+from spdebayes.fitting.findings import repeated_values
 from spdebayes.fitting.quick_fit import (
     TOO_SKEWED,
     QuickFit,
@@ -27,9 +24,8 @@ from spdebayes.fitting.quick_fit import (
     omitted_variance,
     posterior_variance,
 )
-from spdebayes.fitting.residuals import neighbour_order
 from spdebayes.fitting.resolution import fitted_resolution
-from spdebayes.fitting.scatter import Scatter, dispersion, first_dispersion, noise_profile
+from spdebayes.fitting.windows import RANGE_AS_REGION
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.functions.regression import UNEVEN_WEIGHTS
 from spdebayes.models.priors.smooth import is_stationary
@@ -46,7 +42,6 @@ _EXACT = 2e-5
 """Data whose noise is below this share of their spread count as exact."""
 _UNEVEN = 10
 """A noise this many times above the floor of a typical row is real: only heavy rows have raised the floor."""
-MEMORY = HyperPrior(median=3.0, spread=1.25)
 
 
 def _step(value: float, per_doubling: int) -> float:
@@ -80,14 +75,6 @@ class Trial:
     @property
     def evidence(self) -> float:
         return self.pilot.peak.log_evidence
-
-    @property
-    def structure(self) -> float:
-        """The most standard errors by which the residuals depart from independence."""
-        residuals = self.pilot.residuals
-        serial = residuals.serial(neighbour_order(residuals.unit)).score
-        # Following the data makes neighbouring residuals differ, unless the noise is modelled as correlated.
-        return max([abs(serial) if self.draft.memory else serial, *(e.score for e in residuals.clustering)])
 
     def limit(self, steps: Array | float = 0.0) -> int:
         """The most modes, with none whose half wavelength is below `steps`."""
@@ -172,68 +159,9 @@ def _with_aspect(trial: Trial) -> Trial:
     return trial
 
 
-def _reweighted(trial: Trial, estimate: Callable[[QuickFit, Array], Scatter | None]) -> Trial:
-    """Alternate between the fit and the rows' weights, until the weights stand still."""
-    for _ in range(6):
-        current = trial.draft.relative_variance
-        draft = replace(trial.draft, scatter=estimate(trial.pilot, current))
-        if np.sqrt(np.mean(np.log(draft.relative_variance / current) ** 2)) < 0.08:
-            break
-        trial = Trial.of(draft)
-        trial = Trial.of(resized) if (resized := trial.resized()) else trial
-    else:
-        trial = _settled(trial)
-    return trial
-
-
-def _with_memory(first: Trial) -> Trial:
-    """Slow variation in the residuals may be signal or correlated noise. The evidence decides."""
-    draft, x = first.draft, first.draft.data.x
-    order = neighbour_order(x)
-    has_ties = np.mean(np.diff(x[order, 0]) == 0) > 0.5
-    # A small table's fit can follow its noise so closely that the residuals show nothing.
-    if has_ties or (len(x) > 5000 and first.pilot.residuals.serial(order).score < _SUSPECT):
-        return _resolved(first)
-    correlated = Trial.of(replace(draft, data=draft.data.reordered(order), memory=MEMORY, start={}))
-    if (
-        correlated.evidence < first.evidence + 1
-        and (first := _resolved(first)).evidence + 1 > correlated.evidence
-    ):
-        return first
-    correlated = _settled(correlated)
-    if correlated.pilot.problem.basis.modes > max(len(x), 512):  # no noise is left to speak of
-        return _resolved(first)
-    if (left := correlated.structure) < _SUSPECT and len(x) > 300:
-        return correlated
-    independent = _resolved(first)
-    if left >= _SUSPECT > independent.structure or independent.evidence + 1 > correlated.evidence:
-        note = "the curve follows fast variation; if that is correlated noise to you, add --correlated"
-        return replace(independent, draft=replace(independent.draft, notes=(*draft.notes, note)))
-    return correlated
-
-
-def _held_if_separated(trial: Trial) -> Trial:
-    """Where x all but decides y, the posterior is a prior cut off by a wall. Chains crawl along that wall
-    if the prior's scales move too."""
-    draft, values = trial.draft, trial.pilot.values()
-    information = trial.pilot.residuals.variance.sum()
-    is_separated = values["amplitude"] > 3 and information < np.clip(0.02 * len(draft.data.x), 5, 30)
-    if not is_separated or not (free := trial.pilot.problem.free):
-        return trial
-    note = (
-        "x almost separates the two outcomes, so the data bound the curve's steepness only from below; "
-        f"held at the most probable value: {', '.join(f'{h.name} {values[h.name]:.3g}' for h in free)}"
-    )
-    settings = structs.replace(draft.settings, **{h.name: float(values[h.name]) for h in free})
-    held = replace(draft, settings=settings, notes=(*draft.notes, note))
-    return Trial(held, replace(trial.pilot, problem=held.problem(), peak=Peak(np.empty(0), np.eye(0), 0.0)))
-
-
 @single_blas()
-def choose(
-    draft: Draft, independent: bool = False, started: Callable[[], None] = lambda: None
-) -> tuple[FunctionProblem, tuple[str, ...]]:
-    """The problem to sample, and notes on what was chosen. `independent` rules out correlated noise."""
+def choose(draft: Draft, independent: bool = False) -> tuple[FunctionProblem, tuple[str, ...]]:
+    """The problem to sample, and notes on what was chosen. If the rows are `independent`, their order is forgotten."""
     settings, data = draft.settings, draft.data
     if independent:
         shuffled = np.random.default_rng(0).permutation(len(data.x))
@@ -251,50 +179,25 @@ def choose(
             raise InputError(
                 f"half the values of x lie within 1/{1 / middle.min():.0f} of its range; {TOO_SKEWED}"
             )
-    started()
-    is_count, is_share = problem.likelihood.can_overdisperse(data), problem.likelihood.LINK == "logit"
-    if is_count:
-        draft = replace(draft, scatter=first_dispersion(data, is_share))
-    trial, is_regression = Trial.of(draft), problem.has_closed_form
-    has_free_noise = is_regression and not isinstance(trial.draft.settings.noise, float)
-    if has_free_noise and len(draft.window) == 1 and not independent and settings.memory is None:
-        trial = _with_memory(trial)
-    else:
-        trial = _resolved(trial)
+    trial = _resolved(Trial.of(draft))
     if len(draft.window) == 2 and not problem.likelihood.IS_MAP and settings.aspect is None:
         trial = _with_aspect(trial)
-    if is_count or (has_free_noise and not isinstance(trial.draft.settings.noise, float)):
-        weighted = _reweighted(trial, dispersion if is_count else noise_profile)
-        trial = trial if weighted is trial else _resolved(weighted)
-    if is_share:
-        trial = _held_if_separated(trial)
     trial.pilot.trim_quadrature()
     return trial.pilot.problem, _notes(trial)
 
 
 def _notes(trial: Trial) -> tuple[str, ...]:
-    draft, notes = trial.draft, list(trial.draft.notes)
-    if trial.pilot.problem.likelihood.IS_MAP and not (draft.settings.window or draft.settings.domain):
-        notes.append("the region searched is taken to be the points' range; if it was larger, give --window")
+    draft, notes, problem = trial.draft, list(trial.draft.notes), trial.pilot.problem
+    if problem.likelihood.IS_MAP and not (draft.settings.window or draft.settings.domain):
+        notes.append(RANGE_AS_REGION)
     if steps := getattr(draft.settings, "rounding", None):
         sizes = " and ".join(f"{step:.3g}" for step in steps if step)
         notes.append(f"x is rounded to steps of {sizes}, so the curve is smoothed over about one step")
-    if draft.memory is not None:
-        notes.append(
-            f"the noise of neighbouring rows is correlated ({math.exp(-1 / draft.start['memory']):.2f}) and "
-            "is modelled so; with --independent the curve follows that variation instead"
-        )
-    if correlation := row_correlation(trial.pilot.problem, trial.pilot.residuals):
-        notes.append(
-            f"neighbouring rows have correlated residuals ({correlation:.2f}), as rows from one "
-            "place or time do; the band takes them as independent"
-        )
-    problem = trial.pilot.problem
-    if problem.basis.modes >= most_modes(problem) or draft.memory:
+    if problem.basis.modes >= most_modes(problem):
         share = omitted_share(problem, problem.terms[0], trial.pilot.draws, trial.pilot.values())
         if share > _LEFT_OUT[2] / 1.5:
             notes.append(
                 f"the data have detail finer than {problem.basis.modes} modes resolve: the band is for the "
                 "function without it; model.modes can be raised with --set"
             )
-    return (*notes, *([] if draft.scatter is None else [draft.scatter.note]))
+    return tuple(notes)

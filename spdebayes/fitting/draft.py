@@ -1,7 +1,7 @@
-"""The settings that `fit` fills in for a function model, and its first guess at them."""
+"""The settings that `fit` fills in for a series model, and its first guess at them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,39 +9,19 @@ from msgspec import structs
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.engine.hyper import HyperPrior
 from spdebayes.fitting.plane import plane_pattern
 from spdebayes.fitting.quick_fit import QuickFit
 from spdebayes.fitting.resolution import resolution
 from spdebayes.fitting.rounding import rounding
-from spdebayes.fitting.scatter import Scatter
+from spdebayes.fitting.windows import default_window
 from spdebayes.models import family
 from spdebayes.models.function_data import Data
 from spdebayes.models.function_settings import DATA_RANGE, box, listed
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.likelihoods import likelihood_of
-from spdebayes.models.likelihoods.likelihood import Likelihood
 from spdebayes.models.problem import Source
 
 _FURTHEST = 10
-
-
-def _window(likelihood: Likelihood, x: Array) -> Array:
-    ends = []
-    for axis, step in zip(x.T, rounding(x) / 2, strict=True):
-        low, high = axis.min(), axis.max()
-        margins = np.zeros(2)
-        if likelihood.IS_MAP:
-            margins += max((high - low) / len(axis), step)
-        elif likelihood.IS_NORMALISED:
-            # The outermost values lie close together at a sharp edge, and far apart in a tail.
-            inner = min(4, len(axis) // 2)
-            near = np.partition(axis, [inner, -1 - inner])[[inner, -1 - inner]]
-            margins += np.minimum(np.abs(near - [low, high]), 0.2 * (high - low)) + step
-        start = low - margins[0]
-        # Quantities that are never negative, and come near zero, seldom could be.
-        ends.append([max(start, 0.0) if low > 0 or low == step == 0 else start, high + margins[1]])
-    return np.array(ends)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,23 +39,16 @@ class Draft:
     padding: Array
     """(dimension,), as shares of the window's sides."""
     aspect: float = 1.0
-    memory: HyperPrior | None = None
-    scatter: Scatter | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     near: QuickFit | None = None
     notes: tuple[str, ...] = ()
 
-    @property
-    def relative_variance(self) -> Array:
-        return np.ones(len(self.data.x)) if self.scatter is None else self.scatter.variance
-
     def problem(self) -> FunctionProblem:
         domain = self.reach + self.padding[:, None] * np.diff(self.window) * [-1, 1]
         chosen = {"domain": listed(domain), "window": listed(self.window), "modes": self.modes}
-        chosen |= {"memory": self.memory, "aspect": self.aspect if len(domain) == 2 else None}
+        chosen |= {"aspect": self.aspect if len(domain) == 2 else None}
         open_keys = {key: v for key, v in chosen.items() if v and getattr(self.settings, key) is None}
-        data = replace(self.data, scatter=None if self.scatter is None else self.scatter.variance)
-        source = Source(np.random.default_rng(0), stored=data.to_arrays())
+        source = Source(np.random.default_rng(0), stored=self.data.to_arrays())
         problem = family(self.settings.kind, self.settings.family).build(
             structs.replace(self.settings, **open_keys), source
         )
@@ -90,11 +63,13 @@ def _is_coarse(steps: Array, rows: int) -> bool:
 
 def first_draft(settings: Any, data: Data, at: Array | None = None) -> Draft:
     if getattr(settings, "terms", None):
-        raise InputError("`fit` chooses one smooth; for model.terms, write a spec and use `run`")
+        raise InputError(
+            "`fit` takes several smooths as a --formula; for model.terms, write a spec and use `run`"
+        )
     dimension, is_pattern, likelihood = data.x.shape[1], data.y is None, likelihood_of(settings)
     given = settings.window or settings.domain
     if given is None:
-        window = box(DATA_RANGE, listed(_window(likelihood, data.x)))
+        window = box(DATA_RANGE, listed(default_window(likelihood, data.x)))
     else:
         window = box("window", given, dimension)
     reach = window

@@ -10,6 +10,7 @@ from spdebayes.fitting.misfit import BEYOND_CHANCE, VARIANCE_RATIO, noise_findin
 from spdebayes.fitting.quick_fit import most_modes, omitted_share
 from spdebayes.fitting.residuals import Residuals
 from spdebayes.fitting.resolution import fitted_resolution
+from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.priors.bases import Series
 from spdebayes.models.priors.smooth import is_stationary
@@ -39,7 +40,6 @@ def _sentinel(values: Array, is_design: bool) -> tuple[float, int] | None:
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < 6:
         return None
-    usual = np.median(counts)
     for index in dict.fromkeys([0, len(distinct) - 1, int(counts.argmax())]):
         value, count, others = distinct[index], int(counts[index]), np.delete(distinct, index)
         gap = np.abs(others - value).min() / np.ptp(others)
@@ -47,14 +47,19 @@ def _sentinel(values: Array, is_design: bool) -> tuple[float, int] | None:
             near = np.delete(counts[max(index - 3, 0) : index + 4], min(index, 3)).max()
             if gap > (0.2 if count > 1 else 1) or count >= max(5, 4 * near):
                 return value, count
-        elif gap > (2 if is_design else 0.75) and count >= max(3, 2 * usual * is_design):
+        elif gap > 0.75 and count >= 3 and not is_design:
             return value, count
     return None
 
 
 def _outlier(values: Array) -> float | None:
-    if len(values) < 20:
+    """One value that lies far from all the rest, and does so on a logarithmic axis too."""
+    if len(values) < 20 or (values.min() > 0 and _lone_end(np.log(values)) is None):
         return None
+    return _lone_end(values)
+
+
+def _lone_end(values: Array) -> float | None:
     low, second, last, high = np.partition(values, [0, 1, -2, -1])[[0, 1, -2, -1]]
     if last > second and max(high - last, second - low) > 10 * (last - second):
         return high if high - last > second - low else low
@@ -70,19 +75,20 @@ def _atom(values: Array) -> tuple[float, int] | None:
     return (distinct[index], int(counts[index])) if is_atom else None
 
 
-def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
+def repeated_values(problem: FunctionProblem | FormulaProblem) -> tuple[str, ...]:
     """Markers of missing values that were read as data. These need no fit."""
     settings, data, link, found = problem.settings, problem.data, problem.likelihood.LINK, []
     columns = list(zip(settings.x if isinstance(settings.x, list) else [settings.x], data.x.T, strict=True))
     if data.y is not None and link != "logit":  # a share has been checked to lie in its range
         columns.append((settings.y, data.y))
+    can_warp = isinstance(problem, FormulaProblem)
     for index, (name, values) in enumerate(columns):
         if marker := _sentinel(values, is_design=data.y is not None and index < data.x.shape[1]):
             found.append(
                 f"column {name!r} has {marker[0]:.7g} in {marker[1]} row(s), unlike its other values; "
                 f"if that marks a missing value, add --missing={marker[0]:.15g}"
             )
-        elif (data.y is None or (index == data.x.shape[1] and link == "identity")) and (
+        elif ((data.y is None and not can_warp) or (index == data.x.shape[1] and link == "identity")) and (
             far := _outlier(values)
         ) is not None:
             found.append(
@@ -98,7 +104,11 @@ def repeated_values(problem: FunctionProblem) -> tuple[str, ...]:
         return tuple(found)
     # Replicates share their x, but not every measurement of a continuous y.
     counts = np.unique(data.y, return_counts=True)[1]
-    if counts.min() > 1 and len(counts) >= 10 and len(np.unique(data.x[:, 0] + 1j * data.y)) == len(counts):
+    if (
+        counts.min() > 1
+        and len(counts) >= 10
+        and len(np.unique(np.column_stack([data.x, data.y]), axis=0)) == len(counts)
+    ):
         found.append(f"every row is in the table {counts.min()} times or more; remove the duplicates")
     return tuple(found)
 
@@ -127,11 +137,7 @@ def _scatter(problem: FunctionProblem, residuals: Residuals) -> Iterator[str]:
     if likelihood.can_overdisperse(problem.data) and excess.exceeds(VARIANCE_RATIO):
         yield (
             f"the counts are overdispersed: they vary {excess.size:.2g} times as much as the model allows; "
-            + (
-                "`fit` weights the rows for that, or give model.weights"
-                if problem.data.weights is None and problem.data.scatter is None
-                else "divide the weights by that, or pool the rows that belong together"
-            )
+            "`fit` or model.formula chooses a family that allows for that"
         )
     if likelihood.IS_DISCRETE:
         return

@@ -114,14 +114,3 @@ class QuickFit:
     @cached_property
     def residuals(self) -> Residuals:
         return Residuals.of(self.problem, self.mode[None], self.values())
-
-    @cached_property
-    def leverage(self) -> Array:
-        """(rows,): the share of each row's variance that the fit has used up."""
-        problem, values = self.problem, self.values()
-        if len(problem.x) > 30 * problem.basis.modes or "memory" in values:
-            return np.zeros(len(problem.x))
-        precision = (
-            problem.data.weigh() / values["noise"] ** 2 if "noise" in values else self.residuals.variance
-        )
-        return np.minimum(precision * problem.latent(self.draws, problem.x).var(0), 0.9)

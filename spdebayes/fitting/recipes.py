@@ -13,19 +13,23 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.extremes import Magnitude, blaming
 from spdebayes.core.settings import convert
 from spdebayes.engine.effort import BRIEF_ESS
-from spdebayes.fitting.choice import MEMORY, choose
+from spdebayes.fitting.choice import choose
 from spdebayes.fitting.draft import first_draft
+from spdebayes.fitting.formula import choosing
+from spdebayes.fitting.formula.explanations import MEMORY
 from spdebayes.fitting.plane import names_polygon
-from spdebayes.fitting.points import Points, read_points
+from spdebayes.fitting.points import Points, formula_points, read_points
 from spdebayes.io.spec import Spec, load_spec
 from spdebayes.io.tables import read_table
-from spdebayes.models import family, from_spec
-from spdebayes.models.function_data import read_data
+from spdebayes.models import family, from_spec, is_formula
+from spdebayes.models.formula.columns import FEWEST_ROWS, read_rows
+from spdebayes.models.formula.settings import FormulaSettings
+from spdebayes.models.function_data import listed_columns, read_data
 from spdebayes.models.function_settings import PatternSettings
 from spdebayes.models.functions.magnitudes import magnitudes
+from spdebayes.models.likelihoods import likelihood_class
 from spdebayes.models.problem import Problem
 
-_FEWEST_ROWS = 3
 _MANY_ROWS = 5000
 """With more, the choice of a model takes long enough to show progress."""
 
@@ -82,10 +86,20 @@ class Recipe(ABC):
 
 
 class FunctionRecipe(Recipe):
-    """A curve or a surface, from the rows of a table."""
+    """A curve, a surface or a formula, from the rows of a table."""
 
     COLUMNS = ("x", "y", "weights", "exposure", "trials")
-    KEYS = ("family", "missing", "window", "amplitude", "length", "noise", "smoothness", "correlated")
+    KEYS = (
+        "formula",
+        "family",
+        "missing",
+        "window",
+        "amplitude",
+        "length",
+        "noise",
+        "smoothness",
+        "correlated",
+    )
 
     def model(self, data: Any) -> dict[str, Any]:
         keys = dict(self.options)
@@ -93,12 +107,20 @@ class FunctionRecipe(Recipe):
             keys["polygon"] = keys.pop("window")
         if "window" in keys:
             keys["window"] = _window(keys["window"])
-        if (name := keys.get("family")) and "noise" not in family(self.kind, name).SETTINGS.__struct_fields__:
-            for key in ("noise", "correlated"):
-                if keys.get(key):
-                    raise InputError(f"{key} is for Gaussian noise, and the family is {name}; remove either")
+        if name := keys.get("family"):
+            for option, key in (("noise", "noise"), ("correlated", "memory")):
+                if keys.get(option) and key not in likelihood_class(self.kind, name).HYPERPARAMETERS:
+                    raise InputError(
+                        f"{option} is for Gaussian noise, and the family is {name}; remove either"
+                    )
         if keys.pop("correlated", False):
             keys["memory"] = MEMORY
+        if "formula" in keys:
+            if keys.keys() & {"x", "y"} or data is None:
+                raise InputError(
+                    "a formula names the columns of a table; give the table, and neither x nor y"
+                )
+            return self._with_data(keys, data, "weights, exposure and trials", "")
         if {"x", "y"} <= keys.keys() and issubclass(family(self.kind).SETTINGS, PatternSettings):
             keys["x"] = [keys["x"], keys.pop("y")]  # the second coordinate
         keys = self._with_data(keys, data, "x and y", "x and y")
@@ -108,22 +130,53 @@ class FunctionRecipe(Recipe):
         return keys
 
     def prepare(self, spec: Spec, at: Any, started: Callable[[], None]) -> Prepared:
-        keys = family(self.kind, spec.model.get("family")).SETTINGS
-        data, settings, notes = read_data(convert(spec.model, keys, "model"), Path())
-        names = settings.x if isinstance(settings.x, list) else [settings.x]
-        for name, axis in zip(names, data.x.T, strict=True):
-            if len(axis) < _FEWEST_ROWS or np.ptp(axis) == 0:
-                raise InputError(
-                    f"column {name!r} has {len(np.unique(axis))} different value(s) in {len(axis)} row(s); "
-                    f"a fit needs at least {_FEWEST_ROWS} rows, and an x that varies"
-                )
-        points = read_points(at, settings.x, len(names), bool(settings.dates))
-        reach = None if points.x is None else points.x.reshape(len(points.x), -1)
-        independent, sizes = self.options.get("correlated") is False, partial(magnitudes, settings, data)
-        announce = started if len(data.x) > _MANY_ROWS else lambda: None
-        with blaming(sizes):
-            problem, chosen = choose(first_draft(settings, data, reach), independent, announce)
-        return Prepared(spec, problem, points, sizes, notes + chosen)
+        independent = self.options.get("correlated") is False
+        return (_series if _needs_series(spec) else prepare_formula)(spec, at, started, independent)
+
+
+def _needs_series(spec: Spec) -> bool:
+    """Patterns in the plane have too many modes for a formula's sampler, and some keys only a series has."""
+    model, sampler = spec.model, spec.sampler
+    if is_formula(model):
+        return False
+    own = family(model["kind"], model.get("family")).SETTINGS
+    is_plane = issubclass(own, PatternSettings) and len(listed_columns(model.get("x"))) > 1
+    series_keys = set(own.__struct_fields__) - set(FormulaSettings.__struct_fields__)
+    return is_plane or bool(
+        series_keys & model.keys() or sampler.kind == "spde" or sampler.reference or sampler.start
+    )
+
+
+def _series(spec: Spec, at: Any, started: Callable[[], None], independent: bool) -> Prepared:
+    keys = family(spec.model["kind"], spec.model.get("family")).SETTINGS
+    data, settings, notes = read_data(convert(spec.model, keys, "model"), Path())
+    for name, axis in zip(names := listed_columns(settings.x), data.x.T, strict=True):
+        if len(axis) < FEWEST_ROWS or np.ptp(axis) == 0:
+            raise InputError(
+                f"column {name!r} has {len(np.unique(axis))} different value(s) in {len(axis)} row(s); "
+                f"a fit needs at least {FEWEST_ROWS} rows, and an x that varies"
+            )
+    points = read_points(at, settings.x, len(names), bool(settings.dates))
+    reach = None if points.x is None else points.x.reshape(len(points.x), -1)
+    if len(data.x) > _MANY_ROWS:
+        started()
+    with blaming(sizes := partial(magnitudes, settings, data)):
+        problem, chosen = choose(first_draft(settings, data, reach), independent)
+    return Prepared(spec, problem, points, sizes, notes + chosen)
+
+
+def prepare_formula(
+    spec: Spec, at: Any = None, started: Callable[[], None] = lambda: None, independent: bool = False
+) -> Prepared:
+    """Read a formula's data, and choose what its spec leaves open."""
+    data, settings, notes = read_rows(convert(spec.model, FormulaSettings, "model"), spec.folder)
+    points = formula_points(at, settings)
+    reach = None if points.x is None else points.x.reshape(len(points.x), -1)
+    if len(data.x) > _MANY_ROWS:
+        started()
+    with blaming(sizes := partial(magnitudes, settings, data)):
+        chosen = choosing.choose(settings, data, reach, independent)
+    return Prepared(spec, chosen.problem, points, sizes, notes + chosen.notes)
 
 
 class SeriesRecipe(Recipe):

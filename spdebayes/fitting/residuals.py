@@ -18,14 +18,6 @@ _REGIONS = 64
 """The parts of a window over which sampling weights are averaged."""
 
 
-def neighbour_order(x: Array) -> Array:
-    """An order of the rows in which each is near the next: by x, or to and fro along strips."""
-    if x.shape[1] == 1:
-        return np.argsort(x[:, 0], kind="stable")
-    strips = (np.argsort(np.argsort(x[:, 0], kind="stable")) / np.sqrt(len(x))).astype(int)
-    return np.lexsort((x[:, 1] * (-1) ** strips, strips))
-
-
 @dataclass(frozen=True, eq=False)
 class Residuals:
     """Deviations of the rows, or of a grid's counts. If the model holds, they have these variances."""

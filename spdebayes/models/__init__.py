@@ -30,17 +30,21 @@ FAMILIES: dict[str, str | None] = {
 }
 
 
-def family(kind: Any, name: Any = None, has_formula: bool = False) -> type[Problem]:
+def is_formula(table: Mapping[str, Any]) -> bool:
+    """Whether a [model] table has a formula, or a family that only formulas have."""
+    if not any(kind == table.get("kind") for kind, _ in LIKELIHOODS):
+        return False
+    return "formula" in table or not likelihood_class(table["kind"], table.get("family")).IS_FOR_SERIES
+
+
+def family(kind: Any, name: Any = None) -> type[Problem]:
     """The problems of a `model.kind`. For a function model, `name` is `model.family`."""
     if kind is None:
         raise InputError(f"model.kind is missing; choose from {', '.join(FAMILIES)}")
     if str(kind) not in FAMILIES:
         raise unknown("model.kind", str(kind), FAMILIES)
     if (place := FAMILIES[kind]) is None:
-        likelihood = likelihood_class(kind, name)
-        if likelihood.IS_FOR_SERIES and not has_formula:
-            return _function_model(likelihood)
-        place = "formula.formula_problem:FormulaProblem"
+        return _function_model(likelihood_class(kind, name))
     module, _, attribute = place.partition(":")
     return getattr(import_module(f"spdebayes.models.{module}"), attribute)
 
@@ -58,7 +62,10 @@ def _function_model(likelihood: "type[Likelihood]") -> type[Problem]:
 
 def build(table: Mapping[str, Any], source: Source) -> Problem:
     """The problem that a spec's [model] table describes."""
-    cls = family(table.get("kind"), table.get("family"), "formula" in table)
+    if is_formula(table):
+        cls = import_module("spdebayes.models.formula.formula_problem").FormulaProblem
+    else:
+        cls = family(table.get("kind"), table.get("family"))
     settings = convert(table, cls.SETTINGS, "model")
     with blaming(lambda: cls.magnitudes(settings, source)):
         problem = cls.build(settings, source)

@@ -160,7 +160,9 @@ def read_data(settings: Any, folder: Path) -> tuple[Data, Any, tuple[str, ...]]:
     if has_response and settings.y is None:
         settings = replace(settings, y="y")
     data, notes = complete_rows(table, settings, axes)
-    settings, outline = with_polygon(replace(settings, dates=axes[0].is_date or settings.dates), folder, data.x)
+    settings, outline = with_polygon(
+        replace(settings, dates=axes[0].is_date or settings.dates), folder, data.x
+    )
     return data, settings, (*notes, *outline)
 
 

@@ -11,6 +11,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.core.errors import InputError
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.inputs import own_ledger
+from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.workflows.load import load
 
@@ -24,7 +25,7 @@ def result_type(run: Run) -> type[Fitted]:
         return DiffusionFit
     if run.model == "python":
         return ModelFit
-    if not isinstance(problem, FunctionProblem):
+    if not isinstance(problem, FunctionProblem | FormulaProblem):
         raise InputError(f"`predict` needs a run of a function model, not of {run.model!r}; try `report`")
     return Fit
 

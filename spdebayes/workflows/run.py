@@ -4,7 +4,7 @@ from spdebayes.analysis.run import Run
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.inputs import own_ledger
 from spdebayes.io.spec import Overrides, SpecLike, load_spec
-from spdebayes.models import from_spec
+from spdebayes.models import from_spec, is_formula
 from spdebayes.models.constants import bounds_settings
 from spdebayes.workflows.execute import execute
 
@@ -28,5 +28,13 @@ def run(
     bounds_settings(loaded.bounds)  # a slip there should not surface only after the run
     if output is not None:
         check_output(output, force)
-    problem = from_spec(loaded, processes=processes)
-    return execute(loaded, problem, output, force=force, threads=threads, progress=progress)
+    if is_formula(loaded.model):
+        from spdebayes.fitting.recipes import (
+            prepare_formula,  # it loads kernels that other models do not need
+        )
+
+        ready = prepare_formula(loaded)
+        problem, notes = ready.problem, ready.notes
+    else:
+        problem, notes = from_spec(loaded, processes=processes), ()
+    return execute(loaded, problem, output, force=force, threads=threads, progress=progress, notes=notes)

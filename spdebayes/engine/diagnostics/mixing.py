@@ -99,7 +99,9 @@ class BoundedSums(RunningSums):
 
     def add(self, tile: int, done: int, origin: Array, *paths: Array) -> None:
         away = (np.concatenate(paths, axis=1) - origin[:, None]) / self.scales[:, None]
-        super().add(tile, done, np.append(origin, 0 * origin), *paths, away / np.sqrt(1 + (away / _LEVEL) ** 2))
+        super().add(
+            tile, done, np.append(origin, 0 * origin), *paths, away / np.sqrt(1 + (away / _LEVEL) ** 2)
+        )
 
     def mixing(self, iterations: int, origin: Array) -> Mixing:
         both, count = super().mixing(iterations, np.append(origin, 0 * origin)), len(origin)

@@ -39,7 +39,9 @@ def _rule(predictors: int) -> Array:
     if predictors == 1:
         return np.array([nodes, weights / weights.sum()])
     nodes, signs = np.tile(nodes, 2), np.repeat([-1.0, 1.0], 4)
-    return np.array([*[nodes, signs, signs * np.sign(nodes)][:predictors], np.tile(weights / weights.sum() / 2, 2)])
+    return np.array(
+        [*[nodes, signs, signs * np.sign(nodes)][:predictors], np.tile(weights / weights.sum() / 2, 2)]
+    )
 
 
 _RULES = {count: _rule(count) for count in (1, 2, 3)}
@@ -83,7 +85,11 @@ class Approximation:
     @classmethod
     @np.errstate(all="ignore")
     def of(
-        cls, model: LatentModel, start: Mapping[str, float], means: Array | None = None, bar: float = -math.inf
+        cls,
+        model: LatentModel,
+        start: Mapping[str, float],
+        means: Array | None = None,
+        bar: float = -math.inf,
     ) -> Self:
         """From scores by name, which are 0 where left out, and perhaps the predictors of a similar fit.
 
@@ -103,7 +109,10 @@ class Approximation:
             best, wanted = cls._round(model, settled, scores, None)
             if best.peak.height > -misfit - _OVERSHOT * (means.shape[1] + model.size):
                 break
-            settled = settled + 3 * (settled[0] + settled[0].mean(1, keepdims=True)) * [np.ones_like(means), means]
+            settled = settled + 3 * (settled[0] + settled[0].mean(1, keepdims=True)) * [
+                np.ones_like(means),
+                means,
+            ]
         share = 1.0
         for _ in range(_MOST_ROUNDS):
             parabolas = settled + share * (wanted - settled)
@@ -120,7 +129,9 @@ class Approximation:
         return replace(best, peak=measured(model.potential(best.blocks, False), best.peak))
 
     @classmethod
-    def _round(cls, model: LatentModel, parabolas: Array, scores: Array, root: Array | None) -> tuple[Self, Array]:
+    def _round(
+        cls, model: LatentModel, parabolas: Array, scores: Array, root: Array | None
+    ) -> tuple[Self, Array]:
         """The fit with these parabolas, and those that it calls for."""
         assert model.rows is not None
         blocks = model.products(model.rows.design, *parabolas)[None]
@@ -130,7 +141,9 @@ class Approximation:
         misfit, wanted = _parabolas(model.rows, means, variances)
         assumed = np.vdot(parabolas[0], means**2 + variances) / 2 - np.vdot(parabolas[1], means)
         height = fit.peak.height + assumed - misfit
-        return replace(fit, peak=replace(fit.peak, height=height if math.isfinite(height) else -math.inf)), wanted
+        return replace(
+            fit, peak=replace(fit.peak, height=height if math.isfinite(height) else -math.inf)
+        ), wanted
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and the variance of each predictor (predictor, row), without its offset."""
@@ -139,6 +152,13 @@ class Approximation:
         means, variances = np.empty((2, len(rows.offsets) if rows else 1, design.rows))
         row_kernels.moments(design.packed, self.mean, self.covariance, self.model.base, means, variances)
         return means, np.maximum(variances, 0)
+
+    def covariance_times(self, vector: Array) -> Array:
+        """For the coefficients, at the peak: the mean that this right-hand side would give."""
+        blocks = self.blocks.copy()
+        blocks[:, -len(vector) - 1 :] = 0.0
+        blocks[0, -len(vector) - 1 : -1] = vector / self.weights[-len(blocks)]
+        return self._at(self.model, blocks, self.model.potential(blocks, False), self.peak).mean
 
     def slopes(self) -> Array:
         """Each row's mean derivative of the log-likelihood in its first predictor."""

@@ -54,7 +54,10 @@ class Design:
         from scipy import sparse
 
         columns = np.hstack([run.starts[:, None] + np.arange(run.values.shape[1]) for run in self.runs])
-        values, ends = np.hstack([run.values for run in self.runs]), columns.shape[1] * np.arange(self.rows + 1)
+        values, ends = (
+            np.hstack([run.values for run in self.runs]),
+            columns.shape[1] * np.arange(self.rows + 1),
+        )
         return sparse.csr_array((values.ravel(), columns.ravel(), ends), (self.rows, size))
 
     def values(self, theta: Array) -> Array:

@@ -78,7 +78,13 @@ class LatentModel:
         require_memory(600.0 * self.lengths.sum(), "the model's matrix", "use fewer terms, levels or modes")
         (features, table_of, tables), (logs, constants) = prior.features(), prior.logs(normaliser)
         spectrum, places = prior.spectrum(), self.base[below] + beside
-        self._wholes = [[len(prior.names), self.rows is not None], self.first, self.base, *features[:2], table_of]
+        self._wholes = [
+            [len(prior.names), self.rows is not None],
+            self.first,
+            self.base,
+            *features[:2],
+            table_of,
+        ]
         self._wholes += [*logs[:2], places, weights, *spectrum[:2], owners]
         self._floats = [features[2], tables, logs[2], constants, values, spectrum[2]]
 
@@ -134,4 +140,6 @@ class LatentModel:
         """The sizes and traits of `target`, which do not depend on the blocks."""
         zeros, outputs = np.zeros(len(self.prior.names) + self.size), self.size + len(self.prior.free)
         lanes = 2 * COSTLY_LANES if self.operations < _CHEAP else COSTLY_LANES
-        return Target(zeros, zeros + 1, transform=lambda x: x[..., :outputs, :], lanes=lanes, named=self.named)
+        return Target(
+            zeros, zeros + 1, transform=lambda x: x[..., :outputs, :], lanes=lanes, named=self.named
+        )

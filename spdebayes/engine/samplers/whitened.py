@@ -30,7 +30,9 @@ class Whitened(Metropolis):
 
     def __init__(self, job: Job, posterior: LatentPosterior) -> None:
         self.posterior = posterior
-        super().__init__(replace(job, settings=structs.replace(job.settings, chains=job.settings.chains or _CHAINS)))
+        super().__init__(
+            replace(job, settings=structs.replace(job.settings, chains=job.settings.chains or _CHAINS))
+        )
 
     def _aim(self, job: Job) -> None:
         super()._aim(job)
@@ -43,10 +45,15 @@ class Whitened(Metropolis):
         """Take each output's scale from a few more moves, which are not kept."""
         super()._begin()
         seen: dict[tuple[int, int], Array] = {}
-        self.ensemble.move(self.rule, _SCALE_MOVES, lambda tile, done, outputs, _: seen.update({(tile, done): outputs}))
+        self.ensemble.move(
+            self.rule, _SCALE_MOVES, lambda tile, done, outputs, _: seen.update({(tile, done): outputs})
+        )
         outputs = np.concatenate([np.hstack(list(seen[key])) for key in sorted(seen)], axis=1)
         distances = np.linalg.norm(outputs[: self.dimension].T - self._fixed["centre"], axis=1)
-        quartiles = [np.quantile(values, [0.25, 0.5, 0.75], axis=-1) for values in (outputs, distances, self.ensemble.total_energy())]
+        quartiles = [
+            np.quantile(values, [0.25, 0.5, 0.75], axis=-1)
+            for values in (outputs, distances, self.ensemble.total_energy())
+        ]
         lower, self._fixed["origin"], upper = np.column_stack(quartiles)
         self.bounded.scales = (upper - lower) / _QUARTILES_APART + np.finfo(float).tiny
         self.ensemble.tallies[:] = 0
@@ -70,9 +77,16 @@ class Whitened(Metropolis):
         super()._start()
 
     def tuning(self) -> Arrays:
-        own = {_BLOCKS: self.blocks, _ONE_MODE: np.asarray(self.job.target.one_mode), _SCALES: self.bounded.scales}
+        own = {
+            _BLOCKS: self.blocks,
+            _ONE_MODE: np.asarray(self.job.target.one_mode),
+            _SCALES: self.bounded.scales,
+        }
         return {**super().tuning(), **own}
 
     def _restore_target(self, tuning: Arrays) -> None:
         self._use(np.array(tuning[_BLOCKS]), bool(tuning[_ONE_MODE]))
-        self.job, self.bounded.scales = replace(self.job, gaussian=Gaussian.from_arrays(tuning)), np.array(tuning[_SCALES])
+        self.job, self.bounded.scales = (
+            replace(self.job, gaussian=Gaussian.from_arrays(tuning)),
+            np.array(tuning[_SCALES]),
+        )

@@ -46,7 +46,9 @@ class Candidate:
         known, means = ({}, None) if near is None else near.carried_to(problem)
         named = {h.name: h for h in problem.free}
         for start in starts:
-            scores = known | {name: named[name].score(value) for name, value in start.items() if name in named}
+            scores = known | {
+                name: named[name].score(value) for name, value in start.items() if name in named
+            }
             fits.append(Approximation.of(problem.model, scores, means, bar))
         best, *others = sorted(fits, key=lambda fit: -fit.peak.log_evidence)
         rivals = tuple(other.peak for other in others if _is_rival(best, other))
@@ -59,7 +61,9 @@ class Candidate:
         """The model with other keys, or with its rows in another order."""
         return self.of(structs.replace(self.settings, **keys), data or self.problem.data, self, starts, bar)
 
-    def with_meshes(self, meshes: Mapping[str, Mesh], starts: Sequence[Start] = ({},), bar: float = -math.inf) -> "Candidate":
+    def with_meshes(
+        self, meshes: Mapping[str, Mesh], starts: Sequence[Start] = ({},), bar: float = -math.inf
+    ) -> "Candidate":
         return self.changed(starts, bar, meshes={**(self.settings.meshes or {}), **meshes})
 
     def carried_to(self, other: FormulaProblem) -> tuple[dict[str, float], Array | None]:

@@ -36,23 +36,34 @@ class Latitude:
     """What may be chosen."""
 
     given: FormulaSettings
-    is_series: bool
-    """Whether the rows are in the order of a time, along which their noise could be correlated."""
-    is_regular: bool
-    """Whether that time is evenly spaced."""
+    time: str | None = None
+    """The column that the rows are in order of, if their noise could be correlated along it."""
+    is_regular: bool = False
+    """Whether that is evenly spaced."""
 
-    def handicap(self, candidate: Candidate) -> float:
+    @property
+    def chooses_meshes(self) -> bool:
+        return not (self.given.modes or self.given.meshes)
+
+    def merit(self, candidate: Candidate) -> float:
+        """The logarithm of its evidence times its prior odds."""
+        return float(np.nan_to_num(candidate.evidence, nan=-np.inf)) - self._handicap(candidate)
+
+    def _handicap(self, candidate: Candidate) -> float:
         """Minus the logarithm of the prior odds of a model, against the plainest."""
         chosen, given = candidate.settings, self.given
         parts = sum(getattr(chosen, key) != getattr(given, key) for key in ("family", "uneven"))
         for term in candidate.smooths:
             parts += bool(term.mesh.patches) + sum(axis.warp is not None for axis in term.axes)
         dependence = sum(getattr(chosen, key) != getattr(given, key) for key in ("memory", "drift"))
-        return _FURTHER_PART * parts + dependence * (_FURTHER_PART / 2 if self.is_regular else _FURTHER_PART + _IRREGULAR_SERIES)
+        return _FURTHER_PART * parts + dependence * (
+            _FURTHER_PART / 2 if self.is_regular else _FURTHER_PART + _IRREGULAR_SERIES
+        )
 
 
 Explanation = Callable[[float], Candidate]
 """It makes its candidate, given the evidence below which that may be left rough."""
+Kind = Callable[[Candidate, Latitude], Iterator[Explanation]]
 
 
 def _short(term: SmoothTerm, cells: int) -> Start:
@@ -68,32 +79,48 @@ def _distinct(term: SmoothTerm) -> float:
 
 def finer_detail(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     """A peak of the evidence at a short length scale, which a search from a long one would not find."""
-    for term in () if latitude.given.modes else candidate.smooths:
+    for term in candidate.smooths if latitude.chooses_meshes else ():
         most = meshes.most_cells(candidate.problem, term, term.mesh.patches > 0)
         cells = [min(meshes.on_ladder(_distinct(term) / 2), _FINE[len(most)], limit) for limit in most]
         if any(count > axis.cells for count, axis in zip(cells, term.axes, strict=True)):
-            yield partial(candidate.with_meshes, {term.label: meshes.with_cells(term.mesh, cells)}, [_short(term, cells[0])])
+            yield partial(
+                candidate.with_meshes,
+                {term.label: meshes.with_cells(term.mesh, cells)},
+                [_short(term, cells[0])],
+            )
 
 
 def local_detail(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     """Peaks, jumps and bursts: a smooth that is rougher in some places than in others."""
-    for term in () if latitude.given.adaptive is False or latitude.given.length else candidate.smooths:
+    given = latitude.given
+    for term in () if given.adaptive is False or given.length or given.meshes else candidate.smooths:
         if term.can_adapt and not term.mesh.patches:
             most, now = meshes.most_cells(candidate.problem, term, True)[0], term.axes[0].cells
-            cells = min(max(now, min(meshes.on_ladder(_distinct(term) / 2), _FINE_ADAPTIVE), 2 * FEWEST_CELLS[1]), most)
-            cells = now if latitude.given.modes else cells
-            mesh = replace(meshes.with_cells(term.mesh, [cells]), patches=min(_PATCHES, max(2, cells // _PATCH_CELLS)))
+            cells = min(
+                max(now, min(meshes.on_ladder(_distinct(term) / 2), _FINE_ADAPTIVE), 2 * FEWEST_CELLS[1]),
+                most,
+            )
+            cells = now if given.modes else cells
+            mesh = replace(
+                meshes.with_cells(term.mesh, [cells]), patches=min(_PATCHES, max(2, cells // _PATCH_CELLS))
+            )
             yield partial(candidate.with_meshes, {term.label: mesh}, [{}, _short(term, cells // 2)])
 
 
 def other_axes(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     """A skewed x, which may need short steps at one end and long ones at the other."""
     given = latitude.given
-    for term in () if given.warped is False or given.length or given.aspect else candidate.smooths:
+    for term in (
+        () if given.warped is False or given.meshes or given.length or given.aspect else candidate.smooths
+    ):
         for number, axis in enumerate(() if term.smooth.period else term.mesh.axes):
             for warp in (None, *meshes.warps(term, number)):
                 if warp != axis.warp:
-                    cells = axis.cells if given.modes else min(max(axis.cells, 2 * FEWEST_CELLS[len(term.axes)]), 256)
+                    cells = (
+                        axis.cells
+                        if given.modes
+                        else min(max(axis.cells, 2 * FEWEST_CELLS[len(term.axes)]), 256)
+                    )
                     axes = [*term.mesh.axes]
                     axes[number] = replace(axis, warp=warp, cells=cells)
                     yield partial(candidate.with_meshes, {term.label: replace(term.mesh, axes=axes)}, [{}])
@@ -107,7 +134,9 @@ def families(given: FormulaSettings, candidate: Candidate) -> list[str]:
         has_keys = all(key in likelihood.HYPERPARAMETERS for key in SHAPE_KEYS if getattr(given, key))
         if likelihood.LINK != "identity" and given.kind == "regression":
             # A value of these keys is in the units of y, and an offset adds to y.
-            has_keys &= not (given.amplitude or given.priors or candidate.problem.formula.offsets) and bool(data.response.min() > 0)
+            has_keys &= not (given.amplitude or given.priors or candidate.problem.formula.offsets) and bool(
+                data.response.min() > 0
+            )
         if has_keys and (given.kind != "binary" or (data.exposure is not None and data.exposure.max() > 1)):
             found.append(name)
     return found
@@ -125,28 +154,53 @@ def other_families(candidate: Candidate, latitude: Latitude) -> Iterator[Explana
         return
     for name in (None, *families(given, candidate)):
         likelihood = likelihood_class(given.kind, name)
-        if name != candidate.settings.family and (likelihood.LINK == problem.likelihood.LINK or not problem.formula.linear):
+        if name != candidate.settings.family and (
+            likelihood.LINK == problem.likelihood.LINK or not problem.formula.linear
+        ):
             if likelihood.SHAPES or not candidate.settings.uneven:
-                yield partial(candidate.changed, [{}], family=name, memory=given.memory)
+                yield partial(
+                    candidate.changed,
+                    [{}],
+                    family=name,
+                    memory=given.memory,
+                    order=candidate.settings.order if candidate.settings.drift else given.order,
+                )
 
 
 def uneven_noise(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     """Noise, or a dispersion, that is a second function of the columns."""
     given, problem, shapes = latitude.given, candidate.problem, candidate.problem.likelihood.SHAPES
-    is_open = given.uneven is None and not candidate.settings.uneven and not given.memory and _has_usual_priors(given)
+    is_open = (
+        given.uneven is None
+        and not candidate.settings.uneven
+        and not given.memory
+        and _has_usual_priors(given)
+    )
     if is_open and shapes and not isinstance(getattr(given, shapes[0]), float):
         own = {}
         for term in candidate.smooths:
             for variable, axis in zip(term.smooth.variables, term.axes, strict=True):
-                own[f"{shapes[0]}_s({variable})"] = Mesh(axes=[AxisSettings(cells=FEWEST_CELLS[1], warp=axis.warp)])
+                own[f"{shapes[0]}_s({variable})"] = Mesh(
+                    axes=[AxisSettings(cells=FEWEST_CELLS[1], warp=axis.warp)]
+                )
         if problem.formula.smooths or problem.formula.linear:
-            yield partial(candidate.changed, [{}], uneven=True, memory=None, meshes=own | (candidate.settings.meshes or {}))
+            yield partial(
+                candidate.changed,
+                [{}],
+                uneven=True,
+                memory=None,
+                order=candidate.settings.order if candidate.settings.drift else given.order,
+                meshes=own | (candidate.settings.meshes or {}),
+            )
 
 
 def slow_curve(candidate: Candidate) -> Start:
     """The reading in which all that is fast is noise."""
     start = {h.name: h.median for h in candidate.problem.free if h.name.startswith(("length", "amplitude"))}
-    return start | {"noise": 2 * candidate.problem.medians.get("noise", 1.0), "memory": 3 * (MEMORY.median or 1.0)}
+    return start | {
+        "noise": 2 * candidate.problem.medians.get("noise", 1.0),
+        "memory": 3 * (MEMORY.median or 1.0),
+    }
 
 
 def correlated_noise(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
@@ -155,20 +209,41 @@ def correlated_noise(candidate: Candidate, latitude: Latitude) -> Iterator[Expla
     Each model holds the curve that follows the fast variation too, and is searched from both readings.
     """
     problem, settings = candidate.problem, candidate.settings
-    if not latitude.is_series or settings.memory or settings.drift:
+    if latitude.time is None or settings.memory or settings.drift:
         return
     even = {term.label: replace(term.mesh, patches=0) for term in candidate.smooths}
     stationary = {**(settings.meshes or {}), **even}
-    if problem.likelihood.LINK == "identity" and latitude.given.family in (None, "gaussian") and not latitude.given.uneven:
+    if (
+        problem.likelihood.LINK == "identity"
+        and latitude.given.family in (None, "gaussian")
+        and not latitude.given.uneven
+    ):
         starts = [{"memory": 0.5}, slow_curve(candidate)]
-        yield partial(candidate.changed, starts, memory=MEMORY, family=latitude.given.family, uneven=latitude.given.uneven, meshes=stationary)
+        yield partial(
+            candidate.changed,
+            starts,
+            memory=MEMORY,
+            order=latitude.time,
+            family=latitude.given.family,
+            uneven=latitude.given.uneven,
+            meshes=stationary,
+        )
     if problem.likelihood.LINK != "logit" and latitude.given.drift is None:
         drift = {"drift_s(row)": Mesh(axes=[AxisSettings(cells=min(len(problem.x) - 1, _MOST_DRIFT_CELLS))])}
-        coarse = {label: meshes.with_cells(mesh, [min(axis.cells, 64) for axis in mesh.axes]) for label, mesh in even.items()}
-        yield partial(candidate.changed, [slow_curve(candidate)], drift=True, meshes=stationary | coarse | drift)
+        coarse = {
+            label: meshes.with_cells(mesh, [min(axis.cells, 64) for axis in mesh.axes])
+            for label, mesh in even.items()
+        }
+        yield partial(
+            candidate.changed,
+            [slow_curve(candidate)],
+            drift=True,
+            order=latitude.time,
+            meshes=stationary | coarse | drift,
+        )
 
 
-EXPLANATIONS = (other_axes, finer_detail, local_detail, other_families, uneven_noise, correlated_noise)
+ALL = (other_axes, finer_detail, local_detail, other_families, uneven_noise, correlated_noise)
 
 
 def _is_one_sided(values: Array) -> bool:
@@ -183,9 +258,15 @@ def keeps_the_mean(candidate: Candidate) -> bool:
     own. So the plain residuals are set against the law's scores, which add up to zero: Hausman's test.
     """
     problem, family = candidate.problem, candidate.settings.family
-    if family not in ("student", "lognormal") and not (candidate.settings.uneven and problem.likelihood.LINK == "identity"):
+    if family not in ("student", "lognormal") and not (
+        candidate.settings.uneven and problem.likelihood.LINK == "identity"
+    ):
         return True
-    errors, scores, weights = problem.y - candidate.residuals.fitted, candidate.fit.slopes(), problem.data.weigh()
+    errors, scores, weights = (
+        problem.y - candidate.residuals.fitted,
+        candidate.fit.slopes(),
+        problem.data.weigh(),
+    )
     errors = weights * (errors / candidate.residuals.fitted if family == "lognormal" else errors)
     if family == "student":
         standard = candidate.residuals.deviation

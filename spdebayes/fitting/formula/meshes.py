@@ -22,7 +22,7 @@ _FINEST_WAVE = {1: 0.8, 2: 1.3}
 spline cannot hold is then about 1% of the posterior's, or 5% for a surface."""
 _MOST_CELLS = {1: 4096, 2: 40}
 _MOST_BESIDE_OTHERS = {1: 256, 2: 16}
-_MOST_ADAPTIVE, _MOST_FOR_NOISE = 1024, 32
+_MOST_ADAPTIVE, _MOST_FOR_NOISE, _MOST_BESIDE_A_DRIFT = 1024, 32, 64
 _SPLINE_SQUARE, _BENDING = 0.479, 2.43
 """The integral of a cubic B-spline's square; and about the diagonal of a power of the second difference, by its root."""
 _LADDER = np.array([base << k for k in range(13) for base in (4, 6)])
@@ -37,7 +37,9 @@ def on_ladder(cells: float) -> int:
 
 
 def with_cells(mesh: Mesh, cells: list[int]) -> Mesh:
-    return replace(mesh, axes=[replace(axis, cells=count) for axis, count in zip(mesh.axes, cells, strict=True)])
+    return replace(
+        mesh, axes=[replace(axis, cells=count) for axis, count in zip(mesh.axes, cells, strict=True)]
+    )
 
 
 def _sampled(term: SmoothTerm) -> list[Array]:
@@ -54,7 +56,9 @@ def visible_cells(problem: FormulaProblem, term: SmoothTerm) -> list[float]:
         # A point pattern has information between its points, but not within the step they were rounded to.
         if problem.nodes is not None:
             step = (problem.settings.rounding or [0.0])[0]
-            counts.append(float(np.ptp(axis.window) / step) if step and not axis.warp else 2 / np.quantile(gaps, 0.1))
+            counts.append(
+                float(np.ptp(axis.window) / step) if step and not axis.warp else 2 / np.quantile(gaps, 0.1)
+            )
         else:
             counts.append(2 / np.quantile(gaps, 0.25) if len(gaps) else 1.0)
     return counts
@@ -66,6 +70,7 @@ def most_cells(problem: FormulaProblem, term: SmoothTerm, is_adaptive: bool) -> 
     others = sum(other.size for other in problem.mean.terms) - term.size
     most = (_MOST_CELLS if others < 2 * FEWEST_CELLS[1] else _MOST_BESIDE_OTHERS)[dimension]
     most = min(most, _MOST_FOR_NOISE if term.context.prefix else _MOST_ADAPTIVE if is_adaptive else most)
+    most = min(most, _MOST_BESIDE_A_DRIFT) if problem.drift.terms else most
     most = min(most, on_ladder(len(problem.x) * (1 if is_adaptive else 4)))
     most = max(most / len(term.levels or [0]) ** (1 / dimension), FEWEST_CELLS[dimension])
     least = FEWEST_CELLS[dimension] if problem.nodes is None else 4
@@ -74,7 +79,9 @@ def most_cells(problem: FormulaProblem, term: SmoothTerm, is_adaptive: bool) -> 
 
 def _kappas(candidate: Candidate, term: SmoothTerm) -> Array:
     """For each axis, in radians for each cell."""
-    lengths = candidate.values[term.names["length"]] * np.array([1.0, candidate.values.get(term.names.get("aspect", ""), 1.0)])
+    lengths = candidate.values[term.names["length"]] * np.array(
+        [1.0, candidate.values.get(term.names.get("aspect", ""), 1.0)]
+    )
     return math.sqrt(2 * term.smoothness) * np.array(term.cell_widths) / lengths[: len(term.axes)]
 
 
@@ -95,7 +102,7 @@ def needed_cells(candidate: Candidate) -> dict[str, Array]:
 
 def resolved(candidate: Candidate) -> Candidate:
     """The same model on the meshes that its own fit calls for."""
-    for attempt in range(0 if candidate.settings.modes else 6):
+    for attempt in range(6):
         problem, needed, meshes = candidate.problem, needed_cells(candidate), {}
         for term in (term for term in problem.smooths if term.label in needed):
             now = np.array([axis.cells for axis in term.axes])
@@ -120,7 +127,9 @@ def _unevenness(warp: Warp | None, ranked: Array) -> float:
 def warps(term: SmoothTerm, axis: int) -> Iterator[Warp]:
     """Logarithmic axes on which x is more evenly spread: from zero, from its crowded end, and from its middle."""
     values = _sampled(term)[axis]
-    low, high = term.axes[axis].window if term.context.settings.window is None else (values.min(), values.max())
+    low, high = (
+        term.axes[axis].window if term.context.settings.window is None else (values.min(), values.max())
+    )
     ranked = np.sort(np.append(values, [low, high]))
     below, median, above = np.quantile(ranked, [0.25, 0.5, 0.75])
     end = low if median - low < high - median else high

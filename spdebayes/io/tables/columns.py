@@ -137,7 +137,9 @@ class Table:
         """Beside other words, such as "low" and "high", the word "none" is a level and no gap."""
         words, present = self._words(index)
         if "none" not in map(str.lower, self.missing or ()):
-            present |= (np.strings.lower(words) == "none") & np.not_equal(self.raw(index).astype(object), None)  # type: ignore[call-overload]
+            present |= (np.strings.lower(words) == "none") & np.not_equal(
+                self.raw(index).astype(object), None
+            )  # type: ignore[call-overload]
         return self._coded(index, words, present)
 
     def _coded(self, index: int, values: Array, present: Array) -> Column:

@@ -185,7 +185,9 @@ def add_products(design: Design, weights: Array, pulls: Array, base: Array, out:
 
 
 @kernel
-def moments(design: Design, mean: Array, covariance: Array, base: Array, means: Array, variances: Array) -> None:
+def moments(
+    design: Design, mean: Array, covariance: Array, base: Array, means: Array, variances: Array
+) -> None:
     """Of each predictor (predictor, row). `covariance` is a skyline of floats, with its diagonal halved."""
     (columns, entries), rows = _lists(design), means.shape[1]
     for predictor in range(len(means)):

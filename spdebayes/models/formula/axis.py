@@ -55,7 +55,9 @@ class Elements:
             return 2 - 2 * np.cos(2 * np.pi * np.arange(len(self.nodes)) / len(self.nodes))
         masses, matrix = self.masses, self.stiffness
         beside = matrix.diagonal(1) / np.sqrt(masses[1:] * masses[:-1])
-        return np.append(0.0, eigvalsh_tridiagonal(matrix.diagonal() / masses, beside, lapack_driver="sterf")[1:])
+        return np.append(
+            0.0, eigvalsh_tridiagonal(matrix.diagonal() / masses, beside, lapack_driver="sterf")[1:]
+        )
 
     @cached_property
     def _powers(self) -> list[Any]:
@@ -66,7 +68,9 @@ class Elements:
     def power(self, exponent: int) -> Any:
         """C (inv(C) S)**exponent, with its entries listed."""
         while len(self._powers) <= exponent:
-            self._powers.append((self.stiffness @ self._powers[-1].multiply(1 / self.masses[:, None])).tocoo())
+            self._powers.append(
+                (self.stiffness @ self._powers[-1].multiply(1 / self.masses[:, None])).tocoo()
+            )
         return self._powers[exponent]
 
 
@@ -93,7 +97,10 @@ def _outer_widths(distance: float, widest: int | None) -> tuple[int, ...]:
 def _splines(knots: Array, place: Array) -> tuple[Array, Array]:
     """The first of the four splines at each place, and their values, by de Boor's recurrence."""
     span = np.clip(np.searchsorted(knots, place, side="right") - 1, 3, len(knots) - 5)
-    before, after = [place - knots[span - k] for k in range(3)], [knots[span + k + 1] - place for k in range(3)]
+    before, after = (
+        [place - knots[span - k] for k in range(3)],
+        [knots[span + k + 1] - place for k in range(3)],
+    )
     values = [np.ones(len(place))]
     for degree in range(3):
         shares = [value / (after[k] + before[degree - k]) for k, value in enumerate(values)]
@@ -106,12 +113,22 @@ def _splines(knots: Array, place: Array) -> tuple[Array, Array]:
 class Axis:
     """`window` is the range of the data, or one period."""
 
-    def __init__(self, name: str, settings: AxisSettings, window: Array, is_cyclic: bool, beyond: float) -> None:
-        self.name, self.settings, self.window, self.cells, self.warp = name, settings, window, settings.cells, settings.warp
+    def __init__(
+        self, name: str, settings: AxisSettings, window: Array, is_cyclic: bool, beyond: float
+    ) -> None:
+        self.name, self.settings, self.window, self.cells, self.warp = (
+            name,
+            settings,
+            window,
+            settings.cells,
+            settings.warp,
+        )
         self._ends = warped(self.warp, window)
         self.reach = window + beyond * np.diff(window) * [-1, 1]
         if settings.reach:
-            self.reach = np.array([min(self.reach[0], settings.reach[0]), max(self.reach[1], settings.reach[1])])
+            self.reach = np.array(
+                [min(self.reach[0], settings.reach[0]), max(self.reach[1], settings.reach[1])]
+            )
         if is_cyclic:
             self.elements, self.reach = _cyclic_elements(self.cells), np.array([-np.inf, np.inf])
         else:

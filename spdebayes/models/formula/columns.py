@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,16 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError, unknown
+from spdebayes.models.formula.checking import checked
 from spdebayes.models.formula.settings import ColumnSettings, FormulaSettings
 from spdebayes.models.formula.syntax import FUNCTIONS, Formula, Product, Variable, parse
 from spdebayes.models.function_data import Data, complete_rows, located
 
 if TYPE_CHECKING:
     from spdebayes.io.tables import Column, Table
+
+
+FEWEST_ROWS = 3
 
 
 def transformed(variable: Variable, values: Array) -> Array:
@@ -41,7 +46,11 @@ class Columns:
     def index(self, variable: Variable, is_factor: bool | None = None) -> int:
         """A column that serves both as a number and as a factor is there twice."""
         is_factor = variable.function == "factor" if variable.function else is_factor
-        found = {column.levels is not None: i for i, column in enumerate(self.all) if column.name == variable.column}
+        found = {
+            column.levels is not None: i
+            for i, column in enumerate(self.all)
+            if column.name == variable.column
+        }
         return found[False not in found if is_factor is None else is_factor]
 
     def levels(self, variable: Variable, is_factor: bool | None = None) -> list[str] | None:
@@ -57,6 +66,12 @@ class Columns:
             codes = codes * len(self.levels(factor, True) or ()) + x[:, self.index(factor, True)]
         return codes
 
+    def of_groups_alone(self, formula: Formula) -> list[int]:
+        """The factors that only group effects use."""
+        others = [*chain(*formula.linear), *(smooth.by for smooth in formula.smooths if smooth.by)]
+        groups = {self.index(factor, True) for group in formula.groups for factor in group.factor}
+        return sorted(groups - {self.index(variable) for variable in others})
+
     def read(self, table: "Table", wanted: Sequence[int], optional: Sequence[int] = ()) -> Array:
         """x from a table of new points, with NaN in the columns that are not `wanted`.
 
@@ -70,7 +85,11 @@ class Columns:
 
 
 def _new_values(table: "Table", known: ColumnSettings, is_optional: bool) -> Array:
-    column = table.column(known.name, known.dates) if known.levels is None else table.factor(known.name, known.levels)
+    column = (
+        table.column(known.name, known.dates)
+        if known.levels is None
+        else table.factor(known.name, known.levels)
+    )
     if (gaps := np.isnan(column.values)).any() and not is_optional:
         place = table.place(int(gaps.argmax()))
         raise InputError(f"at, {place}: {known.name!r} is missing; fill it in or remove the row")
@@ -102,13 +121,27 @@ def read_rows(settings: FormulaSettings, folder: Path) -> tuple[Data, FormulaSet
     """The complete rows of the table, the settings with what was found in it, and notes."""
     from spdebayes.io.tables import read_table  # most commands read no table
 
-    table, formula = read_table(located(settings.data, folder), settings.missing), parse(settings.formula or "")
+    if settings.data is None:
+        raise InputError("model.data is missing; a formula, and this family, need a table")
+    table = read_table(located(settings.data, folder), settings.missing)
+    settings = checked(settings, 1 if len(table.names) == 1 else "x")
+    formula = parse(settings.formula or "")
     needed, response = _needed(table, formula), formula.response
-    if response and any(table.index(response.column) == table.index(name) for name, _ in needed):
-        raise InputError(f"the column {response.column!r} is on both sides of the formula; remove it from the right")
+    if (
+        response
+        and not formula.is_one_smooth
+        and any(table.index(response.column) == table.index(name) for name, _ in needed)
+    ):
+        raise InputError(
+            f"the column {response.column!r} is on both sides of the formula; remove it from the right"
+        )
     if settings.y is None and response:
         settings = replace(settings, y=response.column)
     data, notes = complete_rows(table, settings, list(needed.values()))
+    if len(data.x) < FEWEST_ROWS:
+        raise InputError(
+            f"there are {len(data.x)} complete row(s); a fit needs at least {FEWEST_ROWS} rows, and an x that varies"
+        )
     columns = []
     for ((name, is_factor), column), values in zip(needed.items(), data.x.T, strict=True):
         levels = None
@@ -120,5 +153,8 @@ def read_rows(settings: FormulaSettings, folder: Path) -> tuple[Data, FormulaSet
         data = Data(data.x, transformed(response, data.response), data.exposure, data.weights)
         settings = replace(settings, y=str(response))
     names = [column.name for column in columns]
-    found = {"x": settings.x or (names if len(names) > 1 else names[0]), "dates": columns[0].dates or settings.dates}
+    found = {
+        "x": settings.x or (names if len(names) > 1 else names[0]),
+        "dates": columns[0].dates or settings.dates,
+    }
     return data, replace(settings, columns=columns, **found), notes

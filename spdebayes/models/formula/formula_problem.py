@@ -20,7 +20,7 @@ from spdebayes.engine.latent.prior import Log, Prior, Unknown
 from spdebayes.engine.posterior import LatentPosterior
 from spdebayes.models.formula import observations
 from spdebayes.models.formula.assembly import Sum, drift_term, mean_terms, scatter_terms
-from spdebayes.models.formula.checking import checked, given_window
+from spdebayes.models.formula.checking import given_window
 from spdebayes.models.formula.columns import Columns, read_rows
 from spdebayes.models.formula.settings import FormulaSettings
 from spdebayes.models.formula.smooths import SmoothTerm
@@ -55,15 +55,24 @@ class FormulaProblem(Problem, LatentPosterior):
         window = given_window(settings, data)
         self._find_level(likelihood, data.extent if window is None else window)
         defaults = likelihood.defaults(self.typical)
-        settings = replace(settings, **{key: v for key, v in defaults.items() if getattr(settings, key) is None})
+        settings = replace(
+            settings, **{key: v for key, v in defaults.items() if getattr(settings, key) is None}
+        )
         context = Context(settings, self.columns, data.x, self.typical.spread, self.unit)
         self.drift = Sum.of([drift_term(context)] if settings.drift else [], 0)
-        self.mean = Sum.of(mean_terms(context, self.formula, window, likelihood.IS_NORMALISED), self.drift.end)
+        self.mean = Sum.of(
+            mean_terms(context, self.formula, window, likelihood.IS_NORMALISED), self.drift.end
+        )
         of_noise = with_fields(context, spread=1.0, unit=1.0, prefix=f"{(*likelihood.SHAPES, '')[0]}_")
         self.scatter = Sum.of(scatter_terms(of_noise, self.formula) if settings.uneven else [], self.mean.end)
         for name in (settings.priors or {}).keys() - context.priors.keys():
             raise unknown("hyperparameter in model.priors", name, context.priors)
-        self.smooths = [t for part in (self.mean, self.scatter, self.drift) for t in part.terms if isinstance(t, SmoothTerm)]
+        self.smooths = [
+            t
+            for part in (self.mean, self.scatter, self.drift)
+            for t in part.terms
+            if isinstance(t, SmoothTerm)
+        ]
         meshes = {term.label: term.mesh for term in self.smooths}
         self.settings = replace(settings, priors=context.priors, meshes=meshes, data=recorded(settings.data))
         self.likelihood = likelihood_of(self.settings)
@@ -92,7 +101,7 @@ class FormulaProblem(Problem, LatentPosterior):
         """The settings with what the table shows, its rows, and notes."""
         if source.stored:
             return settings, Data.from_arrays(source.stored), ()
-        data, settings, notes = read_rows(checked(settings), source.folder)
+        data, settings, notes = read_rows(settings, source.folder)
         return settings, data, notes
 
     @classmethod
@@ -105,7 +114,7 @@ class FormulaProblem(Problem, LatentPosterior):
     @classmethod
     def magnitudes(cls, settings: FormulaSettings, source: Source) -> Iterator[Magnitude]:
         settings, data, _ = cls.read(settings, source)
-        return magnitudes(replace(settings, priors=None, meshes=None, columns=None), data)
+        return magnitudes(settings, data)
 
     def observed(self) -> Arrays:
         return self.data.to_arrays()
@@ -135,17 +144,25 @@ class FormulaProblem(Problem, LatentPosterior):
         """The x at which the likelihood needs f, and what was observed there."""
         data, likelihood = self.data, self.likelihood
         if self.nodes is not None:
-            return self.nodes.x, self.nodes.of_points(data.x[:, 0], data.weigh(), (self.settings.rounding or [0.0])[0])
+            return self.nodes.x, self.nodes.of_points(
+                data.x[:, 0], data.weigh(), (self.settings.rounding or [0.0])[0]
+            )
         if likelihood.LINK == "identity":
             data = with_fields(data, y=(data.response - self.level - self.offset(data.x)) / self.unit)
         rows = likelihood.row_data(data)
         if likelihood.SHAPES or self.drift.terms:
             return data.x, rows
-        return observations.pooled(data.x, rows, self.mean.terms, [self.columns.index(v, False) for v in self.formula.offsets])
+        return observations.pooled(
+            data.x, rows, self.mean.terms, [self.columns.index(v, False) for v in self.formula.offsets]
+        )
 
     def _mean_runs(self, x: Array) -> list[Run]:
         """At the `sites`, where the drift counts too."""
         return [*self.drift.runs(np.arange(float(len(x)))[:, None]), *self.mean.runs(x)]
+
+    def design_at_rows(self) -> Any:
+        """(rows, coefficients of `model`): the sparse matrix of the terms of f."""
+        return Design(self._mean_runs(self.x)).matrix(self.model.size)
 
     @cached_property
     def model(self) -> LatentModel:
@@ -168,11 +185,15 @@ class FormulaProblem(Problem, LatentPosterior):
             offsets[predictor] += math.log(self.medians[name] / (self.unit if name == "noise" else 1.0))
             if isinstance(scalar, Hyperparameter):
                 if scalar.law is not None:
-                    raise InputError(f"in this model the prior of {name} must be a median and a spread, or a number")
+                    raise InputError(
+                        f"in this model the prior of {name} must be a median and a spread, or a number"
+                    )
                 place = np.full(len(x), self.scatter.end + free.index(scalar))
                 runs.append(Run(place, np.full((len(x), 1), scalar.spread), predictor))
         law = type(self.likelihood).LAW if self.nodes is None else poisson_law
-        observed = Rows(Design(runs), offsets, np.array(rows.observed, float), law, rows.guess - base, power, free)
+        observed = Rows(
+            Design(runs), offsets, np.array(rows.observed, float), law, rows.guess - base, power, free
+        )
         return LatentModel(prior, observed, Log(power * (len(x) * math.log(self.unit) - rows.constant)))
 
     def approximation(self) -> Approximation:
@@ -202,7 +223,9 @@ class FormulaProblem(Problem, LatentPosterior):
 
     def shapes(self, theta: Array, values: Mapping[str, Any], x: Array) -> dict[str, Any]:
         """The likelihood's hyperparameters, in arrays that broadcast against (..., points)."""
-        shapes = {name: np.asarray(values.get(name, median))[..., None] for name, median in self.medians.items()}
+        shapes = {
+            name: np.asarray(values.get(name, median))[..., None] for name, median in self.medians.items()
+        }
         if self.scatter.terms:
             name = self.likelihood.SHAPES[0]
             shapes[name] = shapes[name] * np.exp(self.scatter.values(theta, x))
@@ -234,9 +257,19 @@ class FormulaProblem(Problem, LatentPosterior):
     def curves(self, theta: Array, x: Array | None = None) -> list[Curve]:
         x, likelihood = self.grid() if x is None else np.asarray(x, dtype=float), self.likelihood
         if not likelihood.IS_NORMALISED:
-            return [Curve(likelihood.CURVE, x, likelihood.response(self.latent(theta, x)), None, likelihood.LINK)]
+            return [
+                Curve(likelihood.CURVE, x, likelihood.response(self.latent(theta, x)), None, likelihood.LINK)
+            ]
         assert self.nodes is not None
         near = np.clip(self.points(x), *self.window[0])
         total = np.exp(self.level + self.mean.values(theta, self.nodes.x)) @ self.nodes.masses
         inside = np.abs(self.points(x) - near)[:, 0] <= 1e-9 * np.ptp(self.window)
-        return [Curve(likelihood.CURVE, x, inside * np.exp(self.latent(theta, near)) / total[..., None], None, likelihood.LINK)]
+        return [
+            Curve(
+                likelihood.CURVE,
+                x,
+                inside * np.exp(self.latent(theta, near)) / total[..., None],
+                None,
+                likelihood.LINK,
+            )
+        ]

@@ -39,7 +39,9 @@ class GroupTerm(Term):
         self.context, self.group, self.label = context, group, f"{context.prefix}{group}"
         columns, factor = context.columns, label_of(group.factor)
         self.factor_columns = [columns.index(variable, True) for variable in group.factor]
-        self.columns = self.factor_columns + [columns.index(effect, False) for effect in group.effects if effect]
+        self.columns = self.factor_columns + [
+            columns.index(effect, False) for effect in group.effects if effect
+        ]
         self.seen = np.unique(columns.codes(group.factor, context.x))
         """The combinations of levels that have coefficients."""
         if len(self.seen) < 2:
@@ -58,11 +60,15 @@ class GroupTerm(Term):
         ]
         self.correlation = None
         if group.is_correlated and len(group.effects) == 2:
-            self.correlation = Hyperparameter(context.name("correlation", *filter(None, group.effects), factor), 0.0, 1.0, _Uniform())
+            self.correlation = Hyperparameter(
+                context.name("correlation", *filter(None, group.effects), factor), 0.0, 1.0, _Uniform()
+            )
 
     def _raw(self, x: Array) -> Array:
         numbers = self.context.columns.numbers
-        return np.column_stack([numbers(effect, x) if effect else np.ones(len(x)) for effect in self.group.effects])
+        return np.column_stack(
+            [numbers(effect, x) if effect else np.ones(len(x)) for effect in self.group.effects]
+        )
 
     def effects(self, x: Array) -> Array:
         """(rows, effect): what the coefficients of a row's level multiply."""
@@ -79,13 +85,18 @@ class GroupTerm(Term):
 
     def add_prior(self, prior: Prior, first: int) -> None:
         levels, joint = first + len(self.sds) * np.arange(len(self.seen)), Log()
-        sds = [prior.log(sd) + math.log(s / self.context.unit) for sd, s in zip(self.sds, self.scales, strict=True)]
+        sds = [
+            prior.log(sd) + math.log(s / self.context.unit)
+            for sd, s in zip(self.sds, self.scales, strict=True)
+        ]
         if self.correlation is not None:
             rising = prior.log(self.correlation, np.log1p)
             joint = -1 * (rising + prior.log(self.correlation, lambda value: np.log1p(-value)))
             # A weight is positive, so -correlation is written as 1 - (1 + correlation).
             cross = joint - sds[0] - sds[1]
-            prior.add(prior.weights([cross, cross + rising]), levels[:, None] + 1, levels[:, None], [1.0, -1.0])
+            prior.add(
+                prior.weights([cross, cross + rising]), levels[:, None] + 1, levels[:, None], [1.0, -1.0]
+            )
         own = levels[:, None] + np.arange(len(sds))
         prior.add(prior.weights([joint + -2 * sd for sd in sds]), own, own, 1.0)
         prior.log_det += len(levels) * sum((-2 * sd for sd in sds), joint)

@@ -32,7 +32,9 @@ class LinearTerm(Term):
         self.numbers = [variable for variable in variables if variable not in self.factors]
         self.skipped = {factor: int(frozenset(variables) - {factor} in present) for factor in self.factors}
         names = [
-            [f"{v}[{level}]" for level in (columns.levels(v) or [])[self.skipped[v] :]] if v in self.factors else [str(v)]
+            [f"{v}[{level}]" for level in (columns.levels(v) or [])[self.skipped[v] :]]
+            if v in self.factors
+            else [str(v)]
             for v in variables
         ]
         self.size = math.prod(map(len, names))
@@ -75,7 +77,9 @@ def linear_terms(context: Context, products: Sequence[Product]) -> list[LinearTe
     matrix = Design(runs).matrix(ends[-1])
     gram = (matrix.T @ matrix).toarray()
     sizes = np.sqrt(np.diag(gram))
-    inflation = _inflation(gram / np.outer(sizes + (sizes == 0), sizes + (sizes == 0)), [n for t in terms for n in t.names])
+    inflation = _inflation(
+        gram / np.outer(sizes + (sizes == 0), sizes + (sizes == 0)), [n for t in terms for n in t.names]
+    )
     for term, first in zip(terms, ends, strict=False):
         term.sds *= inflation[first : first + term.size]
     return terms

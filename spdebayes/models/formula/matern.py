@@ -63,7 +63,9 @@ def _terms(smoothness: float, scale: Log, kappas: Sequence[Log]) -> dict[tuple[i
     for powers in product(range(len(polynomial)), repeat=len(kappas)):
         if sum(powers) < len(polynomial):
             factor = math.log(polynomial[sum(powers)] * math.comb(sum(powers), powers[0]))
-            weights[powers] = sum((-2 * p * kappa for p, kappa in zip(powers, kappas, strict=True)), scale + factor)
+            weights[powers] = sum(
+                (-2 * p * kappa for p, kappa in zip(powers, kappas, strict=True)), scale + factor
+            )
     return weights
 
 
@@ -72,13 +74,18 @@ def _product_entries(axes: Sequence[Elements], powers: Sequence[int]) -> tuple[A
     rows, columns, values = np.zeros(1, int), np.zeros(1, int), np.ones(1)
     for axis, power in zip(axes, powers, strict=True):
         matrix, size = axis.power(power), len(axis.nodes)
-        rows, columns = np.add.outer(rows * size, matrix.row).ravel(), np.add.outer(columns * size, matrix.col).ravel()
+        rows, columns = (
+            np.add.outer(rows * size, matrix.row).ravel(),
+            np.add.outer(columns * size, matrix.col).ravel(),
+        )
         values = np.outer(values, matrix.data).ravel()
     lower = rows >= columns
     return rows[lower], columns[lower], values[lower]
 
 
-def _add_determinant(prior: Prior, axes: Sequence[Elements], terms: Sequence[tuple[int, ...]], weights: Array, copies: int) -> None:
+def _add_determinant(
+    prior: Prior, axes: Sequence[Elements], terms: Sequence[tuple[int, ...]], weights: Array, copies: int
+) -> None:
     eigenvalues = np.meshgrid(*(axis.eigenvalues for axis in axes), indexing="ij")
     factors = np.prod(np.reshape(eigenvalues, (len(axes), -1)).T[:, None] ** np.array(terms), axis=2)
     prior.add_spectrum(weights, np.tile(factors, (copies, 1)))
@@ -86,7 +93,12 @@ def _add_determinant(prior: Prior, axes: Sequence[Elements], terms: Sequence[tup
 
 
 def add_matern(
-    prior: Prior, firsts: Array, axes: Sequence[Elements], smoothness: float, amplitude: Log, kappas: Sequence[Log]
+    prior: Prior,
+    firsts: Array,
+    axes: Sequence[Elements],
+    smoothness: float,
+    amplitude: Log,
+    kappas: Sequence[Log],
 ) -> None:
     """Independent copies of the process, whose coefficients begin at `firsts`."""
     terms = _terms(smoothness, _scale(smoothness, amplitude, kappas), kappas)
@@ -106,13 +118,17 @@ def add_adaptive_matern(
     """
     count = int(patch_of.max()) + 1
     waves = np.arange(1, count)
-    mixing = _ROUGHNESS_SD * np.sqrt(2 / waves) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, waves) / count)
+    mixing = (
+        _ROUGHNESS_SD * np.sqrt(2 / waves) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, waves) / count)
+    )
     variances = prior.hidden(name, mixing, _LOCAL_VARIANCE)
     scale = _scale(ADAPTIVE_SMOOTHNESS, amplitude, [kappa])
     nodes, stiffness = np.arange(len(axis.nodes)), axis.stiffness
     # Row k of S, in the columns k - 1, k and k + 1. Beyond the ends it has zeros.
     near = np.clip(nodes[:, None] + [-1, 0, 1], 0, nodes[-1])
-    s = np.column_stack([np.append(0, stiffness.diagonal(1)), stiffness.diagonal(), np.append(stiffness.diagonal(1), 0)])
+    s = np.column_stack(
+        [np.append(0, stiffness.diagonal(1)), stiffness.diagonal(), np.append(stiffness.diagonal(1), 0)]
+    )
     c, (i, j) = np.outer(axis.masses, [0, 1, 0]), np.tril_indices(3)
     parts = c[:, i] * c[:, j], c[:, i] * s[:, j] + s[:, i] * c[:, j], s[:, i] * s[:, j]
     for power, part in enumerate(parts):
@@ -124,4 +140,6 @@ def add_adaptive_matern(
     terms = _terms(ADAPTIVE_SMOOTHNESS, scale, [kappa])
     _add_determinant(prior, [axis], list(terms), prior.weights(list(terms.values())), len(firsts))
     members = len(firsts) * np.bincount(patch_of)
-    prior.log_det += Log(0.0, {next(iter(v.slopes)): -float(m) for v, m in zip(variances, members, strict=True)})
+    prior.log_det += Log(
+        0.0, {next(iter(v.slopes)): -float(m) for v, m in zip(variances, members, strict=True)}
+    )

@@ -30,7 +30,14 @@ def least_noise(y: Array, weights: Array) -> float:
 
 
 def gaussian_squares(
-    prior: Prior, runs: Sequence[Run], y: Array, weights: Array, noise: Unknown, memory: Unknown | None, unit: float, power: float
+    prior: Prior,
+    runs: Sequence[Run],
+    y: Array,
+    weights: Array,
+    noise: Unknown,
+    memory: Unknown | None,
+    unit: float,
+    power: float,
 ) -> tuple[list[Squares], Log]:
     """Minus the log-likelihood of Gaussian noise, and its normaliser. y is in `unit`s, and the noise is not.
 
@@ -39,7 +46,9 @@ def gaussian_squares(
     """
     rows, floor = len(y), least_noise(y, weights) if isinstance(noise, Hyperparameter) else 0.0
     log_sd = prior.log(noise, lambda value: np.log(np.hypot(value / unit, floor)))
-    normaliser = rows * log_sd + float(rows * math.log(math.sqrt(2 * math.pi) * unit) - np.log(weights).sum() / 2)
+    normaliser = rows * log_sd + float(
+        rows * math.log(math.sqrt(2 * math.pi) * unit) - np.log(weights).sum() / 2
+    )
     precision = -2 * log_sd + math.log(power)
     if memory is None:
         return [Squares(precision, Design(runs), weights, y)], power * normaliser
@@ -65,7 +74,10 @@ def _pools(x: Array, terms: Sequence[Term], exact: Sequence[int]) -> Array | Non
     exact = {*exact, *(i for term in terms if not isinstance(term, SmoothTerm | Trend) for i in term.columns)}  # type: ignore[assignment]
     keys = [x[:, index] for index in (*exact, *(term.columns[-1] for term in splines if term.smooth.by))]
     for term in splines:
-        keys += [np.floor(_PARTS_OF_A_CELL * axis.place(v) + 1e-6) for axis, v in zip(term.axes, term.arguments(x), strict=True)]
+        keys += [
+            np.floor(_PARTS_OF_A_CELL * axis.place(v) + 1e-6)
+            for axis, v in zip(term.axes, term.arguments(x), strict=True)
+        ]
     pools = np.zeros(len(x), int)
     for key in keys:
         values, codes = np.unique(key, return_inverse=True)
@@ -83,9 +95,13 @@ def pooled(x: Array, rows: RowData, terms: Sequence[Term], exact: Sequence[int])
     member[pools] = np.arange(len(x))
     masses = rows.observed[-1] + 1e-300
     # About one member, so that a column which is equal within the pool stays exactly so.
-    shifts = [np.bincount(pools, masses * away) / np.bincount(pools, masses) for away in (x - x[member][pools]).T]
+    shifts = [
+        np.bincount(pools, masses * away) / np.bincount(pools, masses) for away in (x - x[member][pools]).T
+    ]
     observed = [np.bincount(pools, column) for column in rows.observed]
-    return x[member] + np.transpose(shifts), rows._replace(observed=observed, guess=np.bincount(pools, rows.guess) / counts)
+    return x[member] + np.transpose(shifts), rows._replace(
+        observed=observed, guess=np.bincount(pools, rows.guess) / counts
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,5 +135,7 @@ class Nodes:
             moments = [np.bincount(cell, weights * within**power, axis.cells) for power in range(len(_NODES))]
             events += share * np.transpose(moments) @ _TO_NODES
             constant += share * weights @ self.log_stretch(moved)
-        guess = np.repeat(np.log((events.sum(1) + min(0.5, weights.sum() / axis.cells / 4)) * axis.cells), len(_NODES))
+        guess = np.repeat(
+            np.log((events.sum(1) + min(0.5, weights.sum() / axis.cells / 4)) * axis.cells), len(_NODES)
+        )
         return RowData([events.ravel(), self.masses], guess, constant)

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from spdebayes.core.settings import Positive, Settings
 from spdebayes.engine.hyper import HyperPrior, Scale
+from spdebayes.models.density_weights import Weighting
 from spdebayes.models.function_settings import Box, Column
 
 MOST_CELLS = 1 << 14
@@ -53,6 +54,7 @@ class FormulaSettings(Settings, frozen=True, kw_only=True):
     data: Any = None
     missing: str | float | list[str | float] | None = None
     weights: Column | None = None
+    weighting: Weighting | None = None
     exposure: Column | None = None
     trials: Column | None = None
     window: Box | None = None
@@ -79,6 +81,8 @@ class FormulaSettings(Settings, frozen=True, kw_only=True):
     """Whether a smooth may have a logarithmic axis."""
     drift: bool | None = None
     """Whether neighbouring rows share a slow disturbance, which is no part of the curve."""
+    order: str | None = None
+    """The column along which `memory` and `drift` run. Without it, they run along the table."""
     power: Annotated[float, Meta(gt=0, le=1)] | None = None
     """The likelihood is raised to it, to widen the band for rows that depend on each other."""
     meshes: dict[str, Mesh] | None = None

@@ -53,11 +53,23 @@ class SmoothTerm(Term):
         settings, dimension, columns = context.settings, len(smooth.variables), context.columns
         self.columns = [columns.index(variable, False) for variable in smooth.variables]
         self.columns += [columns.index(smooth.by)] if smooth.by else []
-        cells = max(round((settings.modes or 0) ** (1 / dimension)), 4) if settings.modes else FEWEST_CELLS[dimension]
-        self.mesh = (settings.meshes or {}).get(self.label, Mesh(axes=[AxisSettings(cells=cells)] * dimension))
+        cells = (
+            max(round((settings.modes or 0) ** (1 / dimension)), 4)
+            if settings.modes
+            else FEWEST_CELLS[dimension]
+        )
+        self.mesh = (settings.meshes or {}).get(
+            self.label, Mesh(axes=[AxisSettings(cells=cells)] * dimension)
+        )
         if len(self.mesh.axes) != dimension:
-            raise InputError(f"model.meshes gives {self.label} {len(self.mesh.axes)} axes; it has {dimension}")
-        windows = [_window(context, variable, smooth.period) for variable in smooth.variables] if window is None else window
+            raise InputError(
+                f"model.meshes gives {self.label} {len(self.mesh.axes)} axes; it has {dimension}"
+            )
+        windows = (
+            [_window(context, variable, smooth.period) for variable in smooth.variables]
+            if window is None
+            else window
+        )
         self.axes = [
             Axis(str(variable), own, ends, smooth.period is not None, beyond)
             for variable, own, ends in zip(smooth.variables, self.mesh.axes, windows, strict=True)
@@ -82,7 +94,9 @@ class SmoothTerm(Term):
         sides = [axis.cells * width for axis, width in zip(self.axes, self.cell_widths, strict=True)]
         defaults = {
             "length": HyperPrior(median=(length.median or 1.0) * sides[0], spread=length.spread),
-            "amplitude": HyperPrior(median=_AMPLITUDE * context.spread / self.factor_size, spread=_AMPLITUDE_SPREAD),
+            "amplitude": HyperPrior(
+                median=_AMPLITUDE * context.spread / self.factor_size, spread=_AMPLITUDE_SPREAD
+            ),
         }
         if len(sides) == 2:
             defaults["aspect"] = HyperPrior(median=sides[1] / sides[0], spread=0.75)
@@ -91,7 +105,9 @@ class SmoothTerm(Term):
 
     @property
     def can_adapt(self) -> bool:
-        return len(self.axes) == 1 and not self.smooth.period and self.smoothness == matern.ADAPTIVE_SMOOTHNESS
+        return (
+            len(self.axes) == 1 and not self.smooth.period and self.smoothness == matern.ADAPTIVE_SMOOTHNESS
+        )
 
     def arguments(self, x: Array) -> list[Array]:
         return [self.context.columns.numbers(variable, x) for variable in self.smooth.variables]
@@ -115,7 +131,9 @@ class SmoothTerm(Term):
     def add_prior(self, prior: Prior, first: int) -> None:
         dimension, firsts = len(self.axes), first + np.arange(0, self.size, self.each)
         amplitude = prior.log(self.unknowns["amplitude"]) + math.log(self.factor_size / self.context.unit)
-        kappas = [matern.log_kappa(prior, self.smoothness, dimension, self.unknowns["length"], self.cell_widths[0])]
+        kappas = [
+            matern.log_kappa(prior, self.smoothness, dimension, self.unknowns["length"], self.cell_widths[0])
+        ]
         if dimension == 2:
             ratio = math.log(self.cell_widths[1] / self.cell_widths[0])
             kappas.append(kappas[0] - prior.log(self.unknowns["aspect"]) + ratio)
@@ -124,7 +142,9 @@ class SmoothTerm(Term):
             matern.add_matern(prior, firsts, elements, self.smoothness, amplitude, kappas)
             return
         cells = self.axes[0].cells
-        patch_of = np.clip(elements[0].nodes * min(patches, cells) // cells, 0, min(patches, cells) - 1).astype(int)
+        patch_of = np.clip(
+            elements[0].nodes * min(patches, cells) // cells, 0, min(patches, cells) - 1
+        ).astype(int)
         matern.add_adaptive_matern(prior, self.label, firsts, elements[0], amplitude, kappas[0], patch_of)
 
 
@@ -136,12 +156,15 @@ class Trend(Term):
         self.term, self.label, self.columns, self.powers = term, term.label, term.columns, powers
         self.size = len(powers) * len(term.levels or [0])
         self._standardised: list[Callable[[Array], Array]] = [
-            _standardiser(axis, values) for axis, values in zip(term.axes, term.arguments(term.context.x), strict=True)
+            _standardiser(axis, values)
+            for axis, values in zip(term.axes, term.arguments(term.context.x), strict=True)
         ]
 
     def runs(self, x: Array) -> list[Run]:
         arguments = self.term.arguments(x)
-        values = np.column_stack([self._standardised[axis](arguments[axis]) ** power for axis, power in self.powers])
+        values = np.column_stack(
+            [self._standardised[axis](arguments[axis]) ** power for axis, power in self.powers]
+        )
         return [self.term.apply_by(Run(np.zeros(len(x), int), values), x, len(self.powers))]
 
     def add_prior(self, prior: Prior, first: int) -> None:

@@ -129,7 +129,9 @@ class _Parser:
         return text.replace(" @ ", ":").replace(" ** ", "^").replace(" & ", " || ")
 
     def called(self, node: ast.AST) -> str:
-        return self.word(node.func.id) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+        return (
+            self.word(node.func.id) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+        )
 
     def number(self, node: ast.AST, what: str) -> float:
         try:
@@ -148,7 +150,9 @@ class _Parser:
             case ast.Call(args=[ast.Name(id=name)], keywords=[]), function if function in FUNCTIONS:
                 return Variable(self.word(name), function)
             case ast.Call(), function if function not in (*FUNCTIONS, "I", "factor", "s", "offset", ""):
-                raise self.error(str(unknown("function", function, ["s", "offset", "factor", "I", *FUNCTIONS])))
+                raise self.error(
+                    str(unknown("function", function, ["s", "offset", "factor", "I", *FUNCTIONS]))
+                )
         raise self.error(
             f"{self.shown(node)} is no column, nor a simple function of one such as log(a) or I(a^2); add it to the "
             "table as a column, or put a name with spaces or signs in `backticks`"
@@ -158,13 +162,17 @@ class _Parser:
         variable = self.variable(node)
         needed = variable.function == "factor" if variable.function else is_factor
         if is_factor not in (None, needed):
-            raise self.error(f"{self.shown(node)} stands where a {'factor' if is_factor else 'number'} is needed")
+            raise self.error(
+                f"{self.shown(node)} stands where a {'factor' if is_factor else 'number'} is needed"
+            )
         self.uses.append((variable, needed))
         return variable
 
     def products(self, node: ast.AST, is_factor: bool | None = None) -> list[Product]:
         """a*b is a + b + a:b, and a/b is a + a:b."""
-        if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult | ast.MatMult | ast.Div)):
+        if not (
+            isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult | ast.MatMult | ast.Div)
+        ):
             return [(self.use(node, is_factor),)]
         left, right = self.products(node.left, is_factor), self.products(node.right, is_factor)
         if len(left) * len(right) > _MOST_TERMS:
@@ -177,7 +185,9 @@ class _Parser:
     def smooth(self, node: ast.Call) -> Smooth:
         options = {self.word(keyword.arg): keyword.value for keyword in node.keywords}
         for name in options.keys() - {"by", "period"}:
-            raise self.error(f"s() takes by and period, not {name}; the basis and its size are chosen for you")
+            raise self.error(
+                f"s() takes by and period, not {name}; the basis and its size are chosen for you"
+            )
         variables = tuple(self.use(argument, False) for argument in node.args)
         if len(set(variables)) != len(variables) or len(variables) not in (1, 2):
             raise self.error(f"{self.shown(node)} needs one column, or two different ones")
@@ -208,7 +218,9 @@ def _summands(node: ast.AST) -> Iterator[ast.AST]:
 @lru_cache(maxsize=64)
 def parse(text: str) -> Formula:
     if len(text) > _LONGEST or text.count("+") > _MOST_TERMS:
-        raise InputError(f"the formula is longer than the limit of {_LONGEST:,} characters or {_MOST_TERMS} terms")
+        raise InputError(
+            f"the formula is longer than the limit of {_LONGEST:,} characters or {_MOST_TERMS} terms"
+        )
     parser = _Parser(text)
     if parser.right is None:
         raise parser.error("it has no terms after the ~")

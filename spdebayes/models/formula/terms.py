@@ -35,7 +35,9 @@ class Context:
 
     def name(self, key: str, *parts: object) -> str:
         """A new name for a hyperparameter, which a run file can hold."""
-        name = plain = "_".join([self.prefix + key, *(re.sub(r"\W+", "_", str(part)).strip("_") for part in parts)])
+        name = plain = "_".join(
+            [self.prefix + key, *(re.sub(r"\W+", "_", str(part)).strip("_") for part in parts)]
+        )
         while name in self.priors:
             name = f"{plain}_{len(self.priors)}"
         return name

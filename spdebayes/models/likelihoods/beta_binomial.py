@@ -54,7 +54,9 @@ class BetaBinomial(Binomial):
 
     def check(self, data: Data) -> None:
         if data.exposure is None:
-            raise InputError("the family beta-binomial is for several trials in a row; name their column as trials")
+            raise InputError(
+                "the family beta-binomial is for several trials in a row; name their column as trials"
+            )
         super().check(data)
 
     def row_data(self, data: Data) -> RowData:

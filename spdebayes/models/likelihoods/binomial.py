@@ -67,7 +67,9 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
 
     def row_data(self, data: Data) -> RowData:
         y, trials = data.response, np.ones(len(data.x)) if data.exposure is None else data.exposure
-        return RowData([self.events(data), self.masses(data)], np.log((y + 0.5) / (trials - y + 0.5)), self.base(data))
+        return RowData(
+            [self.events(data), self.masses(data)], np.log((y + 0.5) / (trials - y + 0.5)), self.base(data)
+        )
 
     def response(self, f: Array) -> Array:
         return 1 / (1 + np.exp(-np.maximum(f, -700)))

@@ -33,7 +33,11 @@ def _law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
     for i in range(len(terms)):
         shape, ratio = vmath.exp(-log_dispersion[i]), vmath.exp(log_y[i] - f[i])
         (value, slope), misfit = log_gamma(shape), ratio - (log_y[i] - f[i]) + log_dispersion[i]
-        terms[i], f[i], log_dispersion[i] = value + shape * misfit, shape * (1 - ratio), shape * (1 - slope - misfit)
+        terms[i], f[i], log_dispersion[i] = (
+            value + shape * misfit,
+            shape * (1 - ratio),
+            shape * (1 - slope - misfit),
+        )
 
 
 class GammaSettings(ResponseSettings, frozen=True, kw_only=True):

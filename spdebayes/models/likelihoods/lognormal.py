@@ -24,7 +24,11 @@ def _law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
         variance = vmath.exp(log_variance[i])
         error = log_y[i] - f[i] + variance / 2
         pull = error / variance
-        terms[i], f[i], log_variance[i] = (log_variance[i] + pull * error) / 2, -pull, (1 + error - pull * error) / 2
+        terms[i], f[i], log_variance[i] = (
+            (log_variance[i] + pull * error) / 2,
+            -pull,
+            (1 + error - pull * error) / 2,
+        )
 
 
 def _of_logs(data: Data, mean: Array, values: Any) -> tuple[Array, Array]:

@@ -29,7 +29,10 @@ def _law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
         soft, chance = vmath.softplus(odds)
         pull = (y[i] + size) * chance - y[i]
         terms[i] = power[i] * (lower - upper + (y[i] + size) * soft - y[i] * odds)
-        f[i], log_dispersion[i] = power[i] * pull, power[i] * (pull - size * (lower_slope - upper_slope + soft))
+        f[i], log_dispersion[i] = (
+            power[i] * pull,
+            power[i] * (pull - size * (lower_slope - upper_slope + soft)),
+        )
 
 
 class NegativeBinomial(Poisson):
