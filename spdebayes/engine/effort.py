@@ -12,6 +12,8 @@ BRIEF_ESS = 400
 """The least of any default run, and enough for a study's data set or for a fit that the data reject."""
 SD_ERROR = 0.04
 """The standard error of every sd, over that sd, unless the user has chosen the ESS or the length."""
+_CHEAP_MOVE, _COSTLY_MOVE = 1.5e5, 1e6
+"""In the operations of a latent Gaussian model."""
 
 
 def _is_vast(target: Target, has_scales: bool = False) -> bool:
@@ -34,6 +36,16 @@ def needed_ess(target: Target, settings: SamplerSettings, groups: int) -> float:
         return 25 * groups
     default = BRIEF_ESS if _is_vast(target) else 25 * groups if target.lanes <= COSTLY_LANES else DEFAULT_ESS
     return max(default, settings.least_ess or 0)
+
+
+def latent_chains(operations: float) -> int:
+    """They start close to the posterior, and each needs a warm-up of its own. `operations` are a gradient's."""
+    return 32 if 2 * operations < _COSTLY_MOVE else 16
+
+
+def latent_ess(operations: float) -> float:
+    """By default, for moves that take so many operations."""
+    return DEFAULT_ESS if operations < _CHEAP_MOVE else 2 * BRIEF_ESS if operations < _COSTLY_MOVE else BRIEF_ESS
 
 
 def least_iterations(target: Target, settings: SamplerSettings) -> int:

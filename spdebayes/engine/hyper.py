@@ -32,6 +32,8 @@ class HyperPrior(Settings, frozen=True, kw_only=True):
     median: Positive | None = None
     spread: Annotated[float, Meta(gt=0, le=10)] = 1.0
     """The standard deviation of the logarithm."""
+    most: Positive | None = None
+    """A ceiling that the log-normal value v approaches smoothly, as v / sqrt(1 + (v / most)**2)."""
     distribution: str | None = None
     parameters: dict[str, float] | None = None
 
@@ -40,7 +42,7 @@ class HyperPrior(Settings, frozen=True, kw_only=True):
             raise ValueError(
                 "missing the key `distribution`" if self.parameters else "missing the key `median`"
             )
-        if self.distribution is not None and (self.median, self.spread) != (None, 1.0):
+        if self.distribution is not None and (self.median, self.spread, self.most) != (None, 1.0, None):
             raise ValueError("give either a distribution, or a median and a spread")
 
 
@@ -75,13 +77,19 @@ class Hyperparameter:
     """With a law of positive values: about how far ln(value) moves with each unit of the score."""
     law: Any = None
     """A frozen SciPy distribution."""
+    most: float | None = None
+    """See `HyperPrior`."""
+
+    @property
+    def is_log_normal(self) -> bool:
+        return self.law is None and self.most is None
 
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, name: str, prior: HyperPrior, positive: bool = True) -> Self:
         """`positive` refuses a law that allows negative values, as a scale must."""
         if prior.median is not None:
-            return cls(name, prior.median, prior.spread)
+            return cls(name, prior.median, prior.spread, most=prior.most)
         law = _frozen(name, prior)
         low, median, high = law.ppf([0.16, 0.5, 0.84]).tolist()
         if law.support()[0] >= 0 and not 1 / _WIDEST < low / median <= high / median < _WIDEST:
@@ -97,7 +105,8 @@ class Hyperparameter:
 
     def value(self, scores: Array | float) -> Array:
         if self.law is None:
-            return self.median * np.exp(self.spread * scores)
+            values = self.median * np.exp(self.spread * scores)
+            return values if self.most is None else values / np.hypot(1, values / self.most)
         from scipy.special import ndtr
 
         # Each tail is taken from its own side, where small probabilities keep their digits.
@@ -109,7 +118,8 @@ class Hyperparameter:
 
     def score(self, value: float) -> float:
         if self.law is None:
-            return math.log(value / self.median) / self.spread
+            room = max(1 - (value / self.most) ** 2, 1e-4) if self.most else 1.0
+            return math.log(value / math.sqrt(room) / self.median) / self.spread
         from scipy.special import ndtri
 
         score = ndtri(self.law.cdf(value)) if value < self.median else -ndtri(self.law.sf(value))

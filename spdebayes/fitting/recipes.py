@@ -16,7 +16,7 @@ from spdebayes.engine.effort import BRIEF_ESS
 from spdebayes.fitting.choice import choose
 from spdebayes.fitting.draft import first_draft
 from spdebayes.fitting.formula import choosing
-from spdebayes.fitting.formula.explanations import MEMORY
+from spdebayes.fitting.formula.other_noise import MEMORY
 from spdebayes.fitting.plane import names_polygon
 from spdebayes.fitting.points import Points, formula_points, read_points
 from spdebayes.io.spec import Spec, load_spec

@@ -22,9 +22,13 @@ from spdebayes.kernels.calls import address_of
 from spdebayes.kernels.latent import rows as row_kernels
 from spdebayes.kernels.latent import whitened
 
+Moments = tuple[Array, Array]
+"""The mean and the variance of each predictor (predictor, row), without its offset."""
 _MOST_ROUNDS, _SETTLED = 60, 0.03
 """Rounds end when one gains less than so many nats."""
-_MOST_RETREATS, _OVERSHOT = 4, 1.0
+_LEAST_SHARE = 0.01
+"""Of a step, which is cut back until it gains."""
+_MOST_RETREATS, _OVERSHOT = 8, 1.0
 """A first step that loses so many nats for each row and coefficient went too far, and is tried with stiffer parabolas."""
 _LEAST_SD = 1e-6
 _LONGEST_STEP = 1.5
@@ -39,12 +43,11 @@ def _rule(predictors: int) -> Array:
     if predictors == 1:
         return np.array([nodes, weights / weights.sum()])
     nodes, signs = np.tile(nodes, 2), np.repeat([-1.0, 1.0], 4)
-    return np.array(
-        [*[nodes, signs, signs * np.sign(nodes)][:predictors], np.tile(weights / weights.sum() / 2, 2)]
-    )
+    patterns = [nodes, signs, signs * np.sign(nodes), (nodes**2 - 1) / math.sqrt(2)]  # none is correlated with another
+    return np.array([*patterns[:predictors], np.tile(weights / weights.sum() / 2, 2)])
 
 
-_RULES = {count: _rule(count) for count in (1, 2, 3)}
+_RULES = {count: _rule(count) for count in (1, 2, 3, 4)}
 
 
 def _parabolas(rows: Rows, means: Array, variances: Array) -> tuple[float, Array]:
@@ -85,54 +88,54 @@ class Approximation:
     @classmethod
     @np.errstate(all="ignore")
     def of(
-        cls,
-        model: LatentModel,
-        start: Mapping[str, float],
-        means: Array | None = None,
-        bar: float = -math.inf,
+        cls, model: LatentModel, start: Mapping[str, float], near: Moments | None = None, bar: float = -math.inf
     ) -> Self:
         """From scores by name, which are 0 where left out, and perhaps the predictors of a similar fit.
 
         A fit whose height will stay below `bar` stops early.
         """
         scores = np.array([start.get(name, 0.0) for name in model.prior.names])
-        if (rows := model.rows) is None:
+        if model.rows is None:
             potential = model.potential(blocks := model.exact_blocks())
             return cls._at(model, blocks, potential, ascend(potential, scores))
-        if is_cold := means is None:
-            means = np.zeros_like(rows.offsets)
-            means[0] = rows.guess
-        misfit, settled = _parabolas(rows, means, np.zeros_like(means))
-        if is_cold:  # each row is fitted exactly, which says nothing of the shapes: hold them
-            settled[0, 1:], settled[1, 1:], misfit = 1.0, 0.0, math.inf
-        for _ in range(_MOST_RETREATS):
-            best, wanted = cls._round(model, settled, scores, None)
-            if best.peak.height > -misfit - _OVERSHOT * (means.shape[1] + model.size):
-                break
-            settled = settled + 3 * (settled[0] + settled[0].mean(1, keepdims=True)) * [
-                np.ones_like(means),
-                means,
-            ]
+        best, settled, step = cls._first_round(model, scores, near)
         share = 1.0
         for _ in range(_MOST_ROUNDS):
-            parabolas = settled + share * (wanted - settled)
-            fit, further = cls._round(model, parabolas, best.peak.scores, best.peak.root)
+            fit, further = cls._round(model, settled + share * step, best.peak.scores, best.peak.root)
             if not (gain := fit.peak.height - best.peak.height) > 0:
-                if share < 0.01 or gain > -_SETTLED:
+                if share < _LEAST_SHARE or gain > -_SETTLED:
                     break
                 share /= 3
                 continue
-            best, settled, wanted = fit, parabolas, further
+            best, settled, step = fit, settled + share * step, further
             if gain < _SETTLED * share or fit.peak.height + _HOPE * gain / share < bar:
                 break
             share = min(1.0, 1.5 * share)
         return replace(best, peak=measured(model.potential(best.blocks, False), best.peak))
 
     @classmethod
-    def _round(
-        cls, model: LatentModel, parabolas: Array, scores: Array, root: Array | None
-    ) -> tuple[Self, Array]:
-        """The fit with these parabolas, and those that it calls for."""
+    def _first_round(cls, model: LatentModel, scores: Array, near: Moments | None) -> tuple[Self, Array, Array]:
+        """A fit that has not overshot, its parabolas, and the step from them."""
+        rows = model.rows
+        assert rows is not None
+        means, variances = near or np.zeros((2, *rows.offsets.shape))
+        misfit, parabolas = _parabolas(rows, means, variances)
+        least = -misfit - model.normaliser.constant - _OVERSHOT * (means.shape[1] + model.size)
+        tried = parabolas
+        if near is None:
+            tried = _parabolas(rows, np.vstack([rows.guess, means[1:]]), variances)[1]
+            tried[0, 1:], tried[1, 1:] = 1.0, 0.0  # rows that are fitted exactly say nothing of the shapes
+        for retreat in range(_MOST_RETREATS):
+            fit, step = cls._round(model, tried, scores, None)
+            if fit.peak.height > least:
+                break
+            stiffening = 4.0**retreat * (parabolas[0] + parabolas[0].mean(1, keepdims=True))
+            tried = parabolas + np.array([stiffening, stiffening * means])
+        return fit, tried, step
+
+    @classmethod
+    def _round(cls, model: LatentModel, parabolas: Array, scores: Array, root: Array | None) -> tuple[Self, Array]:
+        """The fit with these parabolas, and the step towards those that it calls for."""
         assert model.rows is not None
         blocks = model.products(model.rows.design, *parabolas)[None]
         potential = model.potential(blocks, False)
@@ -141,12 +144,12 @@ class Approximation:
         misfit, wanted = _parabolas(model.rows, means, variances)
         assumed = np.vdot(parabolas[0], means**2 + variances) / 2 - np.vdot(parabolas[1], means)
         height = fit.peak.height + assumed - misfit
-        return replace(
-            fit, peak=replace(fit.peak, height=height if math.isfinite(height) else -math.inf)
-        ), wanted
+        fit = replace(fit, peak=replace(fit.peak, height=height if math.isfinite(height) else -math.inf))
+        step = wanted - parabolas
+        # A wide Gaussian can call for any curvature at all. No row more than halves its variance in one step.
+        return fit, step / np.maximum(1.0, step[0] * variances)
 
-    def moments(self) -> tuple[Array, Array]:
-        """The mean and the variance of each predictor (predictor, row), without its offset."""
+    def moments(self) -> Moments:
         rows = self.model.rows
         design = rows.design if rows else self.model.squares[0].design
         means, variances = np.empty((2, len(rows.offsets) if rows else 1, design.rows))

@@ -12,13 +12,12 @@ from spdebayes.core.limits import require_memory
 from spdebayes.engine.hyper import Hyperparameter
 from spdebayes.engine.latent.design import Design
 from spdebayes.engine.latent.prior import Log, Prior
-from spdebayes.engine.target import COSTLY_LANES, Potential, Target
+from spdebayes.engine.target import Potential, Target
 from spdebayes.kernels.calls import address_of
 from spdebayes.kernels.latent import rows, whitened
 from spdebayes.kernels.latent.sections import joined
+from spdebayes.kernels.packs import WIDTH
 
-_CHEAP = 60_000
-"""With fewer operations for a gradient, a run can afford the default effective sample size."""
 _LAW_COST = 25
 """The operations that a row's law takes for each predictor."""
 
@@ -64,7 +63,7 @@ class LatentModel:
     """
 
     def __init__(self, prior: Prior, likelihood: Rows | Sequence[Squares], normaliser: Log) -> None:
-        self.prior, self.size = prior, prior.size
+        self.prior, self.size, self.normaliser = prior, prior.size, normaliser
         self.rows, self.squares = (likelihood, ()) if isinstance(likelihood, Rows) else (None, likelihood)
         self.named = (*prior.free, *(self.rows.scalars if self.rows else ()))
         owners = prior.weights([term.weight for term in self.squares] or [Log()])
@@ -139,7 +138,6 @@ class LatentModel:
     def outline(self) -> Target:
         """The sizes and traits of `target`, which do not depend on the blocks."""
         zeros, outputs = np.zeros(len(self.prior.names) + self.size), self.size + len(self.prior.free)
-        lanes = 2 * COSTLY_LANES if self.operations < _CHEAP else COSTLY_LANES
         return Target(
-            zeros, zeros + 1, transform=lambda x: x[..., :outputs, :], lanes=lanes, named=self.named
+            zeros, zeros + 1, transform=lambda x: x[..., :outputs, :], lanes=WIDTH, named=self.named
         )

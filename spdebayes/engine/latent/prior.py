@@ -50,6 +50,10 @@ def _by_rows(rows: Sequence[tuple[ArrayLike, ArrayLike]]) -> Sparse:
     return np.cumsum([0, *(np.size(row[0]) for row in rows)]), columns, values
 
 
+def hidden_names(name: str, count: int) -> list[str]:
+    return [f"{name} {index}" for index in range(count)]
+
+
 class Prior:
     """It starts empty, and the terms of a model add to it."""
 
@@ -86,14 +90,14 @@ class Prior:
             self.names.append(unknown.name)
             self.free.append(unknown)
         score = [self.names.index(unknown.name)]
-        if function is None and unknown.law is None:
+        if function is None and unknown.is_log_normal:
             return self._feature(score, [unknown.spread], -1) + float(np.log(unknown.median))
         return self._feature(score, [1.0], self._table((function or np.log)(unknown.value(TABLE))))
 
     def hidden(self, name: str, mixing: Array, table: Array) -> list[Log]:
         """New scores z, one for each column of `mixing`. It returns a function, given on `TABLE`, of mixing @ z."""
         scores, number = len(self.names) + np.arange(mixing.shape[1]), self._table(table)
-        self.names += [f"{name} {index}" for index in range(len(scores))]
+        self.names += hidden_names(name, len(scores))
         return [self._feature(scores, row, number) for row in mixing]
 
     def weights(self, logs: Sequence[Log]) -> Array:

@@ -121,7 +121,7 @@ class Coordinates(Stored):
             return np.hstack([g, rotated @ self.axes**2, own])
         free = declared.free[index]
         # Any law but the log-normal bends within a unit of its score, however narrow it is.
-        spread = free.spread if free.law is None else max(free.spread, 2.0)
+        spread = free.spread if free.is_log_normal else max(free.spread, 2.0)
         g, rotated, own = columns(4 + int(2 * _TABLE_REACH * spread / _TABLE_STEP))
         # The mean of the precisions, not of their logarithms, keeps every axis's curvature near 1.
         return np.hstack([g, np.log(np.exp(rotated) @ self.axes**2), own])

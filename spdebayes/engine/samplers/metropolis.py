@@ -247,6 +247,9 @@ class Metropolis(ExactChains):
             return summary
         return dataclasses.replace(summary, converged=False, reasons=(*summary.reasons, *reasons))
 
+    def _patience(self) -> float:
+        return _PATIENCE
+
     def hurry(self) -> None:
         self.warmup.hurried = True
 
@@ -259,7 +262,7 @@ class Metropolis(ExactChains):
             return True
         apart = (verdict.summary.ess or 0) < 4 * max(16, self.sums.groups)
         if verdict.shortfall <= 1 or (
-            apart and self.iterations >= _PATIENCE and self.settings.max_time is None
+            apart and self.iterations >= self._patience() and self.settings.max_time is None
         ):
             return False
         self._goal = math.ceil(self.iterations * min(4.0, max(1.3, 1.2 * verdict.shortfall)))

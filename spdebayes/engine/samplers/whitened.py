@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from spdebayes.core.arrays import Array, Arrays
+from spdebayes.engine import effort
 from spdebayes.engine.approximation.gaussian import Gaussian
 from spdebayes.engine.diagnostics.mixing import BoundedSums
 from spdebayes.engine.posterior import LatentPosterior
@@ -16,11 +17,11 @@ from spdebayes.engine.threads import single_blas
 _BLOCKS, _ONE_MODE, _SCALES = "latent_blocks", "latent_one_mode", "latent_scales"
 _LAST_WINDOW = 3
 """The first reference is close, so longer windows of warm-up would cost more than they save."""
+_FEWEST_TRIES, _PATIENT_WORK = 500, 2e10
+"""Chains that have not met after so many iterations, and so many operations in all, are given up."""
 _SCALE_MOVES = 4
 _QUARTILES_APART = 1.349
 """In sds of a normal law."""
-_CHAINS = 32
-"""They start close to the posterior, and each needs a warm-up of its own."""
 
 
 class Whitened(Metropolis):
@@ -30,9 +31,8 @@ class Whitened(Metropolis):
 
     def __init__(self, job: Job, posterior: LatentPosterior) -> None:
         self.posterior = posterior
-        super().__init__(
-            replace(job, settings=structs.replace(job.settings, chains=job.settings.chains or _CHAINS))
-        )
+        chains = job.settings.chains or effort.latent_chains(posterior.model.operations)
+        super().__init__(replace(job, settings=structs.replace(job.settings, chains=chains)))
 
     def _aim(self, job: Job) -> None:
         super()._aim(job)
@@ -57,6 +57,19 @@ class Whitened(Metropolis):
         lower, self._fixed["origin"], upper = np.column_stack(quartiles)
         self.bounded.scales = (upper - lower) / _QUARTILES_APART + np.finfo(float).tiny
         self.ensemble.tallies[:] = 0
+
+    @property
+    def _work(self) -> float:
+        """The operations of one move."""
+        return self.posterior.model.operations * self.rule.steps
+
+    def _needed(self) -> float:
+        if not self._stops_by_default:
+            return super()._needed()
+        return max(effort.latent_ess(self._work), self.settings.least_ess or 0)
+
+    def _patience(self) -> float:
+        return min(super()._patience(), max(_FEWEST_TRIES, _PATIENT_WORK / (self._work * self.chains)))
 
     def _use(self, blocks: Array, one_mode: bool) -> None:
         self.blocks = blocks

@@ -20,7 +20,7 @@ from spdebayes.models.formula.smooths import SmoothTerm
 from spdebayes.models.function_data import Data
 
 Start = Mapping[str, float]
-"""Values of some hyperparameters, from which to look for a peak."""
+"""Values of some hyperparameters and hidden scores, from which to look for a peak."""
 _RIVAL_DEPTH, _RIVAL_DISTANCE = 6.0, 3.0
 """A second peak counts if it is within so many nats of the first, and so many of its sds away."""
 
@@ -42,14 +42,13 @@ class Candidate:
         bar: float = -math.inf,
     ) -> "Candidate":
         """The search begins where `near` ended, but for each of `starts`. Below `bar` the evidence is rough."""
-        problem, fits = FormulaProblem(settings, data), []
-        known, means = ({}, None) if near is None else near.carried_to(problem)
+        problem = FormulaProblem(settings, data)
+        known, moments = ({}, None) if near is None else near.carried_to(problem)
         named = {h.name: h for h in problem.free}
-        for start in starts:
-            scores = known | {
-                name: named[name].score(value) for name, value in start.items() if name in named
-            }
-            fits.append(Approximation.of(problem.model, scores, means, bar))
+        origins = [known | {k: named[k].score(v) if k in named else v for k, v in start.items()} for start in starts]
+        if near is not None and near.problem.model.prior.names == problem.model.prior.names:
+            origins += [known | dict(zip(near.problem.model.prior.names, peak.scores, strict=True)) for peak in near.fit.rivals]
+        fits = [Approximation.of(problem.model, scores, moments, bar) for scores in origins]
         best, *others = sorted(fits, key=lambda fit: -fit.peak.log_evidence)
         rivals = tuple(other.peak for other in others if _is_rival(best, other))
         problem.fitted = replace(best, rivals=rivals[:1])
@@ -66,22 +65,34 @@ class Candidate:
     ) -> "Candidate":
         return self.changed(starts, bar, meshes={**(self.settings.meshes or {}), **meshes})
 
-    def carried_to(self, other: FormulaProblem) -> tuple[dict[str, float], Array | None]:
-        """This fit's scores and predictors, as far as they mean the same in another problem."""
+    def carried_to(self, other: FormulaProblem) -> tuple[dict[str, float], tuple[Array, Array] | None]:
+        """This fit's scores and its predictors' moments, as far as they mean the same in another problem."""
         own, rows = self.problem, other.model.rows
+        if not math.isfinite(self.evidence):
+            return {}, None
         if own.likelihood.LINK != other.likelihood.LINK:
             return {name: score for name, score in self.fit.scores.items() if name.startswith("length")}, None
         if rows is None:
             return self.fit.scores, None
-        x, means = other.sites[0], np.zeros_like(rows.offsets)
+        x, (means, variances) = other.sites[0], np.zeros((2, *rows.offsets.shape))
         means[0] = (own.latent(self.theta, x) - other.latent(np.zeros(other.scatter.end), x)) / other.unit
         if own.drift.terms and other.drift.terms:
             means[0] += own.drift.values(self.theta, np.arange(float(len(x)))[:, None])
+        if other.filter:
+            means[0], means[-1] = other.filter.predictors(means[0])
+        elif x.shape[1] == 1 and not own.is_gaussian:  # where events are rare, they follow the variance too
+            order = np.argsort(own.sites[0][:, 0])
+            variances[0] = np.interp(x[:, 0], own.sites[0][order, 0], self.variances[order])
         shapes = own.shapes(self.theta, self.values, x)
-        for predictor, name in enumerate(other.likelihood.SHAPES, 1):
+        for predictor, name in enumerate(other.row_shapes, 1):
             if name in shapes and isinstance(other.unknowns[name], Hyperparameter):
                 means[predictor] = np.log(shapes[name] / other.medians[name])
-        return self.fit.scores, means
+        return self.fit.scores, (means, variances)
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of f at each of the problem's sites, in its `unit`."""
+        return self.fit.moments()[1][0]
 
     @property
     def evidence(self) -> float:
@@ -101,6 +112,14 @@ class Candidate:
     def smooths(self) -> list[SmoothTerm]:
         """Those of the curve."""
         return [term for term in self.problem.smooths if not term.context.prefix]
+
+    def deviations(self) -> tuple[Array, Array, Array]:
+        """The x of each row, or of a pattern's nodes; what the fit leaves there; and the variance of that."""
+        problem = self.problem
+        if problem.nodes is None:
+            return problem.x, self.residuals.deviation, self.residuals.variance
+        (x, rows), slopes = problem.sites, self.fit.slopes()
+        return x, slopes, rows.observed[0] - slopes
 
     @cached_property
     def residuals(self) -> Residuals:

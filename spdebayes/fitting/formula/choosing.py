@@ -1,5 +1,6 @@
 """From a formula and its data to the model that is sampled."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,9 @@ from spdebayes.core.arrays import Array
 from spdebayes.engine.threads import single_blas
 from spdebayes.fitting import windows
 from spdebayes.fitting.findings import repeated_values
-from spdebayes.fitting.formula import dependence, explanations, notes
+from spdebayes.fitting.formula import dependence, notes, other_curves, other_noise
 from spdebayes.fitting.formula.candidate import Candidate
-from spdebayes.fitting.formula.explanations import Kind, Latitude
+from spdebayes.fitting.formula.latitude import Kind, Latitude
 from spdebayes.fitting.formula.meshes import for_prediction, resolved
 from spdebayes.fitting.rounding import rounding
 from spdebayes.models.formula.formula_problem import FormulaProblem
@@ -26,6 +27,11 @@ _GAIN = 0.5
 """In nats. Less than this may be the error of the approximation."""
 _MARGIN = 3.0
 """In nats: a model that stays this far below the best is not worth fitting to the end."""
+_EXACT, _ALMOST_EXACT = 2.0, 10.0
+"""In multiples of the least noise that can be computed with. Below the first the noise is fixed. Below the second,
+the residuals are the spline's own errors, and say nothing of a law or a correlation."""
+_OF_THE_CURVE = (other_curves.other_axes, other_curves.finer, other_curves.smoother, other_curves.adaptive)
+_OF_THE_NOISE = (other_noise.other_families, other_noise.uneven, other_noise.correlated)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,45 +40,53 @@ class Choice:
     notes: tuple[str, ...] = ()
 
 
+def _challenged(best: Candidate, latitude: Latitude, kinds: Sequence[Kind]) -> Candidate:
+    """The best of this model and of those that are one step from it."""
+    leader, top, unexplained = best, latitude.merit(best) + _GAIN, -math.inf
+    for kind in kinds:
+        for explanation in kind(best, latitude):
+            other = explanation(top - _MARGIN)
+            if TRACE: print("   ", kind.__name__, other.settings.family, other.settings.drift, [t.mesh for t in other.smooths], round(other.evidence - best.evidence,1), round(latitude.merit(other)-top,1), {k: float(f"{v:.2g}") for k,v in other.values.items()}, "%.3f" % __import__("time").process_time())
+            if (merit := latitude.merit(other)) <= top:
+                continue
+            if not other_noise.keeps_the_mean(other):
+                unexplained = max(unexplained, merit)
+            # Large residuals that a skewed law explains better are no sign of uneven noise.
+            elif kind is not other_noise.uneven or merit > unexplained:
+                leader, top = other, merit
+    return leader
+
+TRACE = False
+
+
 def _improved(best: Candidate, latitude: Latitude, kinds: Sequence[Kind]) -> Candidate:
     """Take the best step that these kinds of explanation offer, for as long as one raises the merit."""
     for _ in range(_MOST_ROUNDS):
-        leader, top = best, latitude.merit(best) + _GAIN
-        for explanation in (each for kind in kinds for each in kind(best, latitude)):
-            other = explanation(top - _MARGIN)
-            if TRACE:
-                print(
-                    "   ",
-                    other.settings.family,
-                    other.settings.drift,
-                    [t.mesh for t in other.smooths],
-                    round(other.evidence - best.evidence, 1),
-                    round(latitude.merit(other) - top, 1),
-                    {k: float(f"{v:.2g}") for k, v in other.values.items()},
-                    "%.3f" % __import__("time").process_time(),
-                )
-            if latitude.merit(other) > top and explanations.keeps_the_mean(other):
-                leader, top = other, latitude.merit(other)
+        is_exact = _noise_over_least(best) < _ALMOST_EXACT
+        leader = _challenged(best, latitude, [kind for kind in kinds if kind in _OF_THE_CURVE or not is_exact])
         if leader is best or latitude.merit(leader := _resolved(leader, latitude)) <= latitude.merit(best):
             break
         best = leader
     return best
 
 
-TRACE = False
-
-
 def _resolved(candidate: Candidate, latitude: Latitude) -> Candidate:
     return resolved(candidate) if latitude.chooses_meshes else candidate
 
 
-def _exact_noise(candidate: Candidate) -> float | None:
-    """If the curve passes through the data, to within what can be computed: the noise to take."""
+def _noise_over_least(candidate: Candidate) -> float:
+    """A free Gaussian noise, over the least that can be computed with."""
     problem = candidate.problem
     if not problem.is_gaussian or isinstance(problem.unknowns["noise"], float):
-        return None
+        return math.inf
     least = problem.unit * least_noise(problem.sites[1].observed[0], problem.data.weigh())
-    return float(f"{2 * least:.2g}") if candidate.values["noise"] < 2 * least else None
+    return candidate.values["noise"] / least
+
+
+def _held(problem: FormulaProblem, settings: FormulaSettings) -> FormulaProblem:
+    """With every hyperparameter at its median."""
+    own = {h.name: h.median for h in problem.free if h.name in (problem.settings.priors or {})}
+    return FormulaProblem(replace(settings, priors={**(settings.priors or {}), **own}, **problem.medians), problem.data)
 
 
 def _with_window(settings: FormulaSettings, data: Data) -> FormulaSettings:
@@ -88,22 +102,19 @@ def choose(given: FormulaSettings, data: Data, at: Array | None = None, independ
     """`at` (points, columns) must be within its reach. `independent` rules out dependence between rows."""
     settings = _with_window(given, data)
     if repeated_values(plain := FormulaProblem(settings, data)):
-        return Choice(plain)  # the run only has to carry this verdict
+        # The run only has to carry this verdict, and such data can make free hyperparameters very slow.
+        return Choice(_held(plain, settings))
     latitude, ordered = dependence.arranged(settings, data, independent)
-    best = Candidate.of(settings, ordered)
+    best = Candidate.of(replace(settings, order=settings.order or latitude.time), ordered)
     # The curve comes first, so that no other explanation wins against a curve that was only too coarse.
-    best = _resolved(_improved(best, latitude, [explanations.other_axes]), latitude)
-    best = _improved(best, latitude, [explanations.finer_detail])
-    if _exact_noise(best) is None:
-        best = _improved(best, latitude, explanations.ALL)
+    best = _resolved(_improved(best, latitude, [other_curves.other_axes]), latitude)
+    best = _improved(best, latitude, [other_curves.finer])
+    best = _improved(best, latitude, _OF_THE_CURVE + _OF_THE_NOISE)
     remarks: tuple[str, ...] = ()
-    if noise := _exact_noise(best):
-        best, remarks = (
-            best.changed(noise=noise),
-            (f"the data are almost exact; their noise is taken to be {noise:g}",),
-        )
-    elif not independent:
+    if (ratio := _noise_over_least(best)) < _EXACT:
+        best = best.changed(noise=(noise := float(f"{_EXACT * best.values['noise'] / ratio:.2g}")))
+        remarks = (f"the data are almost exact; their noise is taken to be {noise:g}",)
+    elif not independent and ratio >= _ALMOST_EXACT:
         best, remarks = dependence.along_the_table(best, latitude, data)
-    starts = [{}, explanations.slow_curve(best), {"memory": 0.5}] if best.settings.memory else [{}]
-    best = best.with_meshes(for_prediction(best, at), starts)
+    best = best.with_meshes(for_prediction(best, at))
     return Choice(best.problem, (*notes.on_choice(best, given), *remarks))

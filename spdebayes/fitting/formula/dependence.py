@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array
 from spdebayes.fitting.formula.candidate import Candidate
-from spdebayes.fitting.formula.explanations import MEMORY, Latitude
+from spdebayes.fitting.formula.latitude import Latitude
+from spdebayes.fitting.formula.other_noise import MEMORY
 from spdebayes.fitting.misfit import VARIANCE_RATIO
 from spdebayes.models.formula.linear import LinearTerm
 from spdebayes.models.formula.settings import FormulaSettings
@@ -127,7 +128,7 @@ def along_the_table(best: Candidate, latitude: Latitude, table: Data) -> tuple[C
         return best, (f"beyond the correlation that is modelled, {alike}; the band may be too narrow",)
     inflation = _inflation(best, order, min(serial.size, 0.99))
     if problem.is_gaussian and not settings.drift and inflation > 1:
-        correlated = Candidate.of(replace(settings, memory=MEMORY), table, best)
+        correlated = Candidate.of(replace(settings, memory=MEMORY, order=None), table, best)
         if latitude.merit(correlated) > latitude.merit(best) and _agrees(correlated, best, inflation):
             return correlated, ()
     if inflation < VARIANCE_RATIO:

@@ -22,7 +22,7 @@ _FINEST_WAVE = {1: 0.8, 2: 1.3}
 spline cannot hold is then about 1% of the posterior's, or 5% for a surface."""
 _MOST_CELLS = {1: 4096, 2: 40}
 _MOST_BESIDE_OTHERS = {1: 256, 2: 16}
-_MOST_ADAPTIVE, _MOST_FOR_NOISE, _MOST_BESIDE_A_DRIFT = 1024, 32, 64
+_MOST_ADAPTIVE, _MOST_FOR_NOISE, MOST_BESIDE_A_DRIFT = 1024, 32, 48
 _SPLINE_SQUARE, _BENDING = 0.479, 2.43
 """The integral of a cubic B-spline's square; and about the diagonal of a power of the second difference, by its root."""
 _LADDER = np.array([base << k for k in range(13) for base in (4, 6)])
@@ -70,7 +70,7 @@ def most_cells(problem: FormulaProblem, term: SmoothTerm, is_adaptive: bool) -> 
     others = sum(other.size for other in problem.mean.terms) - term.size
     most = (_MOST_CELLS if others < 2 * FEWEST_CELLS[1] else _MOST_BESIDE_OTHERS)[dimension]
     most = min(most, _MOST_FOR_NOISE if term.context.prefix else _MOST_ADAPTIVE if is_adaptive else most)
-    most = min(most, _MOST_BESIDE_A_DRIFT) if problem.drift.terms else most
+    most = min(most, MOST_BESIDE_A_DRIFT) if problem.drift.terms else most
     most = min(most, on_ladder(len(problem.x) * (1 if is_adaptive else 4)))
     most = max(most / len(term.levels or [0]) ** (1 / dimension), FEWEST_CELLS[dimension])
     least = FEWEST_CELLS[dimension] if problem.nodes is None else 4
@@ -106,9 +106,11 @@ def resolved(candidate: Candidate) -> Candidate:
         problem, needed, meshes = candidate.problem, needed_cells(candidate), {}
         for term in (term for term in problem.smooths if term.label in needed):
             now = np.array([axis.cells for axis in term.axes])
-            wanted = np.clip(np.nan_to_num(needed[term.label]), FEWEST_CELLS[len(now)], 4 * now)
+            # Beside correlated noise, a faster curve than the most probable one is likely too.
+            fewest = FEWEST_CELLS[len(now)] * (3 if problem.settings.memory and len(now) == 1 else 1)
+            wanted = np.maximum(np.minimum(np.nan_to_num(needed[term.label]), 4 * now), fewest)
             cells = np.minimum(list(map(on_ladder, wanted)), most_cells(problem, term, term.mesh.patches > 0))
-            if np.any(cells > now) or (np.any(cells <= now / 2) and attempt < 3):
+            if np.any(cells > now) or (np.any(cells <= now / 2) and attempt < 3 and not candidate.fit.rivals):
                 meshes[term.label] = with_cells(term.mesh, cells.tolist())
         if not meshes:
             break

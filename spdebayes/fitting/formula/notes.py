@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spdebayes.fitting.formula.candidate import Candidate
+from spdebayes.fitting.formula.other_noise import BRIEF_MEMORY
 from spdebayes.fitting.misfit import BEYOND_CHANCE
 from spdebayes.fitting.windows import RANGE_AS_REGION
 from spdebayes.models.formula.settings import FormulaSettings
@@ -32,7 +33,7 @@ def _on_noise(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
         name = problem.likelihood.SHAPES[0]
         low, high = np.quantile(problem.shapes(chosen.theta, values, problem.x)[name], [0.01, 0.99])
         yield f"the {name} varies from row to row, by a factor of about {high / low:.2g}, and is modelled as a second function"
-    if settings.memory and not given.memory:
+    if settings.memory and not given.memory and (values["memory"] > BRIEF_MEMORY or chosen.fit.rivals):
         along = "neighbouring rows of the table" if settings.order is None else "neighbouring rows"
         doubt = "; a faster curve fits too, and the band holds both" * bool(chosen.fit.rivals)
         yield (

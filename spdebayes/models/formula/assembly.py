@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
+from msgspec import structs
 
 from spdebayes.core.arrays import Array
 from spdebayes.engine.hyper import HyperPrior
@@ -12,17 +14,29 @@ from spdebayes.engine.latent.prior import Prior
 from spdebayes.models.formula.axis import BEYOND
 from spdebayes.models.formula.columns import Columns
 from spdebayes.models.formula.groups import GroupTerm
-from spdebayes.models.formula.linear import linear_terms
+from spdebayes.models.formula.linear import LinearTerm, linear_terms
+from spdebayes.models.formula.matern import ADAPTIVE_SMOOTHNESS
 from spdebayes.models.formula.settings import ColumnSettings
-from spdebayes.models.formula.smooths import SmoothTerm, Trend
+from spdebayes.models.formula.smooths import SmoothTerm, Style, Trend
 from spdebayes.models.formula.syntax import Formula, Group, Smooth, Variable
 from spdebayes.models.formula.terms import Context, Term
+from spdebayes.models.likelihoods.likelihood import Likelihood
 
-_NOISE_LENGTH = HyperPrior(median=0.4, spread=0.6)
-"""As a share of the window. The noise changes slowly, so that it cannot stand in for a peak of the curve."""
+DRIFT_LABEL, DRIFT_CELLS = "drift_s(row)", 256
 _ROW = Variable("row")
-_DRIFT_ROWS, _DRIFT_SHARE = 3.0, 1 / 256
-"""The prior median of a drift's length: so many rows, or this share of them all."""
+_DRIFT_ROWS = 3.0
+"""The prior median of a drift's length: so many rows, or two cells if that is more."""
+_DENSITY = Style(HyperPrior(median=0.4, spread=0.8), HyperPrior(median=0.15, spread=1.1), beyond=0.0, trend=2)
+"""A density has no values beyond its window, and its logarithm has a normal law's parabola for free. Modes that a
+small sample hardly shows are common, so its prior expects more detail than a curve's."""
+_LOG_ODDS = Style(structs.replace(Style().amplitude, most=6.0))
+"""Log odds beyond this are certainty already. Outcomes that x separates would drive the amplitude up without end."""
+_NOISE = Style(HyperPrior(median=1.0, spread=1.25), HyperPrior(median=0.4, spread=0.6), ADAPTIVE_SMOOTHNESS)
+"""The noise changes slowly, so that it cannot stand in for a peak of the curve."""
+_NOISE_SPREAD = 0.4
+"""The usual size of a term in the logarithm of the noise."""
+_FEW_NUMBERS = 2
+"""With more linear terms than these, the logarithm of the noise is linear in them too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,30 +86,29 @@ def _with_trend(term: SmoothTerm, formula: Formula, highest: int = 1) -> list[Te
     return [term, Trend(term, powers)] if powers else [term]
 
 
-def mean_terms(context: Context, formula: Formula, window: Array | None, is_density: bool) -> list[Term]:
-    """A density has no values beyond its window. Its logarithm has a parabola for free, as a normal law's has."""
+def mean_terms(context: Context, formula: Formula, window: Array | None, likelihood: Likelihood) -> list[Term]:
     terms: list[Term] = [*linear_terms(context, formula.linear)]
+    style = _DENSITY if likelihood.IS_NORMALISED else _LOG_ODDS if likelihood.LINK == "logit" else Style()
     for smooth in formula.smooths:
-        suffix = smooth.variables * (len(formula.smooths) > 1)
-        term = SmoothTerm(context, smooth, suffix, window, 0.0 if is_density else BEYOND)
-        terms += _with_trend(term, formula, 1 + is_density)
+        terms += _with_trend(SmoothTerm(context, smooth, style, len(formula.smooths) == 1, window), formula, style.trend)
     return terms + [GroupTerm(context, group) for group in formula.groups]
 
 
-def scatter_terms(context: Context, formula: Formula) -> list[Term]:
-    """For the logarithm of the noise: a smooth of each number in the formula, and an effect of each factor."""
-    variables = [variable for smooth in formula.smooths if not smooth.period for variable in smooth.variables]
-    variables += [variable for product in formula.linear for variable in product]
-    variables += [smooth.by for smooth in formula.smooths if smooth.by]
-    smooths = [Smooth(smooth.variables, period=smooth.period) for smooth in formula.smooths if smooth.period]
-    terms: list[Term] = []
-    for variable in dict.fromkeys(variables):
-        if context.columns.levels(variable) is None:
-            smooths.append(Smooth((variable,)))
-        else:
-            terms.append(GroupTerm(context, Group((None,), (variable,))))
-    for smooth in dict.fromkeys(smooths):
-        term = SmoothTerm(context, smooth, smooth.variables * (len(smooths) > 1), length=_NOISE_LENGTH)
+def scatter_terms(of_mean: Context, formula: Formula, name: str) -> list[Term]:
+    """For the logarithm of the hyperparameter `name`: a term for each number and each factor in the formula."""
+    context = replace(of_mean, spread=_NOISE_SPREAD, unit=1.0, prefix=f"{name}_")
+    smooths = [Smooth((v,), period=smooth.period) for smooth in formula.smooths for v in smooth.variables]
+    smoothed = {smooth.variables[0] for smooth in smooths}
+    others = [*chain(*formula.linear), *(smooth.by for smooth in formula.smooths if smooth.by)]
+    others = [variable for variable in dict.fromkeys(others) if variable not in smoothed]
+    numbers = [variable for variable in others if context.columns.levels(variable) is None]
+    terms: list[Term] = [GroupTerm(context, Group((None,), (v,))) for v in others if v not in numbers]
+    if len(numbers) > _FEW_NUMBERS:
+        terms += [LinearTerm(context, (variable,)) for variable in numbers]
+    else:
+        smooths += [Smooth((variable,)) for variable in numbers]
+    for smooth in (distinct := dict.fromkeys(smooths)):
+        term = SmoothTerm(context, smooth, _NOISE, len(distinct) == 1)
         terms += [term] if smooth.period else [term, Trend(term, [(0, 1)])]
     return terms
 
@@ -104,5 +117,5 @@ def drift_term(context: Context) -> SmoothTerm:
     """An Ornstein-Uhlenbeck process along the rows. Its x is the number of the row."""
     rows = np.arange(float(len(context.x)))[:, None]
     own = replace(context, columns=Columns([ColumnSettings(name=_ROW.column)]), x=rows, prefix="drift_")
-    length = HyperPrior(median=max(_DRIFT_ROWS / len(rows), _DRIFT_SHARE), spread=1.25)
-    return SmoothTerm(own, Smooth((_ROW,)), beyond=0.0, smoothness=0.5, length=length)
+    length = HyperPrior(median=max(_DRIFT_ROWS / len(rows), 2 / DRIFT_CELLS), spread=1.0)
+    return SmoothTerm(own, Smooth((_ROW,)), Style(HyperPrior(median=0.4, spread=1.0), length, 0.5, beyond=0.0))

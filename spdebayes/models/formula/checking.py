@@ -47,10 +47,8 @@ def checked(settings: FormulaSettings, only: str | int) -> FormulaSettings:
             raise InputError(
                 f"model.{key} has no part in this likelihood; remove it, or choose another family"
             )
-    if settings.uneven and (not likelihood.SHAPES or settings.memory):
-        raise InputError(
-            "model.uneven needs a family with a noise or a dispersion, and no memory; remove either"
-        )
+    if settings.uneven and not likelihood.SHAPES:
+        raise InputError("model.uneven needs a family with a noise or a dispersion; choose one, or remove it")
     if settings.order not in (None, *(variable.column for variable, _ in formula.uses)):
         raise InputError(f"model.order is {settings.order!r}, which is no column of the formula")
     if settings.window is not None and not formula.is_one_smooth:

@@ -18,7 +18,7 @@ from spdebayes.engine.latent.design import Design, Run
 from spdebayes.engine.latent.model import LatentModel, Rows
 from spdebayes.engine.latent.prior import Log, Prior, Unknown
 from spdebayes.engine.posterior import LatentPosterior
-from spdebayes.models.formula import observations
+from spdebayes.models.formula import innovations, observations
 from spdebayes.models.formula.assembly import Sum, drift_term, mean_terms, scatter_terms
 from spdebayes.models.formula.checking import given_window
 from spdebayes.models.formula.columns import Columns, read_rows
@@ -61,10 +61,10 @@ class FormulaProblem(Problem, LatentPosterior):
         context = Context(settings, self.columns, data.x, self.typical.spread, self.unit)
         self.drift = Sum.of([drift_term(context)] if settings.drift else [], 0)
         self.mean = Sum.of(
-            mean_terms(context, self.formula, window, likelihood.IS_NORMALISED), self.drift.end
+            mean_terms(context, self.formula, window, likelihood), self.drift.end
         )
-        of_noise = with_fields(context, spread=1.0, unit=1.0, prefix=f"{(*likelihood.SHAPES, '')[0]}_")
-        self.scatter = Sum.of(scatter_terms(of_noise, self.formula) if settings.uneven else [], self.mean.end)
+        of_noise = scatter_terms(context, self.formula, likelihood.SHAPES[0]) if settings.uneven else []
+        self.scatter = Sum.of(of_noise, self.mean.end)
         for name in (settings.priors or {}).keys() - context.priors.keys():
             raise unknown("hyperparameter in model.priors", name, context.priors)
         self.smooths = [
@@ -152,9 +152,8 @@ class FormulaProblem(Problem, LatentPosterior):
         rows = likelihood.row_data(data)
         if likelihood.SHAPES or self.drift.terms:
             return data.x, rows
-        return observations.pooled(
-            data.x, rows, self.mean.terms, [self.columns.index(v, False) for v in self.formula.offsets]
-        )
+        offsets = [self.columns.index(variable, False) for variable in self.formula.offsets]
+        return observations.pooled(data.x, rows, self.mean.terms, offsets, self.typical.information)
 
     def _mean_runs(self, x: Array) -> list[Run]:
         """At the `sites`, where the drift counts too."""
@@ -165,36 +164,49 @@ class FormulaProblem(Problem, LatentPosterior):
         return Design(self._mean_runs(self.x)).matrix(self.model.size)
 
     @cached_property
+    def filter(self) -> innovations.Innovations | None:
+        """If the noise is both uneven and correlated."""
+        if self.is_gaussian or "memory" not in self.medians:
+            return None
+        return innovations.Innovations(self.data.weigh(), self.settings.usual_memory or self.medians["memory"])
+
+    @property
+    def row_shapes(self) -> tuple[str, ...]:
+        """The hyperparameters whose logarithms are a row's predictors after the first."""
+        return () if self.is_gaussian else innovations.SHAPES if self.filter else self.likelihood.SHAPES
+
+    @cached_property
     def model(self) -> LatentModel:
         (x, rows), power = self.sites, self.settings.power or 1.0
-        scalars = [] if self.is_gaussian else [self.unknowns[name] for name in self.likelihood.SHAPES]
-        free = tuple(h for h in scalars if isinstance(h, Hyperparameter))
-        prior = Prior(self.scatter.end + len(free))
+        scalars = tuple(h for h in map(self.unknowns.get, self.row_shapes) if isinstance(h, Hyperparameter))
+        prior = Prior(self.scatter.end + len(scalars))
         for part in (self.mean, self.scatter, self.drift):
             part.add_prior(prior)
         if self.is_gaussian:
             noise, memory = self.unknowns["noise"], self.unknowns.get("memory")
             parts = self._mean_runs(x), rows.observed[0], self.data.weigh(), noise, memory, self.unit, power
             return LatentModel(prior, *observations.gaussian_squares(prior, *parts))
-        prior.add_independent(self.scatter.end, np.ones(len(free)))
-        runs = self._mean_runs(x) + [with_fields(run, predictor=1) for run in self.scatter.runs(x)]
+        prior.add_independent(self.scatter.end, np.ones(len(scalars)))
+        normaliser = Log(power * (len(x) * math.log(self.unit) - rows.constant))
+        return LatentModel(prior, self._rows(scalars, power), normaliser)
+
+    def _rows(self, scalars: tuple[Hyperparameter, ...], power: float) -> Rows:
+        """The scores of `scalars` are the last coefficients."""
+        (x, rows), law = self.sites, type(self.likelihood).LAW if self.nodes is None else poisson_law
+        runs = self._mean_runs(x)
+        if self.filter:
+            runs, rows, law = self.filter.runs(runs), self.filter.row_data(rows), innovations.law
+        runs += [with_fields(run, predictor=1) for run in self.scatter.runs(x)]
         base = np.zeros(len(x)) if self.likelihood.LINK == "identity" else self.level + self.offset(x)
         offsets = np.array([np.broadcast_to(offset, len(x)) for offset in rows.offsets])
         offsets[0] += base
-        for predictor, (name, scalar) in enumerate(zip(self.likelihood.SHAPES, scalars, strict=True), 1):
+        for predictor, name in enumerate(self.row_shapes, 1):
             offsets[predictor] += math.log(self.medians[name] / (self.unit if name == "noise" else 1.0))
-            if isinstance(scalar, Hyperparameter):
-                if scalar.law is not None:
-                    raise InputError(
-                        f"in this model the prior of {name} must be a median and a spread, or a number"
-                    )
-                place = np.full(len(x), self.scatter.end + free.index(scalar))
-                runs.append(Run(place, np.full((len(x), 1), scalar.spread), predictor))
-        law = type(self.likelihood).LAW if self.nodes is None else poisson_law
-        observed = Rows(
-            Design(runs), offsets, np.array(rows.observed, float), law, rows.guess - base, power, free
-        )
-        return LatentModel(prior, observed, Log(power * (len(x) * math.log(self.unit) - rows.constant)))
+        for place, h in enumerate(scalars, self.scatter.end):
+            if not h.is_log_normal:
+                raise InputError(f"in this model the prior of {h.name} must be a median and a spread, or a number")
+            runs.append(Run(np.full(len(x), place), np.full((len(x), 1), h.spread), 1 + self.row_shapes.index(h.name)))
+        return Rows(Design(runs), offsets, np.array(rows.observed, float), law, rows.guess - base, power, scalars)
 
     def approximation(self) -> Approximation:
         self.fitted = self.fitted or Approximation.of(self.model, {})

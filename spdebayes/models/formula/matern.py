@@ -109,6 +109,12 @@ def add_matern(
     _add_determinant(prior, axes, list(terms), weights, len(firsts))
 
 
+def patch_mixing(count: int) -> Array:
+    """(patch, score): from the hidden scores to the Gaussian process behind the patches' variances."""
+    waves = np.arange(1, count)
+    return _ROUGHNESS_SD * np.sqrt(2 / waves) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, waves) / count)
+
+
 def add_adaptive_matern(
     prior: Prior, name: str, firsts: Array, axis: Elements, amplitude: Log, kappa: Log, patch_of: Array
 ) -> None:
@@ -116,12 +122,7 @@ def add_adaptive_matern(
 
     The precision is the sum over k of a a' / (mass * variance), where a is row k of C + S / kappa**2.
     """
-    count = int(patch_of.max()) + 1
-    waves = np.arange(1, count)
-    mixing = (
-        _ROUGHNESS_SD * np.sqrt(2 / waves) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, waves) / count)
-    )
-    variances = prior.hidden(name, mixing, _LOCAL_VARIANCE)
+    variances = prior.hidden(name, patch_mixing(int(patch_of.max()) + 1), _LOCAL_VARIANCE)
     scale = _scale(ADAPTIVE_SMOOTHNESS, amplitude, [kappa])
     nodes, stiffness = np.arange(len(axis.nodes)), axis.stiffness
     # Row k of S, in the columns k - 1, k and k + 1. Beyond the ends it has zeros.

@@ -16,8 +16,9 @@ from spdebayes.models.formula.smooths import SmoothTerm, Trend
 from spdebayes.models.formula.terms import Term
 from spdebayes.models.likelihoods.likelihood import RowData
 
-_PARTS_OF_A_CELL = 16
-"""Rows within one such part of a spline's cell count as lying at their mean."""
+_FEWEST_PARTS = 16
+_MOST_POOLS, _WORTHWHILE = 16, 0.75
+"""For each row: the pools that could be occupied, and those that are, beyond which rows stay apart."""
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(4)
 _TO_NODES = np.linalg.inv(np.vander(_NODES, increasing=True))
 """The powers of a place in a cell, times this, interpolate a cubic from its values at the nodes."""
@@ -68,28 +69,32 @@ def gaussian_squares(
     return squares, power * (normaliser + (rows - 1) / 2 * (above + below))
 
 
-def _pools(x: Array, terms: Sequence[Term], exact: Sequence[int]) -> Array | None:
+def _pools(x: Array, terms: Sequence[Term], exact: Sequence[int], parts: float) -> Array | None:
     """A number for each row, shared by those that the terms cannot tell apart. None if few are shared."""
     splines = [term for term in terms if isinstance(term, SmoothTerm)]
-    exact = {*exact, *(i for term in terms if not isinstance(term, SmoothTerm | Trend) for i in term.columns)}  # type: ignore[assignment]
-    keys = [x[:, index] for index in (*exact, *(term.columns[-1] for term in splines if term.smooth.by))]
-    for term in splines:
-        keys += [
-            np.floor(_PARTS_OF_A_CELL * axis.place(v) + 1e-6)
-            for axis, v in zip(term.axes, term.arguments(x), strict=True)
-        ]
+    columns = {index for term in terms if not isinstance(term, SmoothTerm | Trend) for index in term.columns}
+    columns |= {*exact, *(term.columns[-1] for term in splines if term.smooth.by)}
+    places = [axis.place(v) for term in splines for axis, v in zip(term.axes, term.arguments(x), strict=True)]
+    if math.prod(parts * place.max() + 1 for place in places) > _MOST_POOLS * len(x):
+        return None
     pools = np.zeros(len(x), int)
-    for key in keys:
-        values, codes = np.unique(key, return_inverse=True)
-        found, pools = np.unique(pools * len(values) + codes, return_inverse=True)
-        if len(found) > 0.75 * len(x):
-            return None
-    return pools
+    for place in places:
+        part = (parts * place + 1e-6).astype(int)
+        pools = pools * (part.max() + 1) + part
+    pools = (np.cumsum(np.bincount(pools) > 0) - 1)[pools]
+    for index in sorted(columns):
+        values, codes = np.unique(x[:, index], return_inverse=True)
+        pools = np.unique(pools * len(values) + codes, return_inverse=True)[1]
+    return pools if pools.max() < _WORTHWHILE * len(x) else None
 
 
-def pooled(x: Array, rows: RowData, terms: Sequence[Term], exact: Sequence[int]) -> tuple[Array, RowData]:
-    """Fewer rows with the same likelihood, for a law whose observations add up. `exact` columns must be equal."""
-    if (pools := _pools(x, terms, exact)) is None:
+def pooled(x: Array, rows: RowData, terms: Sequence[Term], exact: Sequence[int], information: float) -> tuple[Array, RowData]:
+    """Fewer rows with the same likelihood, for a law whose observations add up. `exact` columns must be equal.
+
+    Rows within one part of a spline's cell count as lying at their mean. That costs about information / parts**2
+    times (the change of f across a cell)**2 / 24 of the log-likelihood, which these parts keep far below 1.
+    """
+    if (pools := _pools(x, terms, exact, max(_FEWEST_PARTS, math.ceil(math.sqrt(information) / 2)))) is None:
         return x, rows
     counts, member = np.bincount(pools), np.zeros(pools.max() + 1, int)
     member[pools] = np.arange(len(x))

@@ -45,6 +45,7 @@ class Mesh(Settings, frozen=True, kw_only=True):
     axes: Annotated[list[AxisSettings], Meta(min_length=1, max_length=2)]
     patches: Annotated[int, Meta(ge=0, le=256)] = 0
     """Stretches that each have a roughness of their own."""
+    smoothness: Annotated[float, Meta(gt=0, le=100)] | None = None
 
 
 class FormulaSettings(Settings, frozen=True, kw_only=True):
@@ -81,6 +82,8 @@ class FormulaSettings(Settings, frozen=True, kw_only=True):
     """Whether a smooth may have a logarithmic axis."""
     drift: bool | None = None
     """Whether neighbouring rows share a slow disturbance, which is no part of the curve."""
+    usual_memory: Positive | None = None
+    """About what the data show. With uneven noise it sets the chains' coordinates, and never their target."""
     order: str | None = None
     """The column along which `memory` and `drift` run. Without it, they run along the table."""
     power: Annotated[float, Meta(gt=0, le=1)] | None = None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from spdebayes.engine.latent.design import Run
 from spdebayes.engine.latent.prior import Prior
 from spdebayes.models.formula import matern
 from spdebayes.models.formula.axis import BEYOND, Axis
-from spdebayes.models.formula.settings import AxisSettings, Mesh
+from spdebayes.models.formula.settings import AxisSettings, FormulaSettings, Mesh
 from spdebayes.models.formula.syntax import Smooth, Variable
 from spdebayes.models.formula.terms import Context, Term, by_level
 from spdebayes.models.function_settings import DATA_RANGE, box
@@ -20,10 +21,8 @@ from spdebayes.models.function_settings import DATA_RANGE, box
 FEWEST_CELLS = {1: 16, 2: 6}
 """By dimension."""
 _SMOOTHNESS = {1: matern.ADAPTIVE_SMOOTHNESS, 2: 2.0}
-_AMPLITUDE, _AMPLITUDE_SPREAD = 0.3, 1.75
-"""The prior's median, as a share of a term's usual size. It is wide, so that a straight line stays straight."""
-_LENGTH = HyperPrior(median=0.3, spread=1.25)
-"""As a share of the window."""
+_ASPECT = HyperPrior(median=1.0, spread=0.75)
+"""Of the two lengths, each as a share of its own axis."""
 _SLOPE_SD = 2.0
 """Of the linear part, in a term's usual sizes for each sd of x."""
 
@@ -36,78 +35,77 @@ def _window(context: Context, variable: Variable, period: float | None) -> Array
     return ends if period is None else np.array([ends[0], ends[0] + period])
 
 
-class SmoothTerm(Term):
-    """`suffix` tells its hyperparameters from those of other smooths. `window` (axis, 2) replaces the data's range."""
+@dataclass(frozen=True)
+class Style:
+    """The defaults of one sort of smooth. The priors' medians are shares of a term's usual size and of the window."""
 
+    amplitude: HyperPrior = field(default_factory=lambda: HyperPrior(median=0.3, spread=1.75))
+    """It is wide, so that a straight line stays straight."""
+    length: HyperPrior = field(default_factory=lambda: HyperPrior(median=0.3, spread=1.25))
+    smoothness: float | None = None
+    beyond: float = BEYOND
+    trend: int = 1
+    """The degree of the polynomial that the prior does not shrink."""
+
+
+def _scaled(prior: HyperPrior, factor: float) -> HyperPrior:
+    return HyperPrior(median=(prior.median or 1.0) * factor, spread=prior.spread, most=prior.most and prior.most * factor)
+
+
+def _mesh(settings: FormulaSettings, label: str, dimension: int) -> Mesh:
+    cells = max(round(settings.modes ** (1 / dimension)), 4) if settings.modes else FEWEST_CELLS[dimension]
+    mesh = (settings.meshes or {}).get(label, Mesh(axes=[AxisSettings(cells=cells)] * dimension))
+    if len(mesh.axes) != dimension:
+        raise InputError(f"model.meshes gives {label} {len(mesh.axes)} axes; it has {dimension}")
+    return mesh
+
+
+class SmoothTerm(Term):
     def __init__(
-        self,
-        context: Context,
-        smooth: Smooth,
-        suffix: Sequence[object] = (),
-        window: Array | None = None,
-        beyond: float = BEYOND,
-        smoothness: float | None = None,
-        length: HyperPrior = _LENGTH,
+        self, context: Context, smooth: Smooth, style: Style, is_alone: bool = True, window: Array | None = None
     ) -> None:
+        """Unless it `is_alone`, its hyperparameters carry its columns' names. `window` replaces their ranges."""
         self.context, self.smooth, self.label = context, smooth, f"{context.prefix}{smooth}"
-        settings, dimension, columns = context.settings, len(smooth.variables), context.columns
+        columns, dimension = context.columns, len(smooth.variables)
         self.columns = [columns.index(variable, False) for variable in smooth.variables]
         self.columns += [columns.index(smooth.by)] if smooth.by else []
-        cells = (
-            max(round((settings.modes or 0) ** (1 / dimension)), 4)
-            if settings.modes
-            else FEWEST_CELLS[dimension]
-        )
-        self.mesh = (settings.meshes or {}).get(
-            self.label, Mesh(axes=[AxisSettings(cells=cells)] * dimension)
-        )
-        if len(self.mesh.axes) != dimension:
-            raise InputError(
-                f"model.meshes gives {self.label} {len(self.mesh.axes)} axes; it has {dimension}"
-            )
-        windows = (
-            [_window(context, variable, smooth.period) for variable in smooth.variables]
-            if window is None
-            else window
-        )
+        self.mesh = _mesh(context.settings, self.label, dimension)
+        if window is None:
+            window = np.array([_window(context, variable, smooth.period) for variable in smooth.variables])
         self.axes = [
-            Axis(str(variable), own, ends, smooth.period is not None, beyond)
-            for variable, own, ends in zip(smooth.variables, self.mesh.axes, windows, strict=True)
+            Axis(str(variable), own, ends, smooth.period is not None, style.beyond)
+            for variable, own, ends in zip(smooth.variables, self.mesh.axes, window, strict=True)
         ]
         self.levels = columns.levels(smooth.by) if smooth.by else None
         self.each = math.prod(axis.size for axis in self.axes)
         self.size = self.each * len(self.levels or [0])
-        self.smoothness = smoothness or (not context.prefix and settings.smoothness) or _SMOOTHNESS[dimension]
+        self._plain_smoothness = style.smoothness or context.settings.smoothness or _SMOOTHNESS[dimension]
+        self.smoothness = self.mesh.smoothness or self._plain_smoothness
         self.factor_size = 1.0
         """The size of the number that multiplies it, if any does."""
         if smooth.by and self.levels is None:
             self.factor_size = float(np.sqrt(np.mean(columns.numbers(smooth.by, context.x) ** 2))) or 1.0
-        self._choose_hyperparameters(suffix, length)
-
-    def _choose_hyperparameters(self, suffix: Sequence[object], length: HyperPrior) -> None:
-        context = self.context
         self.cell_widths = [
             float(axis.cell_width(np.median(values, keepdims=True) if axis.warp else values[:1])[0])
             for axis, values in zip(self.axes, self.arguments(context.x), strict=True)
         ]
         """In the units of x. On a warped axis, at the median of x."""
-        sides = [axis.cells * width for axis, width in zip(self.axes, self.cell_widths, strict=True)]
-        defaults = {
-            "length": HyperPrior(median=(length.median or 1.0) * sides[0], spread=length.spread),
-            "amplitude": HyperPrior(
-                median=_AMPLITUDE * context.spread / self.factor_size, spread=_AMPLITUDE_SPREAD
-            ),
-        }
-        if len(sides) == 2:
-            defaults["aspect"] = HyperPrior(median=sides[1] / sides[0], spread=0.75)
-        self.names = {key: context.name(key, *suffix) for key in defaults}
+        defaults = self._default_priors(style)
+        self.names = {key: context.name(key, *() if is_alone else smooth.variables) for key in defaults}
         self.unknowns = {key: context.unknown(self.names[key], prior, key) for key, prior in defaults.items()}
+
+    def _default_priors(self, style: Style) -> dict[str, HyperPrior]:
+        sides = [axis.cells * width for axis, width in zip(self.axes, self.cell_widths, strict=True)]
+        priors = {
+            "length": _scaled(style.length, sides[0]),
+            "amplitude": _scaled(style.amplitude, self.context.spread / self.factor_size),
+        }
+        return priors | ({"aspect": _scaled(_ASPECT, sides[1] / sides[0])} if len(sides) == 2 else {})
 
     @property
     def can_adapt(self) -> bool:
-        return (
-            len(self.axes) == 1 and not self.smooth.period and self.smoothness == matern.ADAPTIVE_SMOOTHNESS
-        )
+        is_usual = self._plain_smoothness == matern.ADAPTIVE_SMOOTHNESS
+        return len(self.axes) == 1 and not self.smooth.period and is_usual
 
     def arguments(self, x: Array) -> list[Array]:
         return [self.context.columns.numbers(variable, x) for variable in self.smooth.variables]
@@ -138,7 +136,7 @@ class SmoothTerm(Term):
             ratio = math.log(self.cell_widths[1] / self.cell_widths[0])
             kappas.append(kappas[0] - prior.log(self.unknowns["aspect"]) + ratio)
         elements, patches = [axis.elements for axis in self.axes], self.mesh.patches
-        if patches < 2 or not self.can_adapt:
+        if patches < 2 or not self.can_adapt or self.mesh.smoothness:
             matern.add_matern(prior, firsts, elements, self.smoothness, amplitude, kappas)
             return
         cells = self.axes[0].cells
