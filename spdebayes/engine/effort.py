@@ -45,7 +45,9 @@ def latent_chains(operations: float) -> int:
 
 def latent_ess(operations: float) -> float:
     """By default, for moves that take so many operations."""
-    return DEFAULT_ESS if operations < _CHEAP_MOVE else 2 * BRIEF_ESS if operations < _COSTLY_MOVE else BRIEF_ESS
+    return (
+        DEFAULT_ESS if operations < _CHEAP_MOVE else 2 * BRIEF_ESS if operations < _COSTLY_MOVE else BRIEF_ESS
+    )
 
 
 def least_iterations(target: Target, settings: SamplerSettings) -> int:

@@ -30,3 +30,19 @@ def rounding(x: Array) -> Array:
 def unrounded(x: Array, steps: Array) -> Array:
     """Each point moved at random within its cell, which keeps the comb of rounding out of any count."""
     return x + np.random.default_rng(_SEED).uniform(-0.5, 0.5, x.shape) * steps
+
+
+def heaping(values: Array) -> float:
+    """The step that most values were rounded to, where some were rounded more coarsely than others; or 0.
+
+    A value that is given often stands for those up to the next that is given about as often.
+    """
+    if not (finest := _step(values)):
+        return 0.0
+    distinct, counts = np.unique(values, return_counts=True)
+    gaps = np.full(len(distinct), finest)
+    for level in 2 ** np.arange(2, int(np.log2(counts.max())) + 1):
+        if (peers := counts >= level / 2).sum() > 1:
+            apart = np.diff(distinct[peers], prepend=-np.inf, append=np.inf)
+            gaps[peers] = np.where(counts[peers] >= level, np.minimum(apart[:-1], apart[1:]), gaps[peers])
+    return float(np.quantile(gaps, 0.75, weights=counts, method="inverted_cdf"))

@@ -43,7 +43,12 @@ def _rule(predictors: int) -> Array:
     if predictors == 1:
         return np.array([nodes, weights / weights.sum()])
     nodes, signs = np.tile(nodes, 2), np.repeat([-1.0, 1.0], 4)
-    patterns = [nodes, signs, signs * np.sign(nodes), (nodes**2 - 1) / math.sqrt(2)]  # none is correlated with another
+    patterns = [
+        nodes,
+        signs,
+        signs * np.sign(nodes),
+        (nodes**2 - 1) / math.sqrt(2),
+    ]  # none is correlated with another
     return np.array([*patterns[:predictors], np.tile(weights / weights.sum() / 2, 2)])
 
 
@@ -88,7 +93,11 @@ class Approximation:
     @classmethod
     @np.errstate(all="ignore")
     def of(
-        cls, model: LatentModel, start: Mapping[str, float], near: Moments | None = None, bar: float = -math.inf
+        cls,
+        model: LatentModel,
+        start: Mapping[str, float],
+        near: Moments | None = None,
+        bar: float = -math.inf,
     ) -> Self:
         """From scores by name, which are 0 where left out, and perhaps the predictors of a similar fit.
 
@@ -114,7 +123,9 @@ class Approximation:
         return replace(best, peak=measured(model.potential(best.blocks, False), best.peak))
 
     @classmethod
-    def _first_round(cls, model: LatentModel, scores: Array, near: Moments | None) -> tuple[Self, Array, Array]:
+    def _first_round(
+        cls, model: LatentModel, scores: Array, near: Moments | None
+    ) -> tuple[Self, Array, Array]:
         """A fit that has not overshot, its parabolas, and the step from them."""
         rows = model.rows
         assert rows is not None
@@ -134,7 +145,9 @@ class Approximation:
         return fit, tried, step
 
     @classmethod
-    def _round(cls, model: LatentModel, parabolas: Array, scores: Array, root: Array | None) -> tuple[Self, Array]:
+    def _round(
+        cls, model: LatentModel, parabolas: Array, scores: Array, root: Array | None
+    ) -> tuple[Self, Array]:
         """The fit with these parabolas, and the step towards those that it calls for."""
         assert model.rows is not None
         blocks = model.products(model.rows.design, *parabolas)[None]

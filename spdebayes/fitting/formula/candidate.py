@@ -45,9 +45,14 @@ class Candidate:
         problem = FormulaProblem(settings, data)
         known, moments = ({}, None) if near is None else near.carried_to(problem)
         named = {h.name: h for h in problem.free}
-        origins = [known | {k: named[k].score(v) if k in named else v for k, v in start.items()} for start in starts]
+        origins = [
+            known | {k: named[k].score(v) if k in named else v for k, v in start.items()} for start in starts
+        ]
         if near is not None and near.problem.model.prior.names == problem.model.prior.names:
-            origins += [known | dict(zip(near.problem.model.prior.names, peak.scores, strict=True)) for peak in near.fit.rivals]
+            origins += [
+                known | dict(zip(near.problem.model.prior.names, peak.scores, strict=True))
+                for peak in near.fit.rivals
+            ]
         fits = [Approximation.of(problem.model, scores, moments, bar) for scores in origins]
         best, *others = sorted(fits, key=lambda fit: -fit.peak.log_evidence)
         rivals = tuple(other.peak for other in others if _is_rival(best, other))

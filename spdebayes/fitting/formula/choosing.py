@@ -14,7 +14,7 @@ from spdebayes.fitting.formula import dependence, notes, other_curves, other_noi
 from spdebayes.fitting.formula.candidate import Candidate
 from spdebayes.fitting.formula.latitude import Kind, Latitude
 from spdebayes.fitting.formula.meshes import for_prediction, resolved
-from spdebayes.fitting.rounding import rounding
+from spdebayes.fitting.rounding import heaping
 from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.models.formula.observations import least_noise
 from spdebayes.models.formula.settings import FormulaSettings
@@ -40,21 +40,38 @@ class Choice:
     notes: tuple[str, ...] = ()
 
 
+def _challenged_by(kind: Kind, candidate: Candidate, latitude: Latitude) -> bool:
+    bar = latitude.merit(candidate)
+    return any(latitude.merit(explanation(bar)) > bar for explanation in kind(candidate, latitude))
+
+
 def _challenged(best: Candidate, latitude: Latitude, kinds: Sequence[Kind]) -> Candidate:
     """The best of this model and of those that are one step from it."""
-    leader, top, unexplained = best, latitude.merit(best) + _GAIN, -math.inf
+    leader, top, skewed = best, latitude.merit(best) + _GAIN, None
     for kind in kinds:
         for explanation in kind(best, latitude):
             other = explanation(top - _MARGIN)
-            if TRACE: print("   ", kind.__name__, other.settings.family, other.settings.drift, [t.mesh for t in other.smooths], round(other.evidence - best.evidence,1), round(latitude.merit(other)-top,1), {k: float(f"{v:.2g}") for k,v in other.values.items()}, "%.3f" % __import__("time").process_time())
+            if TRACE:
+                print(
+                    "   ",
+                    kind.__name__,
+                    other.settings.family,
+                    other.settings.drift,
+                    [t.mesh for t in other.smooths],
+                    round(other.evidence - best.evidence, 1),
+                    round(latitude.merit(other) - top, 1),
+                    {k: float(f"{v:.2g}") for k, v in other.values.items()},
+                    "%.3f" % __import__("time").process_time(),
+                )
             if (merit := latitude.merit(other)) <= top:
                 continue
             if not other_noise.keeps_the_mean(other):
-                unexplained = max(unexplained, merit)
-            # Large residuals that a skewed law explains better are no sign of uneven noise.
-            elif kind is not other_noise.uneven or merit > unexplained:
+                skewed = other if other.settings.family == "student" else skewed
+            # A few large residuals can mimic uneven noise. It is real if a law that expects them calls for it too.
+            elif kind is not other_noise.uneven or not skewed or _challenged_by(kind, skewed, latitude):
                 leader, top = other, merit
     return leader
+
 
 TRACE = False
 
@@ -63,7 +80,9 @@ def _improved(best: Candidate, latitude: Latitude, kinds: Sequence[Kind]) -> Can
     """Take the best step that these kinds of explanation offer, for as long as one raises the merit."""
     for _ in range(_MOST_ROUNDS):
         is_exact = _noise_over_least(best) < _ALMOST_EXACT
-        leader = _challenged(best, latitude, [kind for kind in kinds if kind in _OF_THE_CURVE or not is_exact])
+        leader = _challenged(
+            best, latitude, [kind for kind in kinds if kind in _OF_THE_CURVE or not is_exact]
+        )
         if leader is best or latitude.merit(leader := _resolved(leader, latitude)) <= latitude.merit(best):
             break
         best = leader
@@ -86,7 +105,9 @@ def _noise_over_least(candidate: Candidate) -> float:
 def _held(problem: FormulaProblem, settings: FormulaSettings) -> FormulaProblem:
     """With every hyperparameter at its median."""
     own = {h.name: h.median for h in problem.free if h.name in (problem.settings.priors or {})}
-    return FormulaProblem(replace(settings, priors={**(settings.priors or {}), **own}, **problem.medians), problem.data)
+    return FormulaProblem(
+        replace(settings, priors={**(settings.priors or {}), **own}, **problem.medians), problem.data
+    )
 
 
 def _with_window(settings: FormulaSettings, data: Data) -> FormulaSettings:
@@ -94,7 +115,7 @@ def _with_window(settings: FormulaSettings, data: Data) -> FormulaSettings:
     if data.y is not None:
         return settings
     window = settings.window or listed(windows.default_window(likelihood_of(settings), data.x))
-    return replace(settings, window=window, rounding=settings.rounding or rounding(data.x).tolist())
+    return replace(settings, window=window, rounding=settings.rounding or [heaping(data.x[:, 0])])
 
 
 @single_blas()

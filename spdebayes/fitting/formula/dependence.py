@@ -20,6 +20,8 @@ _SLIGHT = 0.1
 """A correlation of neighbouring residuals that is not worth a word."""
 _SORTED = 3.0
 """Standard errors by which y moves one way too often for the rows to be in an order of their own."""
+_LONG_STRETCH, _FEWEST_ROWS = 12.0, 20
+"""A y that turns so many times less often than by chance was sorted."""
 _MOVED = 1.5
 """In sds of the widened fit: a curve that moves further under correlated noise answers another question."""
 _PROBES, _MEMORIES = 12, 6
@@ -59,49 +61,41 @@ def arranged(settings: FormulaSettings, data: Data, independent: bool) -> tuple[
     return Latitude(settings), _sorted(data, 0)
 
 
-def _is_sorted_by_y(y: Array, fitted: Array, is_tied: Array) -> bool:
-    """Then neighbours are alike whether or not the rows are independent.
-
-    In any order that owes nothing to y, it falls at least half the time where the fit does not rise.
-    """
-    steps, expected = np.sign(np.diff(y)), np.diff(fitted)
-    tests = [way * steps[among] for way in (1, -1) for among in (is_tied, way * expected <= 0)]
-    return any(signs.sum() > _SORTED * math.sqrt(signs @ signs) for signs in tests)
+def _sorted_stretch(y: Array) -> float:
+    """For how many rows y keeps going one way in the table, over how many it would if shuffled."""
+    steps, counts = np.diff(y), np.unique(y, return_counts=True)[1]
+    by_chance = len(y) * (1 - np.sum((counts / len(y)) ** 2)) / 2
+    return float(by_chance / max(min(np.sum(steps < 0), np.sum(steps > 0)), 1e-9))
 
 
-def _inflation(candidate: Candidate, table_order: Array, correlation: float) -> float:
+def _follows_y(y: Array, among: Array) -> bool:
+    """Whether y goes one way too often, among these steps from one row to the next."""
+    signs = np.sign(np.diff(y))[among]
+    return bool(signs.sum() > _SORTED * math.sqrt(signs @ signs))
+
+
+def _inflation(candidate: Candidate, table_order: Array, run: int) -> float:
     """By how much dependence raises the variance of the curve, or of the coefficient that it raises most.
 
     Each estimate is a weighted sum of the residuals, whose variance is estimated from sums over runs of rows.
     """
-    problem, residuals = candidate.problem, candidate.residuals
-    design, scores = problem.design_at_rows(), residuals.deviation
+    problem, scores = candidate.problem, candidate.residuals.deviation
     if not problem.likelihood.IS_DISCRETE:
         name = problem.likelihood.SHAPES[0]
-        scale = problem.shapes(candidate.theta, candidate.values, problem.x)[name]
-        scores = scores * np.sqrt(problem.data.weigh() / scale ** (2 if name == "noise" else 1))
-    probes = design[np.linspace(0, len(scores) - 1, _PROBES).astype(int)].toarray()
-    places = [
-        first + k
+        shape = problem.shapes(candidate.theta, candidate.values, problem.x)[name]
+        scores = scores * np.sqrt(problem.data.weigh() / (shape**2 if name == "noise" else shape))
+    design = problem.design_at_rows()
+    estimates = list(design[np.linspace(0, len(scores) - 1, _PROBES).astype(int)].toarray())
+    linear = [
+        (term, first)
         for term, first in problem.mean.placed()
         if isinstance(term, LinearTerm) and term.columns
-        for k in range(term.size)
     ]
-    run = (
-        int(
-            min(
-                max(_MEMORIES * (1 + correlation) / (1 - correlation), len(scores) ** 0.5 / 2),
-                len(scores) / 8,
-            )
-        )
-        + 1
-    )
+    places = [first + index for term, first in linear for index in range(min(term.size, _PROBES))]
+    estimates += [1.0 * (np.arange(design.shape[1]) == place) for place in places]
     ratios = []
-    for functional in (
-        *probes,
-        *(1.0 * (np.arange(design.shape[1]) == place) for place in places[:: 1 + len(places) // 24]),
-    ):
-        parts = (scores * (design @ candidate.fit.covariance_times(functional)))[table_order]
+    for estimate in estimates:
+        parts = (scores * (design @ candidate.fit.covariance_times(estimate)))[table_order]
         totals = np.cumsum(np.pad(parts, run))
         ratios.append(np.sum((totals[run:] - totals[:-run]) ** 2) / run / (parts @ parts + 1e-300))
     return float(max([np.mean(ratios[:_PROBES]), *ratios[_PROBES:]]))
@@ -115,26 +109,39 @@ def _agrees(correlated: Candidate, independent: Candidate, inflation: float) -> 
 
 
 def along_the_table(best: Candidate, latitude: Latitude, table: Data) -> tuple[Candidate, tuple[str, ...]]:
-    """Model any dependence between neighbours in the table, or else widen the band for it. It returns notes too."""
+    """Model any dependence between neighbours in the table, or else widen the band for it. It returns notes too.
+
+    In a table that was sorted by y, or by x and then y, neighbours are alike even if the rows are independent.
+    """
     problem, settings = best.problem, best.settings
-    if table.y is None or problem.data.order is None or settings.power or len(table.x) < 20:
+    if table.y is None or problem.data.order is None or settings.power or len(table.x) < _FEWEST_ROWS:
         return best, ()
-    order, residuals = np.argsort(problem.data.order), best.residuals
-    serial, is_tied = residuals.serial(order), (np.diff(table.x, axis=0) == 0).all(1)
-    if not serial.exceeds(_SLIGHT) or _is_sorted_by_y(table.y, residuals.fitted[order], is_tied):
+    order, is_tied = np.argsort(problem.data.order), (np.diff(table.x, axis=0) == 0).all(1)
+    serial, stretch = best.residuals.serial(order), _sorted_stretch(table.y)
+    if (
+        not serial.exceeds(_SLIGHT)
+        or stretch > _LONG_STRETCH
+        or any(_follows_y(way * table.y, is_tied) for way in (1, -1))
+    ):
         return best, ()
     alike = f"neighbouring rows of the table have correlated residuals ({serial.size:.2f})"
     if settings.memory:
         return best, (f"beyond the correlation that is modelled, {alike}; the band may be too narrow",)
-    inflation = _inflation(best, order, min(serial.size, 0.99))
-    if problem.is_gaussian and not settings.drift and inflation > 1:
+    # In an order that owes nothing to y, it falls at least half the time where the fit does not rise.
+    fitted_steps = np.diff(best.residuals.fitted[order])
+    may_be_sorted = any(_follows_y(way * table.y, way * fitted_steps <= 0) for way in (1, -1))
+    memory = max((1 + serial.size) / max(1 - serial.size, 0.01), 3 * stretch * may_be_sorted)
+    inflation = _inflation(
+        best, order, 1 + int(min(max(_MEMORIES * memory, math.sqrt(len(order)) / 2), len(order) / 8))
+    )
+    if inflation < VARIANCE_RATIO:
+        return best, () if may_be_sorted else (f"{alike}, but that hardly affects the band",)
+    if problem.is_gaussian and not (settings.drift or may_be_sorted):
         correlated = Candidate.of(replace(settings, memory=MEMORY, order=None), table, best)
         if latitude.merit(correlated) > latitude.merit(best) and _agrees(correlated, best, inflation):
             return correlated, ()
-    if inflation < VARIANCE_RATIO:
-        return best, (
-            f"{alike}; allowing for that would widen the band by {max(inflation, 1) ** 0.5 - 1:.0%} at most",
-        )
-    note = f"{alike}, so the band is widened by a factor of about {inflation**0.5:.2g}"
-    remedy = "a term for what they share, such as (1 | site), would model it; add --independent if the table was only sorted"
-    return best.changed(power=float(f"{1 / inflation:.2g}")), (f"{note}; {remedy}",)
+    note = (
+        f"{alike}, so the band is widened by a factor of about {inflation**0.5:.2g}; a term for what they "
+        "share, such as (1 | site), would model that, and --independent says that the table was only sorted"
+    )
+    return best.changed(power=float(f"{1 / inflation:.2g}")), (note,)

@@ -31,7 +31,9 @@ class Latitude:
     def merit(self, candidate: Candidate) -> float:
         """The logarithm of a model's evidence times its prior odds."""
         chosen, given = candidate.settings, self.given
-        parts = (chosen.family != given.family) + (chosen.uneven != given.uneven) + (chosen.drift != given.drift)
+        parts = (
+            (chosen.family != given.family) + (chosen.uneven != given.uneven) + (chosen.drift != given.drift)
+        )
         for mesh in (term.mesh for term in candidate.smooths):
             parts += bool(mesh.patches) + bool(mesh.smoothness) + sum(bool(axis.warp) for axis in mesh.axes)
         is_correlated = (chosen.memory, chosen.drift) != (given.memory, given.drift)

@@ -53,12 +53,8 @@ def visible_cells(problem: FormulaProblem, term: SmoothTerm) -> list[float]:
     for axis, values in zip(term.axes, _sampled(term), strict=True):
         places = axis.place(values) / axis.cells
         gaps = np.diff(np.unique(np.round(places % 1 if term.smooth.period else places, 9)))
-        # A point pattern has information between its points, but not within the step they were rounded to.
-        if problem.nodes is not None:
-            step = (problem.settings.rounding or [0.0])[0]
-            counts.append(
-                float(np.ptp(axis.window) / step) if step and not axis.warp else 2 / np.quantile(gaps, 0.1)
-            )
+        if step := (problem.settings.rounding or [0.0])[0]:
+            counts.append(float(np.quantile(axis.cell_width(values), 0.1) * axis.cells / step))
         else:
             counts.append(2 / np.quantile(gaps, 0.25) if len(gaps) else 1.0)
     return counts

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from spdebayes.fitting.formula.candidate import Candidate
 from spdebayes.fitting.formula.other_noise import BRIEF_MEMORY
-from spdebayes.fitting.misfit import BEYOND_CHANCE
+from spdebayes.fitting.misfit import BEYOND_CHANCE, Excess
 from spdebayes.fitting.windows import RANGE_AS_REGION
 from spdebayes.models.formula.settings import FormulaSettings
 
@@ -22,7 +23,7 @@ _COARSE_STEP = 0.02
 """Of the window."""
 _CERTAIN = 0.01
 """Outcomes are all but separated if the fit gives the other one less than this chance, on average."""
-_PARTS = 8
+_PARTS, _SKEWED = 8, 1.0
 
 
 def _on_noise(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
@@ -87,7 +88,7 @@ def _on_misfit(chosen: Candidate) -> Iterator[str]:
             sums, squares = (
                 np.bincount(parts, column) for column in (residuals.deviation, residuals.deviation**2)
             )
-            excess = np.sum(sums**2 / (squares + 1e-300)) / (chosen.settings.power or 1.0) ** -1
+            excess = np.sum(sums**2 / (squares + 1e-300)) * (chosen.settings.power or 1.0)
             if math.sqrt(excess) - math.sqrt(np.count_nonzero(squares)) > BEYOND_CHANCE / math.sqrt(2):
                 yield f"the residuals bend with {str(variable)!r}, which is fitted as a straight line; s({variable}) would follow that"
     if (
@@ -99,6 +100,27 @@ def _on_misfit(chosen: Candidate) -> Iterator[str]:
             yield "x almost separates the two outcomes, so the data bound the curve's steepness only from below"
 
 
+def _on_skew(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
+    """Where a family with a logarithmic link was not on offer, since it changes what the coefficients mean."""
+    problem, residuals = chosen.problem, chosen.residuals.deviation
+    if (
+        problem.likelihood.LINK == "identity"
+        and not given.family
+        and problem.formula.linear
+        and problem.y.min() > 0
+    ):
+        skew = np.mean((residuals - residuals.mean()) ** 3) / residuals.std() ** 3
+        if Excess(skew, skew * math.sqrt(len(residuals) / 6)).exceeds(_SKEWED):
+            yield (
+                f"the residuals are skewed ({skew:.2g}), which spoils prediction intervals more than the mean; "
+                "--family gamma or lognormal would model that, with effects that multiply"
+            )
+
+
 def on_choice(chosen: Candidate, given: FormulaSettings) -> tuple[str, ...]:
-    rest = _on_pattern(chosen, given) if chosen.problem.data.y is None else _on_misfit(chosen)
+    rest = (
+        _on_pattern(chosen, given)
+        if chosen.problem.data.y is None
+        else chain(_on_misfit(chosen), _on_skew(chosen, given))
+    )
     return (*_on_noise(chosen, given), *_on_smooths(chosen, given), *rest)

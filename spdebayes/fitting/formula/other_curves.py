@@ -75,7 +75,9 @@ def _at_worst_run(candidate: Candidate, term: SmoothTerm, cells: int, patches: i
         return []
     # The variance of the white noise goes with amplitude**2 / length**3.
     short, values = _short(term, int(cells * _SHORT / max(width, 2))), candidate.values
-    amplitude, length = (math.log(short[term.names[key]] / values[term.names[key]]) for key in ("amplitude", "length"))
+    amplitude, length = (
+        math.log(short[term.names[key]] / values[term.names[key]]) for key in ("amplitude", "length")
+    )
     row, names = patch_mixing(patches)[int(middle * patches / cells)], hidden_names(term.label, patches - 1)
     scores = np.array([candidate.fit.scores.get(name, 0.0) for name in names])
     rise = max(np.clip(2 * amplitude - 3 * length, 0, _HIGHEST_START) - row @ scores, 0)

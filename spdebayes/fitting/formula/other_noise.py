@@ -65,7 +65,9 @@ def uneven(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     own = {}
     for term in candidate.smooths:
         for variable, axis in zip(term.smooth.variables, term.axes, strict=True):
-            own[f"{shapes[0]}_s({variable})"] = Mesh(axes=[AxisSettings(cells=FEWEST_CELLS[1], warp=axis.warp)])
+            own[f"{shapes[0]}_s({variable})"] = Mesh(
+                axes=[AxisSettings(cells=FEWEST_CELLS[1], warp=axis.warp)]
+            )
     usual = candidate.values.get("memory")
     keys = {"meshes": own | (settings.meshes or {}), "usual_memory": usual and float(f"{usual:.2g}")}
     yield partial(candidate.changed, [{}], uneven=True, **keys)
@@ -106,7 +108,9 @@ def correlated(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation
     if problem.likelihood.LINK != "logit" and settings.drift is None:
         drift = {DRIFT_LABEL: Mesh(axes=[AxisSettings(cells=min(len(problem.x) - 1, DRIFT_CELLS))])}
         coarse = _even_meshes(candidate, meshes.MOST_BESIDE_A_DRIFT if latitude.chooses_meshes else math.inf)
-        yield partial(candidate.changed, [_slow_curve(candidate)], drift=True, memory=None, meshes=coarse | drift)
+        yield partial(
+            candidate.changed, [_slow_curve(candidate)], drift=True, memory=None, meshes=coarse | drift
+        )
 
 
 def _is_one_sided(values: Array) -> bool:

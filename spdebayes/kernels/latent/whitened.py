@@ -28,6 +28,7 @@ from spdebayes.kernels.compile import inline, kernel
 from spdebayes.kernels.latent import skyline
 from spdebayes.kernels.latent.sections import floats, wholes
 from spdebayes.kernels.latent.weights import Sparse, look_up, multiply, multiply_transposed
+from spdebayes.kernels.noise import scratch_tile
 from spdebayes.kernels.packs import WIDTH, Pack, add, get, put, repeat, room
 
 
@@ -103,11 +104,14 @@ def _weigh(scores: Array, data: Array, layout: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _factor(weights: Array, data: Array, layout: Array) -> tuple[Array, Array]:
-    """The factor of the whole matrix, and the inverse of its diagonal."""
+def _factor(weights: Array, data: Array, layout: Array) -> tuple[Array, Array, Array]:
+    """The factor of the whole matrix, the inverse of its diagonal, and room for another such matrix."""
     wide_vectors()
     (owners, blocks), shape = _blocks(data, layout), _shape(layout)
-    matrix, inverse = room(blocks.shape[1]), room(len(shape[0]) - 1)
+    # Two blocks of memory would go back to the system at every call, and cost a page fault for each 4 kB.
+    both, inverse = scratch_tile(2, WIDTH * blocks.shape[1]), room(len(shape[0]) - 1)
+    matrix = both[0]
+    matrix[:] = 0.0
     for number in range(len(blocks)):
         weight, block = get(weights, owners[number]), blocks[number]
         for place in range(len(block)):
@@ -116,7 +120,7 @@ def _factor(weights: Array, data: Array, layout: Array) -> tuple[Array, Array]:
     for k in range(len(places)):
         add(matrix, places[k], values[k] * get(weights, owners[k]))
     skyline.factorise(matrix, shape, inverse)
-    return matrix, inverse
+    return matrix, inverse, both[1]
 
 
 @kernel
@@ -154,11 +158,14 @@ def _remainder(theta: Array, pull: Array, value: Array, data: Array, layout: Arr
 
 
 @kernel
-def _matrix_slope(factor: Array, inverse: Array, layout: Array, theta: Array, pull: Array) -> Array:
-    """The potential's derivative in each entry of the matrix. `pull` is the remainder's gradient in u."""
+def _matrix_slope(
+    factor: Array, inverse: Array, layout: Array, theta: Array, pull: Array, slope: Array
+) -> None:
+    """slope = the potential's derivative in each entry of the matrix. `pull` is the remainder's gradient in u."""
     wide_vectors()
     first, base = shape = _shape(layout)
-    size, slope = len(first) - 1, room(len(factor) // WIDTH)
+    size = len(first) - 1
+    slope[:] = 0.0
     for i in range(size):
         if len(pull):
             against = 0.0 - get(theta, i)
@@ -168,7 +175,6 @@ def _matrix_slope(factor: Array, inverse: Array, layout: Array, theta: Array, pu
         add(slope, base[i] + i, get(inverse, i))
     put(slope, base[size] + size, repeat(0.5))
     skyline.pull_back(factor, shape, inverse, slope)
-    return slope
 
 
 @kernel
@@ -204,7 +210,7 @@ def potential(x: Array, gradient: Array, value: Array, data: Array, layout: Arra
     for begin in range(0, x.shape[1], WIDTH):
         point, slope, total = _tile(x, begin), room(len(x)), room(1)
         weights, bends = _weigh(point, data, layout)
-        factor, inverse = _factor(weights, data, layout)
+        factor, inverse, by_entry = _factor(weights, data, layout)
         spectrum, theta, pull = room(len(wholes(layout, 10)) - 1), room(0), room(0)
         multiply(_spectrum(data, layout), weights, spectrum)
         if flags & VALUE:
@@ -219,7 +225,7 @@ def potential(x: Array, gradient: Array, value: Array, data: Array, layout: Arra
                 skyline.solve(factor, _shape(layout), inverse, pull)
                 slope[WIDTH * count :] = pull[: WIDTH * size]
             if count:
-                by_entry = _matrix_slope(factor, inverse, layout, theta, pull)
+                _matrix_slope(factor, inverse, layout, theta, pull, by_entry)
                 _score_slope(by_entry, spectrum, weights, bends, data, layout, slope)
             _untile(slope, begin, gradient)
 
@@ -230,7 +236,7 @@ def unfold(x: Array, data: Array, layout: Array, out: Array) -> None:
     count = wholes(layout, 0)[0]
     for begin in range(0, x.shape[1], WIDTH):
         point = _tile(x, begin)
-        factor, inverse = _factor(_weigh(point, data, layout)[0], data, layout)
+        factor, inverse, _ = _factor(_weigh(point, data, layout)[0], data, layout)
         _untile(_coefficients(factor, inverse, layout, point[WIDTH * count :]), begin, out)
 
 
@@ -243,8 +249,8 @@ def gaussian(scores: Array, data: Array, layout: Array) -> tuple[Array, Array, A
     first, base = shape = _shape(layout)
     size = len(first) - 1
     weights = _weigh(np.repeat(scores, WIDTH), data, layout)[0]
-    factor, inverse = _factor(weights, data, layout)
-    covariance = room(len(factor) // WIDTH)
+    factor, inverse, covariance = _factor(weights, data, layout)
+    covariance[:] = 0.0
     for i in range(size):
         put(covariance, base[i] + i, get(inverse, i))
     skyline.pull_back(factor, shape, inverse, covariance)

@@ -86,11 +86,15 @@ def _with_trend(term: SmoothTerm, formula: Formula, highest: int = 1) -> list[Te
     return [term, Trend(term, powers)] if powers else [term]
 
 
-def mean_terms(context: Context, formula: Formula, window: Array | None, likelihood: Likelihood) -> list[Term]:
+def mean_terms(
+    context: Context, formula: Formula, window: Array | None, likelihood: Likelihood
+) -> list[Term]:
     terms: list[Term] = [*linear_terms(context, formula.linear)]
     style = _DENSITY if likelihood.IS_NORMALISED else _LOG_ODDS if likelihood.LINK == "logit" else Style()
     for smooth in formula.smooths:
-        terms += _with_trend(SmoothTerm(context, smooth, style, len(formula.smooths) == 1, window), formula, style.trend)
+        terms += _with_trend(
+            SmoothTerm(context, smooth, style, len(formula.smooths) == 1, window), formula, style.trend
+        )
     return terms + [GroupTerm(context, group) for group in formula.groups]
 
 
@@ -118,4 +122,6 @@ def drift_term(context: Context) -> SmoothTerm:
     rows = np.arange(float(len(context.x)))[:, None]
     own = replace(context, columns=Columns([ColumnSettings(name=_ROW.column)]), x=rows, prefix="drift_")
     length = HyperPrior(median=max(_DRIFT_ROWS / len(rows), 2 / DRIFT_CELLS), spread=1.0)
-    return SmoothTerm(own, Smooth((_ROW,)), Style(HyperPrior(median=0.4, spread=1.0), length, 0.5, beyond=0.0))
+    return SmoothTerm(
+        own, Smooth((_ROW,)), Style(HyperPrior(median=0.4, spread=1.0), length, 0.5, beyond=0.0)
+    )

@@ -60,9 +60,7 @@ class FormulaProblem(Problem, LatentPosterior):
         )
         context = Context(settings, self.columns, data.x, self.typical.spread, self.unit)
         self.drift = Sum.of([drift_term(context)] if settings.drift else [], 0)
-        self.mean = Sum.of(
-            mean_terms(context, self.formula, window, likelihood), self.drift.end
-        )
+        self.mean = Sum.of(mean_terms(context, self.formula, window, likelihood), self.drift.end)
         of_noise = scatter_terms(context, self.formula, likelihood.SHAPES[0]) if settings.uneven else []
         self.scatter = Sum.of(of_noise, self.mean.end)
         for name in (settings.priors or {}).keys() - context.priors.keys():
@@ -168,7 +166,9 @@ class FormulaProblem(Problem, LatentPosterior):
         """If the noise is both uneven and correlated."""
         if self.is_gaussian or "memory" not in self.medians:
             return None
-        return innovations.Innovations(self.data.weigh(), self.settings.usual_memory or self.medians["memory"])
+        return innovations.Innovations(
+            self.data.weigh(), self.settings.usual_memory or self.medians["memory"]
+        )
 
     @property
     def row_shapes(self) -> tuple[str, ...]:
@@ -204,9 +204,15 @@ class FormulaProblem(Problem, LatentPosterior):
             offsets[predictor] += math.log(self.medians[name] / (self.unit if name == "noise" else 1.0))
         for place, h in enumerate(scalars, self.scatter.end):
             if not h.is_log_normal:
-                raise InputError(f"in this model the prior of {h.name} must be a median and a spread, or a number")
-            runs.append(Run(np.full(len(x), place), np.full((len(x), 1), h.spread), 1 + self.row_shapes.index(h.name)))
-        return Rows(Design(runs), offsets, np.array(rows.observed, float), law, rows.guess - base, power, scalars)
+                raise InputError(
+                    f"in this model the prior of {h.name} must be a median and a spread, or a number"
+                )
+            runs.append(
+                Run(np.full(len(x), place), np.full((len(x), 1), h.spread), 1 + self.row_shapes.index(h.name))
+            )
+        return Rows(
+            Design(runs), offsets, np.array(rows.observed, float), law, rows.guess - base, power, scalars
+        )
 
     def approximation(self) -> Approximation:
         self.fitted = self.fitted or Approximation.of(self.model, {})

@@ -32,7 +32,9 @@ def law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
         innovation, left = y[i] - rho * y_before[i] - f[i] - (usual[i] - rho) * f_before[i], 1 - rho * rho
         pull = innovation * vmath.exp(-2 * log_sd[i]) / left
         terms[i] = log_sd[i] + (vmath.log(left) + pull * innovation) / 2
-        log_memory[i] = rho * rate * (pull * (f_before[i] - y_before[i]) + (pull * innovation - 1) * rho / left)
+        log_memory[i] = (
+            rho * rate * (pull * (f_before[i] - y_before[i]) + (pull * innovation - 1) * rho / left)
+        )
         f[i], log_sd[i], f_before[i] = -pull, 1 - pull * innovation, (rho - usual[i]) * pull
 
 

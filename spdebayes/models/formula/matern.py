@@ -112,7 +112,9 @@ def add_matern(
 def patch_mixing(count: int) -> Array:
     """(patch, score): from the hidden scores to the Gaussian process behind the patches' variances."""
     waves = np.arange(1, count)
-    return _ROUGHNESS_SD * np.sqrt(2 / waves) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, waves) / count)
+    return (
+        _ROUGHNESS_SD * np.sqrt(2 / waves) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, waves) / count)
+    )
 
 
 def add_adaptive_matern(

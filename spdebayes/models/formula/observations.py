@@ -88,7 +88,9 @@ def _pools(x: Array, terms: Sequence[Term], exact: Sequence[int], parts: float) 
     return pools if pools.max() < _WORTHWHILE * len(x) else None
 
 
-def pooled(x: Array, rows: RowData, terms: Sequence[Term], exact: Sequence[int], information: float) -> tuple[Array, RowData]:
+def pooled(
+    x: Array, rows: RowData, terms: Sequence[Term], exact: Sequence[int], information: float
+) -> tuple[Array, RowData]:
     """Fewer rows with the same likelihood, for a law whose observations add up. `exact` columns must be equal.
 
     Rows within one part of a spline's cell count as lying at their mean. That costs about information / parts**2

@@ -49,7 +49,9 @@ class Style:
 
 
 def _scaled(prior: HyperPrior, factor: float) -> HyperPrior:
-    return HyperPrior(median=(prior.median or 1.0) * factor, spread=prior.spread, most=prior.most and prior.most * factor)
+    return HyperPrior(
+        median=(prior.median or 1.0) * factor, spread=prior.spread, most=prior.most and prior.most * factor
+    )
 
 
 def _mesh(settings: FormulaSettings, label: str, dimension: int) -> Mesh:
@@ -62,7 +64,12 @@ def _mesh(settings: FormulaSettings, label: str, dimension: int) -> Mesh:
 
 class SmoothTerm(Term):
     def __init__(
-        self, context: Context, smooth: Smooth, style: Style, is_alone: bool = True, window: Array | None = None
+        self,
+        context: Context,
+        smooth: Smooth,
+        style: Style,
+        is_alone: bool = True,
+        window: Array | None = None,
     ) -> None:
         """Unless it `is_alone`, its hyperparameters carry its columns' names. `window` replaces their ranges."""
         self.context, self.smooth, self.label = context, smooth, f"{context.prefix}{smooth}"
