@@ -31,7 +31,8 @@ def checked(settings: FormulaSettings, only: str | int) -> FormulaSettings:
             raise InputError(
                 f"model.x names {len(listed_columns(x))} columns; a smooth has one or two, and a formula more"
             )
-        settings = replace(settings, x=x, formula=one_smooth(x, (settings.y or "y") if "y" in keys else None))
+        written = one_smooth(x, (settings.y or "y") if "y" in keys else None)
+        settings = replace(settings, x=x, formula=written, shorthand=True)
     formula = parse(settings.formula or "")
     if "y" in keys and formula.response is None:
         raise InputError(f"the formula {settings.formula!r} has no response; name its column before the ~")

@@ -88,6 +88,8 @@ class FormulaSettings(Settings, frozen=True, kw_only=True):
     meshes: dict[str, Mesh] | None = None
     """By the label of each smooth."""
 
+    shorthand: bool | None = None
+    """Whether x and y stood for the formula. Results then call their points x."""
     x: Column | list[Column] | None = None
     y: Column | None = None
     n: int | None = None
