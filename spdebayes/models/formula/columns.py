@@ -117,6 +117,15 @@ def _needed(table: "Table", formula: Formula) -> dict[tuple[str, bool], "Column"
     return found
 
 
+def _require_named(table: "Table", given: FormulaSettings, has_response: bool) -> None:
+    """An option x or y may be left out only if a column has that name."""
+    unnamed = ["x"] * (given.x is None and len(table.names) > 1) + ["y"] * (given.y is None and has_response)
+    if absent := [f"--{key}" for key in unnamed if not table.has(key)]:
+        names = ", ".join(filter(None, table.names[:20])) or f"1 to {len(table.names)}"
+        other = ', or give --formula "y ~ s(a) + b"' * has_response
+        raise InputError(f"name a column with {' and '.join(absent)}{other}; the columns are {names}")
+
+
 def read_rows(settings: FormulaSettings, folder: Path) -> tuple[Data, FormulaSettings, tuple[str, ...]]:
     """The complete rows of the table, the settings with what was found in it, and notes."""
     from spdebayes.io.tables import read_table  # most commands read no table
@@ -124,8 +133,10 @@ def read_rows(settings: FormulaSettings, folder: Path) -> tuple[Data, FormulaSet
     if settings.data is None:
         raise InputError("model.data is missing; a formula, and this family, need a table")
     table = read_table(located(settings.data, folder), settings.missing)
-    settings = checked(settings, 1 if len(table.names) == 1 else "x")
+    given, settings = settings, checked(settings, 1 if len(table.names) == 1 else "x")
     formula = parse(settings.formula or "")
+    if given.formula is None:
+        _require_named(table, given, formula.response is not None)
     needed, response = _needed(table, formula), formula.response
     if (
         response
