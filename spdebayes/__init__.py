@@ -12,6 +12,7 @@ _PUBLIC = {
     "Model": "models.user",
     "analyze": "workflows.analyze",
     "bounds": "workflows.bounds",
+    "compare": "workflows.compare",
     "demo": "workflows.demo",
     "fit": "workflows.fit",
     "init": "workflows.init",

@@ -66,11 +66,16 @@ def bands(problem: Problem, theta: Array, x: Array | None = None, level: float =
     """A band for each of a problem's curves, from draws (draws, mode), at x or on the problem's own grid."""
     if x is None:
         return [band(curve, level) for curve in problem.curves(theta)]
-    blocks = list(_stretches(len(x), _BLOCK // len(theta)))
+    return in_blocks(lambda part: problem.curves(theta, x[part]), len(x), len(theta), level)
+
+
+def in_blocks(curves: Callable[[slice], list[Curve]], points: int, draws: int, level: float) -> list[Band]:
+    """The bands of curves that are computed for a stretch of the points at a time, so that memory is bounded."""
+    blocks = list(_stretches(points, _BLOCK // draws))
     parts: list[list[_Piece]] = [[] for _ in blocks]
 
     def summarise(index: int) -> None:
-        parts[index] = [_pointwise(curve, level) for curve in problem.curves(theta, x[blocks[index]])]
+        parts[index] = [_pointwise(curve, level) for curve in curves(blocks[index])]
 
     each(summarise, len(blocks), min(thread_count(None), _MOST_THREADS))
     return [_join(list(pieces), level) for pieces in zip(*parts, strict=True)]

@@ -1,26 +1,30 @@
-"""What `fit` and `predict` return; for a function model, its curve and its hyperparameters."""
+"""What `fit` and `predict` return; for a function model, its curve, coefficients and hyperparameters."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
+from spdebayes.analysis import answers
 from spdebayes.analysis.bands import Band
+from spdebayes.analysis.coefficients import Coefficient, TermRange, coefficients, term_ranges
 from spdebayes.analysis.credible import Credible, Estimate
+from spdebayes.analysis.point_labels import named_columns, x_columns
 from spdebayes.analysis.run import Run
+from spdebayes.analysis.subject import FunctionModel, Subject, has_formula
 from spdebayes.core.arrays import Array
-from spdebayes.core.errors import InputError, UnreliableError
-from spdebayes.core.results import PRIVATE, Result
-from spdebayes.fitting.points import Points, formula_points, read_points
-from spdebayes.io.export import iso_dates, write_csv
+from spdebayes.core.digits import known_digits
+from spdebayes.core.errors import UnreliableError
+from spdebayes.core.results import HIDDEN, PRIVATE, Line, Result
+from spdebayes.fitting.points import Points, Question, read_points
+from spdebayes.io.export import write_csv
 from spdebayes.io.files import PathLike
 from spdebayes.models.formula.formula_problem import FormulaProblem
-from spdebayes.models.functions.function_problem import FunctionProblem
+from spdebayes.models.likelihoods import LIKELIHOODS
 
-_FEWEST_ROWS, SHOWN_ROWS, _MOST_ROWS = 6, 11, 40
+SHOWN_ROWS, _MOST_ROWS = 11, 40
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,78 +37,38 @@ class Value(Result):
     upper: float
 
 
-def _function_problem(run: Run) -> FunctionProblem | FormulaProblem:
-    problem = run.problem()
-    assert isinstance(problem, FunctionProblem | FormulaProblem)
-    return problem
+@dataclass(frozen=True, repr=False)
+class Row(Result):
+    """A formula's curve at one point. In JSON the point's columns stand beside the other fields."""
+
+    columns: Mapping[str, Any]
+    mean: float
+    lower: float
+    upper: float
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = super().to_dict()
+        return fields.pop("columns") | fields
 
 
-def _require_near(run: Run, x: Array) -> None:
-    """Close to the end of a padded domain, the basis and not the prior would shape the band."""
-    problem = _function_problem(run)
-    window, domain = problem.window, problem.basis.domain
-    margin = np.abs(domain - window).min(1) / 2
-    low, high = domain[:, 0] + margin, domain[:, 1] - margin
-    remedy = "these points as --at"
-    if problem.likelihood.IS_NORMALISED:  # over the window, so it has no value beyond
-        if problem.polygon is not None:  # but 0
-            return
-        (low, high), remedy = window.T, "a wider --window"
-    points = x.reshape(len(x), -1)
-    if (far := ((points < low - 1e-9 * (high - low)) | (points > high + 1e-9 * (high - low))).any(1)).any():
-        shown = _labels(run, np.array([points[far][0], low, high]).reshape(3, *x.shape[1:]))
-        raise InputError(
-            f"x = {shown[0]} lies outside the range from {shown[1]} to {shown[2]} that this run covers; "
-            f"fit again with {remedy}"
-        )
-
-
-def _labels(run: Run, x: Array) -> list[Any]:
-    """Points as a user writes them."""
-    if not run.spec.model.get("dates"):
-        return x.tolist()
-    dates = iso_dates(x if x.ndim == 1 else x[:, 0]).tolist()
-    return (
-        dates if x.ndim == 1 else [[day, *rest] for day, rest in zip(dates, x[:, 1:].tolist(), strict=True)]
-    )
+def _limits(band: Band, simultaneous: bool, are_counts: bool = False) -> dict[str, Array]:
+    ends = ["lower", "upper"] + ["simultaneous_lower", "simultaneous_upper"] * simultaneous
+    return {"mean": band.mean} | {
+        end: getattr(band, end).astype(int if are_counts else float) for end in ends
+    }
 
 
 def band_columns(run: Run, band: Band, simultaneous: bool) -> dict[str, Any]:
     """A band as the columns of a table."""
-    x = _labels(run, band.x)
-    table: dict[str, Any] = {"x": x}
-    if band.x.ndim > 1:
-        table = {f"x{number}": axis for number, axis in enumerate(zip(*x, strict=True), 1)}
-    names = ["mean", "lower", "upper"] + ["simultaneous_lower", "simultaneous_upper"] * simultaneous
-    return table | {name: getattr(band, name) for name in names}
+    return x_columns(run, band.x) | _limits(band, simultaneous)
 
 
-def _few_points(problem: FunctionProblem) -> Array:
-    """The middles of the coarsest grid of cells that has several in the window."""
-    for side in (3, 4, 6, 9, 15, 30, 100):
-        unit = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
-        x = problem.window[:, 0] + np.diff(problem.window).T * unit
-        if (inside := problem.inside(x)).sum() >= _FEWEST_ROWS:
-            break
-    return x[inside] if inside.any() else problem.x[:_FEWEST_ROWS]
+def _records(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _default_points(problem: FunctionProblem | FormulaProblem, count: int | None = None) -> Array:
-    """The model's grid, or about `count` points across it. Dates fall on whole days where they can."""
-    x = problem.grid()
-    if count and x.ndim == 1:
-        x = np.linspace(x[0], x[-1], count)
-    elif count and (
-        x.shape[1] > 2 or isinstance(problem, FormulaProblem) and not problem.formula.is_one_smooth
-    ):
-        x = x[1 : count + 1]  # they are spread evenly from the first on
-    elif count:
-        x = _few_points(problem)
-    if problem.settings.dates and x.ndim == 1:
-        unit = 1.0 if x[-1] - x[0] > 100 else 1 / 86400 if x[-1] - x[0] > 0.01 else 0.0
-        if unit:
-            x = np.unique(np.clip(np.round(x / unit), np.ceil(x[0] / unit), np.floor(x[-1] / unit))) * unit
-    return x
+def _curve_heading(name: str, points: int) -> str:
+    return name + f" (the first {_MOST_ROWS} of {points} points; --table writes all)" * (points > _MOST_ROWS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -130,6 +94,13 @@ class Fitted(Result, ABC):
     def points(cls, run: Run, at: Any) -> Points:
         """A user's numbers, dates, or table with the columns that were fitted."""
         return read_points(at, run.spec.model.get("x"))
+
+    @classmethod
+    def ask(cls, run: Run, at: Any, question: Question) -> Points:
+        """The same with a question. Only function models answer any but the plain one."""
+        if question == Question():
+            return cls.points(run, at)
+        return answers.asked_points(run.problem(), at, question)
 
     @classmethod
     @abstractmethod
@@ -179,75 +150,181 @@ class Fitted(Result, ABC):
             write_csv(table, self.columns(simultaneous), force)
         return self
 
+    def _shown_curve(self, curve: Sequence[Result]) -> tuple[str, Sequence[Result] | str]:
+        """Its heading and its first rows. A single curve goes under its own name."""
+        name = next(iter(self.shown_bands)) if len(self.shown_bands) == 1 else "curve"
+        return _curve_heading(name, len(curve)), [
+            Line(known_digits(row.shown())) for row in curve[:_MOST_ROWS]
+        ]
+
     def shown(self) -> dict[str, Any]:
-        """The curve is cut to what suits a terminal. A single one goes under its own name."""
-        shown = super().shown()
-        heading = next(iter(self.shown_bands)) if len(self.shown_bands) == 1 else "curve"
-        if (count := len(shown["curve"])) > _MOST_ROWS:
-            heading += f" (the first {_MOST_ROWS} of {count} points; --table writes all)"
-        shown["curve"] = shown["curve"][:_MOST_ROWS]
-        return {heading if name == "curve" else name: value for name, value in shown.items()}
+        """The curve is cut to what suits a terminal, and every table to the digits that are known."""
+        shown: dict[str, Any] = {}
+        for name, value in super().shown().items():
+            if name == "curve":
+                name, value = self._shown_curve(value)
+            elif isinstance(value, tuple) and all(isinstance(row, Result) for row in value):
+                value = [Line(known_digits(row.shown())) for row in value]
+            shown[name] = value
+        return shown
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Fitted):
-    """A fitted function."""
+    """A fitted function. Its tables are empty if it is not reliable."""
 
     rows: int | None
+    family: str | None
+    formula: str | None
+    scale: str | None = field(metadata=HIDDEN)
+    """Of the coefficients and the terms."""
+    coefficients: tuple[Coefficient, ...]
+    terms: tuple[TermRange, ...]
     hyperparameters: tuple[Estimate, ...]
-    curve: tuple[Value, ...]
-    """At the points asked for, or at a few across the data. Empty if it is not reliable."""
+    curve: tuple[Value, ...] | tuple[Row, ...]
+    """At the points asked for, or else at a few across the data or at a formula's first rows."""
+    asked: Points = field(metadata=PRIVATE)
 
     @classmethod
     def points(cls, run: Run, at: Any) -> Points:
-        problem = _function_problem(run)
-        if isinstance(problem, FormulaProblem):
-            return formula_points(at, problem.settings)
-        points = read_points(at, problem.settings.x, len(problem.window), bool(problem.settings.dates))
-        if points.x is not None:
-            _require_near(run, points.x)
-        return points
+        return answers.asked_points(run.problem(), at, Question())
+
+    @classmethod
+    def _default_points(cls, run: Run, question: Question, count: int | None) -> Points:
+        return answers.default_points(run.problem(), question, count)
+
+    @classmethod
+    def _band(cls, credible: Credible, points: Points) -> Band:
+        return answers.band_at(credible, points)
+
+    @classmethod
+    def _filled(cls, run: Run, points: Points, count: int | None = None) -> Points:
+        """The user's points, or else about `count` of the default ones, or all of those."""
+        return cls._default_points(run, points.question, count) if points.x is None else points
 
     @classmethod
     def of(cls, credible: Credible, points: Points, unchecked: bool = False) -> Self:
         run, problem = credible.run, credible.run.problem()
-        bands, curve = dict[str, Band](), tuple[Value, ...]()
-        if run.summary.reliable or unchecked:
-            band = cls._band(credible, points.x, SHOWN_ROWS)
-            bands[band.name] = band
-            curve = tuple(map(Value, _labels(run, band.x), band.mean, band.lower, band.upper))
+        is_given = run.summary.reliable or unchecked
+        shown, notes = cls._filled(run, points, SHOWN_ROWS), run.notes + points.notes
+        if isinstance(problem, FunctionModel):
+            notes += answers.notes_on(problem, shown)
+        band = cls._band(credible, shown) if is_given else None
         return cls(
-            **cls._shared_fields(credible, points, bands),
+            **cls._shared_fields(credible, points, {} if band is None else {band.name: band}),
+            **_model_fields(credible, is_given),
             findings=run.findings,
-            notes=run.notes + points.notes,
+            notes=notes,
             rows=problem.row_count or (int(problem.n) if problem.n else None),
-            hyperparameters=credible.hyperparameters() if curve else (),
-            curve=curve,
+            hyperparameters=credible.hyperparameters() if is_given else (),
+            curve=() if band is None else _curve(run, shown, band),
+            asked=points,
         )
 
-    @classmethod
-    def _band(cls, credible: Credible, x: Array | None, count: int | None = None) -> Band:
-        """At x, or at about `count` points, or on a fine grid."""
-        return credible.bands(_default_points(_function_problem(credible.run), count) if x is None else x)[0]
-
     def columns(self, simultaneous: bool) -> dict[str, Any]:
-        return band_columns(self.run, self.unchecked_band(), simultaneous)
+        points, band = self._filled(self.run, self.asked), self.unchecked_band()
+        return _labels(self.run, points, band) | _limits(band, simultaneous, _are_counts(self.run, points))
 
     def _way_round(self) -> str:
         return "keep the run with -o, and " * (self.path is None) + "`predict --unchecked` gives the band"
 
     @cached_property
     def band(self) -> Band:
-        """At the points asked for, or on a fine grid."""
+        """At the points asked for, or else on a fine grid or at a formula's rows."""
         self._require_sound()
         return self.unchecked_band()
 
     def unchecked_band(self) -> Band:
         """The same, whatever the verdict."""
         shown = None if self.at is None else next(iter(self.shown_bands.values()), None)
-        return shown or self._band(self.credible, self.at)
+        return shown or self._band(self.credible, self._filled(self.run, self.asked))
 
-    def predict(self, at: Any) -> Band:
-        """The band at new points: numbers, dates, or a table with the columns that were fitted."""
+    def predict(
+        self,
+        at: Any = None,
+        *,
+        term: str | None = None,
+        derivative: int = 0,
+        along: str | None = None,
+        interval: str = "credible",
+    ) -> Band:
+        """The band at new points: numbers, dates, or a table with the columns that were fitted.
+
+        The keywords are those of `spdebayes.predict`.
+        """
         self._require_sound()
-        return self._band(self.credible, self.points(self.run, at).x)
+        points = self.ask(self.run, at, Question(term, derivative, along, interval))
+        return self._band(self.credible, self._filled(self.run, points))
+
+    def _shown_curve(self, curve: Sequence[Result]) -> tuple[str, Sequence[Result] | str]:
+        """Under the names of the user's columns."""
+        problem, question = self.run.problem(), self.asked.question
+        if not curve or not isinstance(problem, FunctionModel):
+            return super()._shown_curve(curve)
+        if self.at is None and question == Question() and not answers.is_drawable(problem):
+            return "fitted values", "--table writes them for every row, and --at gives them at other points"
+        points, (band,) = self._filled(self.run, self.asked, SHOWN_ROWS), self.shown_bands.values()
+        assert points.x is not None
+        labels = _records(named_columns(Subject.of(problem, question.term), points.x[:_MOST_ROWS]))
+        lines, name = [], "effect" if question.term and not question.derivative else band.name
+        if name in ("mean", "prediction"):
+            name = answers.response_name(problem)
+        for point, row in zip(labels, curve, strict=False):
+            own = row.columns if isinstance(row, Row) else point
+            mean, *ends = known_digits({key: getattr(row, key) for key in ("mean", "lower", "upper")}).items()
+            lines.append(Line({**own, "mean" if name in own else name: mean[1], **dict(ends)}))
+        heading = _curve_heading(band.name, len(curve))
+        if points.rows is not None:
+            heading = f"{band.name} (the first {len(curve)} of {self.rows} rows; --table writes all)"
+        return heading, lines
+
+    def shown(self) -> dict[str, Any]:
+        """A formula's summary is left out where the user wrote none, or asked for something else."""
+        shown, is_written = super().shown(), has_formula(self.run.problem())
+        hidden = set() if is_written else {"formula"}
+        if not is_written or self.asked.question != Question():
+            hidden |= {"coefficients", "terms"}
+        headings = {name: f"{name} ({self.scale})" for name in ("coefficients", "terms")}
+        return {
+            headings.get(name, name): value
+            for name, value in shown.items()
+            if name not in hidden and value != []
+        }
+
+
+def _model_fields(credible: Credible, is_given: bool) -> dict[str, Any]:
+    """The family and, for a formula with a response, its summary."""
+    problem = credible.run.problem()
+    found: dict[str, Any] = {"family": None, "formula": None, "scale": None, "coefficients": (), "terms": ()}
+    if not isinstance(problem, FunctionModel) or problem.data.y is None:
+        return found
+    usual = next(family for kind, family in LIKELIHOODS if kind == problem.settings.kind)
+    found["family"] = problem.settings.family or usual
+    if isinstance(problem, FormulaProblem):
+        found |= {"formula": problem.settings.formula, "scale": answers.scale_of(problem)}
+        if is_given:
+            found["coefficients"] = coefficients(credible, problem)
+            found["terms"] = term_ranges(credible, problem) if has_formula(problem) else ()
+    return found
+
+
+def _are_counts(run: Run, points: Points) -> bool:
+    """Whether the limits are whole numbers."""
+    return points.question.is_of_new_rows and Subject.of(run.problem()).problem.likelihood.IS_DISCRETE
+
+
+def _labels(run: Run, points: Points, band: Band) -> dict[str, list[Any]]:
+    """The columns that stand before a band's own."""
+    if not has_formula(run.problem()):
+        return x_columns(run, band.x)
+    assert points.x is not None
+    return named_columns(Subject.of(run.problem(), points.question.term), points.x, points.table)
+
+
+def _curve(run: Run, points: Points, band: Band) -> tuple[Value, ...] | tuple[Row, ...]:
+    labels = _labels(run, points, band)
+    limits = [column.tolist() for column in _limits(band, False, _are_counts(run, points)).values()]
+    if has_formula(run.problem()):
+        return tuple(map(Row, _records(labels), *limits))
+    x = labels["x"] if "x" in labels else map(list, zip(*labels.values(), strict=True))
+    return tuple(map(Value, x, *limits))

@@ -12,7 +12,7 @@ from spdebayes.analysis.fitted import Fit
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
-from spdebayes.fitting.points import Points, read_points
+from spdebayes.fitting.points import Points, Question, read_points
 from spdebayes.io.skeleton import PREDICTED_DRAWS
 from spdebayes.models.priors.terms import require_inside
 from spdebayes.models.problem import Curve
@@ -66,8 +66,12 @@ class ModelFit(Fit):
         return replace(fit, notes=(*fit.notes, note)) if count < credible.needed else fit
 
     @classmethod
-    def _band(cls, credible: Credible, x: Array | None, count: int | None = None) -> Band:
-        grid, is_curve = _all_points(credible.run)
-        if x is None:
-            x = grid[np.unique(np.linspace(0, len(grid) - 1, count or len(grid)).round().astype(int))]
+    def _default_points(cls, run: Run, question: Question, count: int | None) -> Points:
+        grid = _all_points(run)[0]
+        return Points(grid[np.unique(np.linspace(0, len(grid) - 1, count or len(grid)).round().astype(int))])
+
+    @classmethod
+    def _band(cls, credible: Credible, points: Points) -> Band:
+        x, is_curve = points.x, _all_points(credible.run)[1]
+        assert x is not None
         return credible.bands(x)[0] if is_curve else _of_rows(credible, x.astype(int))

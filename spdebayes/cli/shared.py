@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 PATH = click.Path(path_type=Path, readable=False)
 _DIVERSION = "spdebayes.diversion"
+_PAGE = (110, 24)
+"""The columns and lines that are assumed where there is no terminal."""
 
 
 @contextmanager
@@ -94,6 +97,9 @@ def show(text: str) -> None:
 
 def finish(result: "Result", as_json: bool) -> None:
     """Print a result; exit with status 3 if it is not reliable."""
-    show(json.dumps(result.to_dict(), allow_nan=False) if as_json else str(result))
+    if as_json:
+        show(json.dumps(result.to_dict(), allow_nan=False))
+    else:
+        show(result.as_text(shutil.get_terminal_size(_PAGE).columns))
     if not result.reliable:
         raise click.exceptions.Exit(3)

@@ -1,4 +1,4 @@
-"""How many digits the numbers of a table need, to tell its rows and the ends of its intervals apart."""
+"""How many digits the numbers of a table need to tell them apart, and how many of them are known."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,6 +11,8 @@ _LONGEST = 16
 """A number with more digits than this before the point keeps its exponent."""
 _SMALLEST = -4
 """So does one below this power of ten."""
+_MOST_ZEROS = 5
+"""And one that would end in so many zeros that are not known."""
 
 
 def _is_number(value: Any) -> bool:
@@ -76,6 +78,38 @@ def told_apart(
         ]
         for name, column in columns.items()
     }
+
+
+def known(value: Any, width: float) -> Any:
+    """A number as text, down to the second digit of `width`. Without a width it stays as it is."""
+    if not (_is_number(value) and 0 < width < math.inf):
+        return value
+    last = math.floor(math.log10(width)) - 1
+    rounded = round(float(value), -last) + 0.0  # never -0
+    first = math.floor(math.log10(abs(rounded))) if rounded else last + 1
+    if _SMALLEST <= first < _LONGEST and last < _MOST_ZEROS:
+        return f"{rounded:.{max(0, -last)}f}"
+    return f"{rounded:.{first - last}e}" if rounded else "0"
+
+
+def known_digits(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row of a table, with each interval and its centre cut to the digits that its width leaves known.
+
+    Where an interval excludes zero, each number keeps two digits of its own, however small it is.
+    """
+    cut = dict(row)
+    for prefix in (name.removesuffix("lower") for name in row if name.endswith("lower")):
+        lower, upper = row[f"{prefix}lower"], row.get(f"{prefix}upper")
+        if not (_is_number(lower) and _is_number(upper)):
+            continue
+        width, is_signed = _gap(lower, upper), lower > 0 or upper < 0  # type: ignore[arg-type,operator]
+        centres = [prefix.strip()] if prefix else ["mean", "median"]
+        for name in row.keys() & {*centres, f"{prefix}lower", f"{prefix}upper"}:
+            is_small = is_signed and _is_number(row[name]) and abs(row[name]) < width < math.inf
+            cut[name] = known(row[name], abs(row[name]) if is_small else width)
+    if _is_number(sd := row.get("sd")):
+        cut["sd"] = known(sd, row["sd"])
+    return cut
 
 
 def apart(*values: float, digits: int = 6) -> list[str]:

@@ -1,6 +1,8 @@
 """Results are frozen dataclasses that print as tables and convert to JSON in this one way."""
 
 import math
+import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from types import MappingProxyType
@@ -15,6 +17,9 @@ PRIVATE = MappingProxyType({"show": False, "json": False})
 _DIGITS = 6
 _EXACT = 1e-2
 """Floats that lie closer together than this are seldom whole numbers by chance."""
+_TO_COPY = re.compile(r"""`[^`]{1,60}`|--[\w-]+ (?:'[^']*'|"[^"]*"|\S*[=\d]\S*)""")
+"""Code in backticks, and an option with its value. A line never breaks within them."""
+_NARROWEST = 20
 
 
 def _builtin(value: Any) -> Any:
@@ -48,6 +53,16 @@ def cell(value: Any) -> str:
     return "-" if value is None else str(value)
 
 
+def _wrapped(label: str, text: str, columns: int | None) -> str:
+    """The text after its label, in lines of so many columns that all begin at the same place."""
+    if columns is None or len(label + text) <= columns:
+        return label + text
+    whole = _TO_COPY.sub(lambda match: match[0].replace(" ", "\0"), text)
+    room = max(columns - len(label), _NARROWEST)
+    lines = textwrap.wrap(whole, room, break_long_words=False, break_on_hyphens=False)
+    return label + f"\n{' ' * len(label)}".join(lines).replace("\0", " ")
+
+
 @dataclass(frozen=True, repr=False)
 class Result:
     """Base of every result. Subclasses are `@dataclass(frozen=True, repr=False)`.
@@ -70,23 +85,38 @@ class Result:
         visible = (f.name for f in fields(self) if f.metadata.get("show", True))
         return {name.replace("_", " "): getattr(self, name) for name in visible}
 
-    def _lines(self, prefix: str = "") -> Iterator[str]:
+    def _lines(self, columns: int | None, prefix: str = "") -> Iterator[str]:
         shown = {name: value for name, value in self.shown().items() if value is not None}
         tables = {name: rows for name, value in shown.items() if (rows := _rows(value))}
         width = max((len(name) for name in shown if name not in tables), default=0)
         for name, value in shown.items():
             if name not in tables:
                 is_text = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
-                yield from (f"{name:<{width}}  {cell(item)}" for item in (value if is_text else [value]))
+                for item in value if is_text else [value]:
+                    yield _wrapped(f"{name:<{width}}  ", cell(item), columns)
         for name, rows in tables.items():
             yield f"\n{prefix}{name}"
             if any(_rows(value) for row in rows for value in row.shown().values()):
-                yield from (line for row in rows for line in row._lines(f"{prefix}{name}: "))
+                yield from (line for row in rows for line in row._lines(columns, f"{prefix}{name}: "))
             else:
                 yield from _table(rows)
 
+    def as_text(self, columns: int | None = None) -> str:
+        """As it prints, with notes and advice wrapped to so many columns."""
+        return "\n".join(self._lines(columns)).strip("\n")
+
     def __repr__(self) -> str:
-        return "\n".join(self._lines()).strip("\n")
+        return self.as_text()
+
+
+@dataclass(frozen=True, repr=False)
+class Line(Result):
+    """A row of a printed table whose headings are not known in advance."""
+
+    cells: Mapping[str, Any]
+
+    def shown(self) -> dict[str, Any]:
+        return dict(self.cells)
 
 
 def _rows(value: Any) -> Sequence[Result]:

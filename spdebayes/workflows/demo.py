@@ -57,9 +57,9 @@ class Demo(Result):
         own = super().to_dict()
         return own.pop("analysis") | own
 
-    def __repr__(self) -> str:
+    def as_text(self, columns: int | None = None) -> str:
         return (
-            f"{self.analysis}\n\n"
+            f"{self.analysis.as_text(columns)}\n\n"
             f"spec  {self.spec}  (edit it, and pass it to `spdebayes run`)\n"
             f"run   {self.run}\n"
             f"page  {self.page}  (open it in a browser)"

@@ -36,7 +36,7 @@ def term_of(problem: FormulaProblem, label: str) -> Term:
         if isinstance(term, SmoothTerm | LinearTerm | GroupTerm) and term.columns
     ]
     bare = "".join(label.replace("`", "").split())
-    by_label = [term for term in main if "".join(term.label.split()) == bare]
+    by_label = [term for term in main if "".join(term.label.replace("`", "").split()) == bare]
     by_column = [
         term for term in main if {problem.columns.all[index].name for index in term.columns} == {label}
     ]
@@ -80,10 +80,11 @@ def coefficients(problem: FormulaProblem, theta: Array) -> dict[str, Array]:
     return found
 
 
-def term_points(problem: FormulaProblem, term: Term) -> Array:
+def term_points(problem: FormulaProblem, term: Term, most: int | None = None) -> Array:
     """(points, columns): a grid of the term's own columns, with NaN in the others. The last runs fastest.
 
     A number that only multiplies the term, as a slope of a group or the `by` of a smooth, is held at one value.
+    `most` asks for about so many points in all along the other numbers.
     """
     columns, held = problem.columns, {}
     if (
@@ -97,7 +98,8 @@ def term_points(problem: FormulaProblem, term: Term) -> Array:
         rows = problem.x[np.unique(term.members(problem.x), return_index=True)[1]]
         return np.where(np.isin(np.arange(rows.shape[1]), term.factor_columns), rows, problem.x.mean(0))
     own = [index for index in dict.fromkeys(term.columns) if index not in held]
-    count = _POINTS.get(sum(columns.all[index].levels is None for index in own), 5)
+    numbers = sum(columns.all[index].levels is None for index in own)
+    count = max(2, round(most ** (1 / max(numbers, 1)))) if most else _POINTS.get(numbers, 5)
     lines = [
         np.arange(float(len(levels)))
         if (levels := columns.all[index].levels)
