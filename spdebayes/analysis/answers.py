@@ -114,7 +114,9 @@ def notes_on(problem: object, points: Points) -> tuple[str, ...]:
     subject = Subject.of(problem, question.term)
     assert points.x is not None
     if subject.term is not None:
-        notes.append(f"this is what {subject.term.label} adds, on the scale: {scale_of(subject.problem)}")
+        notes.append(
+            f"this is what {subject.term.label} adds to the sum of terms ({scale_of(subject.problem)})"
+        )
     if question.derivative:
         notes.append(f"the slope is for each {Derivative.of(subject, question.along).per}")
         if (getattr(subject.problem.settings, "smoothness", None) or np.inf) <= 1:

@@ -70,7 +70,7 @@ def bands(problem: Problem, theta: Array, x: Array | None = None, level: float =
 
 
 def in_blocks(curves: Callable[[slice], list[Curve]], points: int, draws: int, level: float) -> list[Band]:
-    """The bands of curves that are computed for a stretch of the points at a time, so that memory is bounded."""
+    """The bands of curves that are computed for a stretch of the points at a time, in bounded memory."""
     blocks = list(_stretches(points, _BLOCK // draws))
     parts: list[list[_Piece]] = [[] for _ in blocks]
 

@@ -1,4 +1,4 @@
-"""The slope of a curve or a term along one column, in the data's units, by central differences of each draw."""
+"""The slope of a curve or a term along one column, in the data's units, by central differences."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -270,7 +270,7 @@ class Fit(Fitted):
         if name in ("mean", "prediction"):
             name = answers.response_name(problem)
         for point, row in zip(labels, curve, strict=False):
-            own = row.columns if isinstance(row, Row) else point
+            own = {key: getattr(row, "columns", point).get(key, value) for key, value in point.items()}
             mean, *ends = known_digits({key: getattr(row, key) for key in ("mean", "lower", "upper")}).items()
             lines.append(Line({**own, "mean" if name in own else name: mean[1], **dict(ends)}))
         heading = _curve_heading(band.name, len(curve))

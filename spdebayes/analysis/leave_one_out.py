@@ -70,12 +70,12 @@ def observations(problem: Problem) -> Array:
         return observed["x"]
     if not problem.row_count:
         raise InputError(
-            "leaving one out needs rows that each have a likelihood: use the kinds regression, binary, counts "
-            "or inverse, a density without weights, or a Model with a forward map"
+            "leaving one out needs rows that each have a likelihood: use the kinds regression, binary, "
+            "counts or inverse, a density without weights, or a Model with a forward map"
         )
     if not problem.can_sample:
         raise InputError(
-            "the file of a Model cannot make predictions; compare the runs in Python, as `sample` returns them"
+            "the file of a Model cannot make predictions; compare the runs that `sample` returns, in Python"
         )
     return np.ravel(observed["y"])
 

@@ -47,7 +47,7 @@ def _size(problem: FunctionModel, points: Points, key: str) -> Array | None:
 
 
 def _estimated_scatter(problem: FunctionModel, x: Array) -> Array | None:
-    """Where a series model's weights were estimated, the relative variance of the row nearest to each point."""
+    """If a series model's weights were estimated, the relative variance of the row nearest each point."""
     data = problem.data
     given = 1.0 if problem.settings.weights is None or data.weights is None else data.weights
     if np.allclose(scatter := given / data.weigh(), 1):

@@ -1,8 +1,8 @@
 """Leave-one-out by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017), in one pass.
 
 A draw's weight for a row is w = 1 / p, where p is the row's likelihood. The largest weights are replaced by
-quantiles v of a generalised Pareto law that is fitted to them, and elpd = ln(sum v p / sum v). For every other
-draw v p = 1. So it is enough to keep each row's largest weights, and the sum of the rest.
+quantiles v of a generalised Pareto law that is fitted to them, and elpd = ln(sum v p / sum v). For every
+other draw v p = 1. So it is enough to keep each row's largest weights, and the sum of the rest.
 """
 
 import math
@@ -68,7 +68,7 @@ def _smoothed(largest: Array) -> tuple[Array, Array]:
 
 
 def pointwise(blocks: Iterable[Array], draws: int, rows: int) -> Pointwise:
-    """From log-likelihoods (some draws, rows), in blocks that hold `draws` in all. The first is the longest."""
+    """From log-likelihoods (some draws, rows), in blocks of `draws` in all. The first is the longest."""
     tail, kept = tail_length(draws), np.empty((rows, 0))
     rest, fitted = np.full(rows, -np.inf), np.full(rows, -np.inf)
     with np.errstate(all="ignore"):

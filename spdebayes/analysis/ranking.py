@@ -68,7 +68,7 @@ def _reasons(runs: Mapping[str, Run], models: tuple[Ranked, ...]) -> Iterator[st
         if max(best.rows.doubt, other.rows.doubt) > max(_SMALL, other.difference_se, -other.difference / 2):
             yield (
                 f"the rows with a high Pareto k could change how {best.name} and {other.name} compare; "
-                "use a family with heavier tails, or fewer terms that rest on single rows"
+                "use a family with heavier tails, or do without a drift or groups of single rows"
             )
 
 
@@ -78,8 +78,9 @@ def _notes_on(model: Ranked, run: Run) -> Iterator[str]:
         yield f"the data contradict {name}: {'. '.join(run.findings)}"
     if model.doubtful_rows:
         yield (
-            f"{name}: Pareto k is above {highest_k(rows.draws):.2g} in {model.doubtful_rows} row(s), most of all "
-            f"in complete row {rows.pareto_k.argmax() + 1}, so its elpd may be too high by about {rows.doubt:.1f}"
+            f"{name}: Pareto k is above {highest_k(rows.draws):.2g} in {model.doubtful_rows} row(s), "
+            f"most of all in complete row {rows.pareto_k.argmax() + 1}, "
+            f"so its elpd may be too high by about {rows.doubt:.1f}"
         )
     if settings.get("memory") or settings.get("drift"):
         yield (

@@ -95,17 +95,19 @@ def known(value: Any, width: float) -> Any:
 def known_digits(row: Mapping[str, Any]) -> dict[str, Any]:
     """A row of a table, with each interval and its centre cut to the digits that its width leaves known.
 
-    Where an interval excludes zero, each number keeps two digits of its own, however small it is.
+    Where an interval excludes zero, a number far smaller than the width keeps two digits of its own.
     """
     cut = dict(row)
     for prefix in (name.removesuffix("lower") for name in row if name.endswith("lower")):
-        lower, upper = row[f"{prefix}lower"], row.get(f"{prefix}upper")
-        if not (_is_number(lower) and _is_number(upper)):
-            continue
-        width, is_signed = _gap(lower, upper), lower > 0 or upper < 0  # type: ignore[arg-type,operator]
-        centres = [prefix.strip()] if prefix else ["mean", "median"]
+        ends = row[f"{prefix}lower"], row.get(f"{prefix}upper")
+        lower, upper = (float(end) if isinstance(end, int | float) else math.nan for end in ends)
+        width, is_signed = _gap(lower, upper), lower > 0 or upper < 0
+        if lower == upper and isinstance(ends[0], int):  # a count that is all but certain
+            width = 1.0
+        before = list(row)[list(row).index(f"{prefix}lower") - 1]
+        centres = [prefix.strip()] if prefix else ["mean" if "mean" in row else before]
         for name in row.keys() & {*centres, f"{prefix}lower", f"{prefix}upper"}:
-            is_small = is_signed and _is_number(row[name]) and abs(row[name]) < width < math.inf
+            is_small = is_signed and _is_number(row[name]) and 10 * abs(row[name]) < width < math.inf
             cut[name] = known(row[name], abs(row[name]) if is_small else width)
     if _is_number(sd := row.get("sd")):
         cut["sd"] = known(sd, row["sd"])

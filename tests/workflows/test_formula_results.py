@@ -117,6 +117,13 @@ def test_a_term_and_its_slope_follow_the_truth(mixed):
     ]
 
 
+def test_a_factor_s_term_has_the_levels_of_the_smooths_that_it_tells_apart():
+    y = np.sin(A) + 2 * (G == "up") + np.random.default_rng(4).normal(0, 0.2, N)
+    fit = spdebayes.fit("regression", TABLE | {"y": y}, formula="y ~ s(a, by=g) + g", **PLAIN)
+    band, gap = fit.predict(["up"], term="g"), y[G == "up"].mean() - y[G != "up"].mean()
+    assert band.sd < 0.05 and abs(band.mean - gap) < band.sd
+
+
 def test_a_new_group_gets_no_effect_but_a_wider_prediction(mixed):
     at = {"a": [5, 5, 5], "b": [0, 0, 0], "id": ["3", "new", ""]}
     found = spdebayes.predict(mixed, at)

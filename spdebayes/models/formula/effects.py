@@ -1,4 +1,4 @@
-"""The parts of a fitted formula, on the scale on which they add up: its coefficients, and each term by itself.
+"""The parts of a fitted formula, on the scale where they add up: its coefficients, and each term by itself.
 
 A smooth shares its constant with the intercept. So it is given less its average over the rows, and the
 intercept, or the term of its `by`, gains that average.
@@ -29,7 +29,7 @@ def labels(problem: FormulaProblem) -> list[str]:
 
 
 def term_of(problem: FormulaProblem, label: str) -> Term:
-    """By its label, in which spaces and backticks do not matter, or by its column if no other term has that."""
+    """By its label, whatever its spaces and backticks, or by its column if no other term has that."""
     main = [
         term
         for term in problem.mean.terms
@@ -46,7 +46,7 @@ def term_of(problem: FormulaProblem, label: str) -> Term:
 
 
 def _averages(problem: FormulaProblem, term: SmoothTerm) -> Array | None:
-    """(copy, mode): each copy's average over the rows, for each unit of a number `by`. None if it keeps its level."""
+    """(copy, mode): each copy's average over the rows, per unit of `by`. None if it keeps its level."""
     by, x = term.smooth.by, problem.x
     if by and (by,) not in problem.formula.linear:
         return None
@@ -59,7 +59,7 @@ def _averages(problem: FormulaProblem, term: SmoothTerm) -> Array | None:
 
 
 def coefficients(problem: FormulaProblem, theta: Array) -> dict[str, Array]:
-    """Draws of the intercept and of each linear coefficient, in the data's units, from draws (draws, mode)."""
+    """Draws of the intercept and each linear coefficient, in the data's units, from theta (draws, mode)."""
     found = {INTERCEPT: np.full(len(theta), problem.level)}
     terms = {
         term.label: (term, first) for term, first in problem.mean.placed() if isinstance(term, LinearTerm)
@@ -83,7 +83,7 @@ def coefficients(problem: FormulaProblem, theta: Array) -> dict[str, Array]:
 def term_points(problem: FormulaProblem, term: Term, most: int | None = None) -> Array:
     """(points, columns): a grid of the term's own columns, with NaN in the others. The last runs fastest.
 
-    A number that only multiplies the term, as a slope of a group or the `by` of a smooth, is held at one value.
+    A number that only multiplies the term, as a group's slope or a smooth's `by`, is held at one value.
     `most` asks for about so many points in all along the other numbers.
     """
     columns, held = problem.columns, {}
@@ -100,10 +100,11 @@ def term_points(problem: FormulaProblem, term: Term, most: int | None = None) ->
     own = [index for index in dict.fromkeys(term.columns) if index not in held]
     numbers = sum(columns.all[index].levels is None for index in own)
     count = max(2, round(most ** (1 / max(numbers, 1)))) if most else _POINTS.get(numbers, 5)
+    extent = problem.data.extent
     lines = [
         np.arange(float(len(levels)))
         if (levels := columns.all[index].levels)
-        else np.linspace(*problem.data.extent[index], count)
+        else np.linspace(extent[index, 0], extent[index, 1], count)
         for index in own
     ]
     x = np.full((int(np.prod([len(line) for line in lines])), len(columns.all)), np.nan)
@@ -113,6 +114,9 @@ def term_points(problem: FormulaProblem, term: Term, most: int | None = None) ->
 
 def term_values(problem: FormulaProblem, term: Term, theta: Array, x: Array) -> Array:
     """(draws, points): what the term adds to f, at points (points, columns) that hold its own columns."""
+    if isinstance(term, LinearTerm):  # through its coefficients, which have the averages of its smooths
+        found, design = coefficients(problem, theta), Design(term.runs(x))
+        return term.scale * design.values(np.column_stack([found[name] for name in term.names]))
     values = problem.mean.values(theta, x, term.label)
     if isinstance(term, SmoothTerm) and (averages := _averages(problem, term)) is not None:
         by, means = term.smooth.by, theta @ averages.T
