@@ -7,6 +7,8 @@ from typing import Any
 from spdebayes.analysis.answers import default_points, notes_on
 from spdebayes.analysis.bands import check_level
 from spdebayes.analysis.credible import Credible, long_enough
+from spdebayes.analysis.reach import require_covered
+from spdebayes.analysis.subject import Subject, as_matrix
 from spdebayes.core.errors import InputError, unknown
 from spdebayes.core.extremes import blaming, suspect
 from spdebayes.fitting.points import Question
@@ -14,6 +16,7 @@ from spdebayes.fitting.recipes import RECIPES
 from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.inputs import own_ledger
 from spdebayes.io.spec import Overrides, load_spec
+from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.workflows.execute import execute
 from spdebayes.workflows.predict import result_type
 from spdebayes.workflows.progress import progress_bar
@@ -75,6 +78,8 @@ def fit(
     with progress_bar(progress) as update:
         ready = recipe.prepare(spec, at, lambda: update("choosing the model", 0, None))
     spec, problem, points = ready.spec, ready.problem, ready.points._replace(question=question)
+    if isinstance(problem, FormulaProblem) and points.x is not None:  # a density ends with its window
+        require_covered(Subject(problem), as_matrix(points.x))
     if question != Question():  # one that cannot be answered is refused before the run is made
         notes_on(problem, default_points(problem, question, 2) if points.x is None else points)
     spec = replace(spec, sampler=long_enough(spec.sampler, level, len(problem.prior_variance)))
