@@ -1,5 +1,6 @@
 """What every problem is reduced to: a diagonal Gaussian times exp(-potential)."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -55,7 +56,7 @@ class Potential:
 
     def __call__(self, x: Array, flags: int = calls.VALUE | calls.GRADIENT) -> tuple[Array, Array]:
         """Values (points,) and gradients (dimension, points) at the columns of x, or at one vector."""
-        tile = np.array(x.reshape(len(x), -1), dtype=float, order="C")
+        tile = np.array(x.reshape(len(x), math.prod(x.shape[1:])), dtype=float, order="C")
         gradient, value = np.zeros_like(tile), np.zeros((1, tile.shape[1]))
         flags = flags if self.has_gradient else calls.VALUE
         calls.evaluate(tile, gradient, value, self.data, self.layout, flags)
