@@ -14,7 +14,7 @@ from spdebayes.core.arrays import Array, Arrays
 from spdebayes.core.errors import InputError
 from spdebayes.core.results import Result
 from spdebayes.engine.effort import BRIEF_ESS
-from spdebayes.engine.loop import DEFAULT_BYTES, THETA, draw_more
+from spdebayes.engine.loop import DEFAULT_BYTES, draw_more
 from spdebayes.engine.sampler import SamplerSettings
 
 TAIL_DRAWS = 10
@@ -133,6 +133,19 @@ class Credible:
         made = draw_more(sampler, count, spacing)
         return {name: values.reshape(-1, *values.shape[2:]) for name, values in made.items()}
 
+    def _joint(self, name: str) -> Array:
+        """Of one variable. All variables give the same draws."""
+        run = self.run
+        if not self._has_enough() or run.stored_modes < run.modes:
+            return self._fresh[f"posterior/{name}"]
+        usual = _USUAL_DRAWS if run.modes <= _MANY_MODES else _USUAL_DRAWS // 2
+        return run.subsample(name, max(usual, 2 * self.needed))
+
+    @cached_property
+    def scalars(self) -> Arrays:
+        """(draws,) by name: the hyperparameters that go with each draw of `theta`."""
+        return {name: self._joint(name) for name in self.run.hyperparameter_names}
+
     @cached_property
     def theta(self) -> Array:
         """(draws, mode), with every mode."""
@@ -142,10 +155,7 @@ class Credible:
                 f"the curve needs all {run.modes} modes, and the file holds {run.stored_modes} and no code; "
                 f"run again with output.modes = {run.modes}"
             )
-        if not self._has_enough() or run.stored_modes < run.modes:
-            return self._fresh[THETA]
-        usual = _USUAL_DRAWS if run.modes <= _MANY_MODES else _USUAL_DRAWS // 2
-        return run.subsample(most=max(usual, 2 * self.needed))
+        return self._joint("theta")
 
     def _scalar(self, name: str) -> Array:
         if not self._has_enough():
