@@ -32,7 +32,7 @@ class Varying:
 
     def held(self, values: Values) -> Potential:
         """The potential of x alone. What `values` leave out is at its median."""
-        return self.potential.wrap(varying.held, [self.logs(values)])
+        return self.potential.wrap(varying.held, [self.logs(values)], [0])
 
     def gain(self, values: Values, before: Values) -> float:
         """The factor by which the curvature grows from one set of values to another."""

@@ -83,3 +83,8 @@ class LatentPosterior(Posterior):
     def declare(self) -> Declaration:
         """The hyperparameters are coordinates of this target."""
         return Declaration(self.model.target(self.approximation().blocks))
+
+    def given(self, values: Values) -> Target:
+        from spdebayes.engine.latent.held import held_target
+
+        return held_target(self.model, self.approximation().blocks, values)

@@ -11,17 +11,19 @@ from spdebayes.kernels.curves import interpolate
 
 @kernel
 def held(x: Array, gradient: Array, value: Array, data: Array, layout: Array, flags: int) -> None:
-    """The wrapped potential with its last rows held. data: their values."""
-    logs, _, inner_data, inner_layout = unwrap(data, layout)
-    modes, lanes = x.shape
-    whole, slope = np.empty((modes + len(logs), lanes)), np.empty((modes + len(logs), lanes))
+    """The wrapped potential with its end rows held. data: their values. layout: how many come first."""
+    values, own, inner_data, inner_layout = unwrap(data, layout)
+    (modes, lanes), first = x.shape, own[0]
+    whole, slope = np.empty((modes + len(values), lanes)), np.empty((modes + len(values), lanes))
     for k in range(len(whole)):
         for lane in range(lanes):
-            whole[k, lane] = x[k, lane] if k < modes else logs[k - modes]
+            whole[k, lane] = (
+                values[k] if k < first else x[k - first, lane] if k < first + modes else values[k - modes]
+            )
     evaluate(whole, slope, value, inner_data, inner_layout, flags)
     for k in range(modes if flags & GRADIENT else 0):
         for lane in range(lanes):
-            gradient[k, lane] = slope[k, lane]
+            gradient[k, lane] = slope[first + k, lane]
 
 
 @kernel

@@ -13,9 +13,7 @@ def residuals_of(problem: FormulaProblem, theta: Array, values: Mapping[str, flo
     """Of the rows of `problem.data`, at one theta and these hyperparameters. It needs a response."""
     data, likelihood = problem.data, problem.likelihood
     response = problem.fitted_response(theta)
-    shapes = problem.shapes(theta, values, data.x)
-    shapes = {name: shape if shape.size > 1 else shape.item() for name, shape in shapes.items()}
-    deviation, variance = likelihood.residuals(data, response, shapes)
+    deviation, variance = likelihood.residuals(data, response, problem.shapes_of_rows(theta, values))
     unit = (data.x - data.extent[:, 0]) / np.maximum(np.diff(data.extent).T, np.finfo(float).tiny)
     fitted = response if data.exposure is None else response * data.exposure
     return Residuals(unit, deviation, variance, fitted, likelihood.IS_DISCRETE)

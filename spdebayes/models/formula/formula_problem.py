@@ -231,6 +231,10 @@ class FormulaProblem(Problem, LatentPosterior):
             shapes[name] = shapes[name] * np.exp(self.scatter.values(theta, x))
         return shapes
 
+    def shapes_of_rows(self, theta: Array, values: Mapping[str, float]) -> dict[str, Any]:
+        """The `shapes` of the data's rows at one theta: a number each, unless it varies from row to row."""
+        return {name: v if v.size > 1 else v.item() for name, v in self.shapes(theta, values, self.x).items()}
+
     def predictions(self, theta: Array, values: Arrays) -> Array:
         return self.fitted_response(theta)
 

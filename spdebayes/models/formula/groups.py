@@ -28,6 +28,12 @@ class _Uniform:
     def isf(self, share: Array) -> Array:
         return -self.ppf(share)
 
+    def cdf(self, value: Array) -> Array:
+        return np.clip((1 + value) / 2, 0, 1)
+
+    def sf(self, value: Array) -> Array:
+        return self.cdf(-value)
+
     def pdf(self, value: Array) -> Array:
         return 0.5 * (np.abs(value) < 1)
 
