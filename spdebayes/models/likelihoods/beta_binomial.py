@@ -19,6 +19,9 @@ from spdebayes.models.function_settings import Typical
 from spdebayes.models.likelihoods.binomial import Binomial
 from spdebayes.models.likelihoods.likelihood import RowData
 
+_LONGEST_SUM = 200
+"""Of probabilities, for one row's distribution function."""
+
 
 @inline
 def _rising(start: float, count: float) -> tuple[float, float]:
@@ -67,6 +70,21 @@ class BetaBinomial(Binomial):
         deviation, variance = super().residuals(data, response, values)
         inflation = 1 + np.maximum(_trials(data) - 1, 0) / (1 + 1 / values["dispersion"])
         return deviation / inflation, variance / inflation
+
+    def cdf(self, data: Data, counts: Array, response: Array, values: Values) -> Array:
+        from scipy.special import betainc
+        from scipy.stats import betabinom
+
+        trials, size = _trials(data), 1 / values["dispersion"]
+        yes, no = (np.maximum(share, 1e-16) * size for share in (response, 1 - response))
+        # Far from both ends, a beta law with the same mean and variance stands in for the sum.
+        kept = np.maximum(trials - 1, 1) / (trials + size)
+        shares = betainc(kept * yes, kept * no, np.minimum((counts + 0.5) / np.maximum(trials, 1), 1))
+        low = counts <= np.minimum(_LONGEST_SUM, trials / 2)
+        high = ~low & (trials - counts <= _LONGEST_SUM)
+        shares[low] = betabinom.cdf(counts[low], trials[low], yes[low], no[low])
+        shares[high] = 1 - betabinom.cdf((trials - counts - 1)[high], trials[high], no[high], yes[high])
+        return np.where(trials > 0, shares, 1.0)
 
     def can_overdisperse(self, data: Data) -> bool:
         return False

@@ -78,6 +78,12 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         deviation, mean = super().residuals(data, response, values)
         return deviation, mean * (1 - response)
 
+    def cdf(self, data: Data, counts: Array, response: Array, values: Values) -> Array:
+        from scipy.special import betainc
+
+        failures = (1 if data.exposure is None else data.exposure) - counts
+        return np.where(failures > 0, betainc(np.maximum(failures, 1), counts + 1, 1 - response), 1.0)
+
     def can_overdisperse(self, data: Data) -> bool:
         return data.exposure is not None
 

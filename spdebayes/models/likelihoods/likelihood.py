@@ -97,6 +97,10 @@ class Likelihood(ABC):
         mean = response if data.exposure is None else response * data.exposure
         return data.weigh(data.response - mean), data.weigh(mean)
 
+    def cdf(self, data: Data, counts: Array, response: Array, values: Values) -> Array:
+        """For discrete data: each row's probability of at most so many events. Weights do not enter."""
+        raise NotImplementedError
+
     def can_overdisperse(self, data: Data) -> bool:
         """Whether the rows could vary more than it allows, and it has no hyperparameter to say so."""
         return self.IS_DISCRETE and data.y is not None

@@ -52,6 +52,12 @@ class NegativeBinomial(Poisson):
         inflation = 1 + values["dispersion"] * variance / data.weigh()
         return deviation / inflation, variance / inflation
 
+    def cdf(self, data: Data, counts: Array, response: Array, values: Values) -> Array:
+        from scipy.special import betainc
+
+        size, mean = 1 / values["dispersion"], response if data.exposure is None else response * data.exposure
+        return betainc(size, counts + 1, size / (size + mean))
+
     def can_overdisperse(self, data: Data) -> bool:
         return False
 

@@ -62,6 +62,11 @@ prior = "4*k**-3"      # or "matern", whose amplitude and length are integrated 
         guess = np.log((events + 0.5) / (masses + 0.5 * masses.sum() / (events.sum() + 0.5)))
         return RowData([events, masses], guess, self.base(data))
 
+    def cdf(self, data: Data, counts: Array, response: Array, values: Values) -> Array:
+        from scipy.special import pdtr
+
+        return pdtr(counts, response if data.exposure is None else response * data.exposure)
+
     def simulate(self, truth: TrueSum, values: Values, rng: np.random.Generator) -> Data:
         x = truth.design(rng)
         f = truth(x)
