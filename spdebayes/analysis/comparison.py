@@ -15,10 +15,12 @@ from spdebayes.analysis.theory.exact import DistanceLaw, law_at_time, posterior_
 from spdebayes.core.arrays import Array
 from spdebayes.core.results import HIDDEN, Result, cell
 from spdebayes.engine.diagnostics.mixing import GROUPS
+from spdebayes.engine.posterior import LatentPosterior
 from spdebayes.models.constants import BoundsSettings, constants_of
 from spdebayes.models.problem import GaussianLaw, Problem
 
 _MOST_TIMES, _SHOWN_TIMES = 200, 5
+_NO_THEORY = "the bounds need a series prior, and this model is a formula"
 _MARGIN = 1.1
 """On the least delta that is advised, so that it still works once rounded."""
 
@@ -176,9 +178,10 @@ def compare(run: Run, settings: BoundsSettings) -> Analysis:
 
 def _compare(run: Run, problem: Problem, settings: BoundsSettings) -> Analysis:
     delta, notes = settings.delta, list(run.notes)
+    is_diagonal = not isinstance(problem, LatentPosterior)
     constants, law = constants_of(problem, settings, realised=True), posterior_distance(problem)
-    drift, omitted = drift_of(constants), problem.omitted()
-    bound, reason = radius_bound(constants, delta)
+    drift, omitted = drift_of(constants) if is_diagonal else _NO_THEORY, problem.omitted()
+    bound, reason = radius_bound(constants, delta) if is_diagonal else (None, _NO_THEORY)
     if reason and (problem.EXPECTS_BOUND or constants.given or constants.mu is not None):
         notes.append(f"no bound: {reason}")
     stationary = range(run.first_stationary_draw if run.converged else run.draws, run.draws)

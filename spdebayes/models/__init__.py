@@ -37,6 +37,15 @@ def is_formula(table: Mapping[str, Any]) -> bool:
     return "formula" in table or not likelihood_class(table["kind"], table.get("family")).IS_FOR_SERIES
 
 
+def refuse_formula(table: Mapping[str, Any], verb: str) -> None:
+    """The theory is of a prior with known eigenvalues, which a formula's sparse precision does not give."""
+    if is_formula(table):
+        raise InputError(
+            f"`{verb}` needs a series prior, and this model is a formula or has a family that only formulas "
+            f"have; start from `spdebayes init {table['kind']}`"
+        )
+
+
 def family(kind: Any, name: Any = None) -> type[Problem]:
     """The problems of a `model.kind`. For a function model, `name` is `model.family`."""
     if kind is None:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from spdebayes.analysis.theory.statement import Bounds, theory
 from spdebayes.io.spec import Overrides, SpecLike, load_spec
-from spdebayes.models import from_spec
+from spdebayes.models import from_spec, refuse_formula
 from spdebayes.models.constants import bounds_settings
 
 
@@ -17,6 +17,7 @@ def bounds(
     the spec's bounds.c, or c = 1.
     """
     loaded = load_spec(spec, overrides)
+    refuse_formula(loaded.model, "bounds")
     settings = bounds_settings(loaded.bounds, delta)
     if printed and settings.c is None:
         settings = replace(settings, c=1.0)

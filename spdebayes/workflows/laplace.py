@@ -13,6 +13,7 @@ from spdebayes.core.errors import InputError
 from spdebayes.core.limits import MAX_DRAWS
 from spdebayes.engine.threads import thread_count
 from spdebayes.io.files import PathLike
+from spdebayes.models import is_formula
 from spdebayes.models.constants import bounds_settings
 from spdebayes.workflows.load import load
 
@@ -36,15 +37,23 @@ def laplace(
         raise InputError(f"draws is {draws!r}; give a whole number between {_FEWEST_DRAWS} and {MAX_DRAWS}")
     run, threads = load(run), thread_count(threads)
     problem, bounds = run.problem(model, processes), bounds_settings(run.spec.bounds)
+    if (of_formula := is_formula(run.spec.model)) and hessian == "fisher":
+        raise InputError(
+            "the Fisher Gaussian is at a known truth, and a formula has none; use the observed Hessian"
+        )
     check_hessian(problem, hessian)
     run, seed = replace(run, live=problem), run.spec.sampler_seed
     with problem.blaming(bounds=bounds):
-        if names := [free.name for free in problem.free]:
+        if (names := [free.name for free in problem.free]) or of_formula:
             if hessian == "fisher":
                 keys = " and ".join(f"model.{name}" for name in names)
                 raise InputError(f"the Fisher Gaussian needs fixed values; give {keys} a number")
             run.require_converged()
             medians = {name: float(np.median(run.subsample(name))) for name in names}
+            if of_formula:
+                from spdebayes.analysis.laplace_error.of_formula import formula_error  # it loads kernels
+
+                return formula_error(run, medians, draws, threads)
             return with_hyperparameters(problem, run.sampler(threads=threads), medians, draws, seed, threads)
         sampler = None
         if problem.target().potential is not None:

@@ -20,6 +20,7 @@ from spdebayes.io.files import PathLike, check_output
 from spdebayes.io.inputs import is_same_file, own_ledger
 from spdebayes.io.spec import Overrides, SpecLike, load_spec
 from spdebayes.io.study_folder import Inputs, StudyFolder
+from spdebayes.models import refuse_formula
 from spdebayes.workflows.dispatch import Pool, on_cluster, on_processes, on_threads
 from spdebayes.workflows.progress import progress_bar
 
@@ -102,6 +103,7 @@ def study(
     none of these. It is returned whatever the verdict: see `Study.reliable`.
     """
     loaded = load_spec(spec, overrides)
+    refuse_formula(loaded.model, "study")
     plan, share = make_plan(replace(loaded, folder=loaded.folder.resolve())), parse_shard(shard)
     if output is None and share[1] > 1:
         raise InputError("shards share a folder; give one as the output")

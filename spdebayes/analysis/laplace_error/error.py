@@ -179,11 +179,14 @@ def with_hyperparameters(
     draws: int | None,
     seed: np.random.SeedSequence,
     threads: int,
+    hidden: dict[str, float] | None = None,
 ) -> LaplaceError:
-    """KL with the free hyperparameters held at `medians`, and the evidence with them integrated out."""
-    held = laplace_error(
-        problem, None, draws=draws, seed=seed, threads=threads, target=problem.given(medians)
-    )
+    """KL with the free hyperparameters held at `medians`, and the evidence with them integrated out.
+
+    `hidden` are further scores to hold, which mean nothing to a user.
+    """
+    target = problem.given(medians | (hidden or {}))
+    held = laplace_error(problem, None, draws=draws, seed=seed, threads=threads, target=target)
     reasons = held.reasons
     if (known := sampler.log_evidence()) is not None:
         evidence = Evidence(*known, None)
