@@ -11,10 +11,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from spdebayes.analysis.credible import Credible
+from spdebayes.analysis.goodness import has_terms, row_residuals
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.studies.results import Study
+from spdebayes.analysis.term_views import formula_of, mean_terms, noise_views, term_view
 from spdebayes.core.errors import InputError, unknown
-from spdebayes.reporting.figures import chain_plots, curves, distance, rates
+from spdebayes.models.formula.effects import term_of
+from spdebayes.reporting.figures import chain_plots, curves, distance, rates, residual_plots, term_plots
 from spdebayes.reporting.figures.style import save
 from spdebayes.workflows.analyze import analyze
 from spdebayes.workflows.report import Source, opened
@@ -28,11 +31,13 @@ __all__ = [
     "kl",
     "modes",
     "moments",
+    "noise",
     "rate",
     "relaxation",
     "residuals",
     "save",
     "series",
+    "terms",
     "traces",
 ]
 _MOST_DRAWS = 1000
@@ -44,6 +49,11 @@ def _run(source: Source) -> Run:
     return run
 
 
+def _credible(source: Source, level: float) -> Credible:
+    (run := _run(source)).require_converged()
+    return Credible(run, level)
+
+
 def _study(source: Source, delta: float | None = None) -> Study:
     if isinstance(study := opened(source, delta), Run):
         raise InputError("this plot is of a study; pass what `study` returned, or its folder")
@@ -51,7 +61,7 @@ def _study(source: Source, delta: float | None = None) -> Study:
 
 
 def traces(run: Source, *, ax: Any = None) -> Figure:
-    """A few chains and the spread of many: distance, hyperparameters, log density and leading modes."""
+    """A few chains and the spread of many: hyperparameters, log density, and modes or values of the curve."""
     return chain_plots.traces(_run(run), ax)
 
 
@@ -77,12 +87,14 @@ def curve(
     """The posterior mean with pointwise and simultaneous bands over the data; maps in two dimensions.
 
     A diffusion has several curves, and a sum has the terms f1, f2, and so on. Each gets a panel, unless
-    `name` picks one. `draws` adds posterior draws.
+    `name` picks one. `draws` adds posterior draws. A formula in several columns gets its `terms`.
     """
     loaded = _run(run)
     loaded.require_converged()
     if not 0 <= draws <= _MOST_DRAWS:
         raise InputError(f"draws is {draws}; it must lie between 0 and {_MOST_DRAWS}")
+    if has_terms(loaded) and not curves.has_curves(loaded):
+        return terms(loaded, name, level=level, ax=ax)
     if not curves.has_curves(loaded):
         raise InputError(
             "this model is a sequence of coefficients; give model.basis to plot it as a function"
@@ -98,6 +110,23 @@ def curve(
         every = loaded.problem().term_curves(theta) or loaded.problem().curves(theta, chosen[0].x)
         paths = [each.values for each in every if name in (None, each.name)]
     return curves.curves(loaded, chosen, paths, ax)
+
+
+def terms(run: Source, name: str | None = None, *, level: float = 0.95, ax: Any = None) -> Figure:
+    """Each term of a formula, on the scale on which they add up. `name` picks one, such as "s(age)"."""
+    credible = _credible(run, level)
+    problem = formula_of(credible)
+    if not (chosen := mean_terms(problem) if name is None else [term_of(problem, name)]):
+        raise InputError("this formula has no term to plot")
+    return term_plots.terms(credible.run, [term_view(credible, term) for term in chosen], ax)
+
+
+def noise(run: Source, *, level: float = 0.95, ax: Any = None) -> Figure:
+    """A formula's noise or dispersion, where that is a function too. A panel for each of its columns."""
+    credible = _credible(run, level)
+    if not (views := list(noise_views(credible))):
+        raise InputError("this fit's noise is the same in every row; see `hyperparameters`")
+    return term_plots.terms(credible.run, views, ax)
 
 
 def hyperparameters(run: Source, *, ax: Any = None) -> Figure:
@@ -143,5 +172,10 @@ def relaxation(run: Source, *, ax: Any = None) -> Figure:
 
 
 def residuals(run: Source, *, ax: Any = None) -> Figure:
-    """A diffusion's residuals: their histogram and their autocorrelation. Two panels."""
-    return _diffusion().residuals(_run(run), ax)
+    """A fit's quantile residuals against fitted values, normal quantiles and rows: three panels.
+
+    A diffusion's have two: their histogram and their autocorrelation.
+    """
+    if (loaded := _run(run)).problem().IS_TIME_SERIES:
+        return _diffusion().residuals(loaded, ax)
+    return residual_plots.residuals(loaded, row_residuals(loaded), ax)

@@ -8,13 +8,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from spdebayes.analysis.comparison import Analysis
+from spdebayes.analysis.goodness import is_data_fit
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.engine.posterior import LatentPosterior
 from spdebayes.reporting.figures import style
 from spdebayes.reporting.figures.names import hyperparameter_name
 
 _TRACED_CHAINS, _BAND_CHAINS, _TRACED_DRAWS = 3, 512, 300
+_MOST_TRACED, _CURVE_CHAINS = 11, 32
+"""The hyperparameters that get a trace, and the chains whose curve is computed for one."""
+MOST_HYPERPARAMETERS = 36
+"""With a panel each."""
+_LONG_NAME, _LONG_SIDE = 30, 22
+"""The letters that fit under a panel, and beside one."""
 HISTOGRAM_DRAWS = 200_000
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
@@ -38,13 +46,43 @@ def require_draws(run: Run) -> None:
         raise InputError(f"this run holds no draw, so there is nothing to plot: {'. '.join(run.reasons)}")
 
 
+def _least_mixed(series: dict[str, Array], most: int) -> dict[str, Array]:
+    """Those whose chains differ the most, in the order that they have."""
+    ranks = {name: np.argsort(np.argsort(v, axis=None)).reshape(v.shape) for name, v in series.items()}
+    kept = sorted(series, key=lambda name: -ranks[name].mean(1).var())[:most]
+    return {name: values for name, values in series.items() if name in kept}
+
+
+@np.errstate(all="ignore")
+def _curve_values(run: Run, draws: slice, count: int) -> dict[str, Array]:
+    """(chain, draw) of the fitted curve, at so many points across the data."""
+    problem = run.problem()
+    if count < 1 or run.stored_modes < run.modes or (grid := problem.grid()) is None:
+        return {}
+    # Odd shares, which on a square grid also fall in different columns.
+    x = grid[(len(grid) * np.array([0.205, 0.508, 0.797, 0.354])[:count]).astype(int)]
+    curves = [
+        problem.curves(run.theta[chain, draws], x)[0] for chain in range(min(run.chains, _CURVE_CHAINS))
+    ]
+    is_number = x.ndim == 1 and not run.spec.model.get("dates")
+    places = [f"{x[k]:.6g}" if is_number else f"point {k + 1}" for k in range(count)]
+    values = np.array([curve.values for curve in curves])
+    return {f"{curves[0].name} at {place}": values[..., k] for k, place in enumerate(places)}
+
+
 def _traced(run: Run, stride: int) -> dict[str, Array]:
     """(chain, draw) of each quantity worth a panel. The size does not depend on the run's."""
     box = slice(_BAND_CHAINS), slice(stride - 1, None, stride)
-    series = {name: run.posterior[name][box] for name in ("distance", *run.hyperparameter_names)}
+    series = {} if is_data_fit(run) else {"distance": run.distance[box]}
+    series |= _least_mixed(
+        {name: run.posterior[name][box] for name in run.hyperparameter_names}, _MOST_TRACED
+    )
     if "lp" in run.stats:
         series["log density"] = run.stats["lp"][box]
-    leading = run.theta[(*box, slice(max(4, len(series) + len(series) % 2) - len(series)))]
+    spare = max(4, len(series) + len(series) % 2) - len(series)
+    if is_data_fit(run):  # one coefficient of a spline or a series means nothing to a reader
+        return series | _curve_values(run, box[1], spare)
+    leading = run.theta[(*box, slice(spare))]
     return series | {f"θ{k + 1}".translate(_SUBSCRIPTS): leading[..., k] for k in range(leading.shape[2])}
 
 
@@ -67,6 +105,8 @@ def traces(run: Run, ax: Any = None) -> Figure:
             panel.axvline(clock[settled], color=style.GREY, linestyle=":", label="stationary from here")
         is_lowest = index >= len(axes) - 2 or ax is not None
         style.label(panel, ("draw" if run.time is None else "time t") if is_lowest else None, name)
+        if len(name) > _LONG_SIDE:  # it would not fit along the side
+            style.label(panel, y="", title=name)
         if run.time is None:
             panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         panel.margins(x=0)
@@ -84,15 +124,18 @@ def histogram(values: Array) -> tuple[Array, Array]:
 
 def coefficients(run: Run, ax: Any = None) -> Figure:
     run.require_converged()
-    problem = run.problem()
+    if isinstance(problem := run.problem(), LatentPosterior):
+        prior_sd = None
+    else:
+        is_fixed = len(problem.prior_variance) == run.modes and not run.hyperparameter_names
+        prior_sd = np.sqrt(problem.prior_variance) if is_fixed else None
     figure, (panel,) = style.panels(height=3.0, ax=ax)
     k = np.unique(np.geomspace(1, run.modes, 600).round().astype(int)) - 1
     dots: dict[str, Any] = {"marker": "o", "markersize": 3} if run.modes <= 32 else {}
     panel.plot(k + 1, np.abs(run.mean[k]), ".", color=style.ORANGE, markersize=4, label="|posterior mean|")
     panel.plot(k + 1, run.sd[k], label="posterior sd", **style.ESTIMATE, **dots)
-    if len(problem.prior_variance) == run.modes and not run.hyperparameter_names:
-        prior_sd = np.sqrt(problem.prior_variance[k])
-        panel.plot(k + 1, prior_sd, color=style.GREY, linestyle=":", label="prior sd", **dots)
+    if prior_sd is not None:
+        panel.plot(k + 1, prior_sd[k], color=style.GREY, linestyle=":", label="prior sd", **dots)
     if problem.truth is not None and problem.truth.any():
         panel.plot(k + 1, np.abs(problem.truth[k]), label="|truth|", **style.EXACT)
     style.logarithmic(panel, *("xy" if run.modes > 16 else "y"))
@@ -107,10 +150,10 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
     from scipy.special import ndtr
 
     run.require_converged()
-    if not (names := run.hyperparameter_names):
+    if not (names := run.hyperparameter_names[:MOST_HYPERPARAMETERS]):
         raise InputError("this run integrates over no hyperparameter, so there is none to plot")
     priors = {free.name: free for free in (*run.problem().free, *run.problem().parameters)}
-    figure, axes = style.panels(len(names), columns=2 if len(names) == 4 else 3, height=2.2, ax=ax)
+    figure, axes = style.panels(len(names), 2 if len(names) == 4 else 3, 2.2 if len(names) < 7 else 1.4, ax)
     for panel, name in zip(axes, names, strict=True):
         values = run.subsample(name, HISTOGRAM_DRAWS)
         prior = priors.get(name)
@@ -124,7 +167,9 @@ def hyperparameters(run: Run, ax: Any = None) -> Figure:
             panel.plot(back(knots), density, color=style.GREY, linestyle=":", label="prior")
         if is_positive:
             style.logarithmic(panel, "x")
-        style.label(panel, hyperparameter_name(run, name))
+        style.label(panel, words := hyperparameter_name(run, name))
+        if len(words) > _LONG_NAME:
+            panel.xaxis.label.set_fontsize("x-small")
         panel.set_yticks([])
         panel.spines["left"].set_visible(False)
     return finished(figure, run, ax, axes[0])

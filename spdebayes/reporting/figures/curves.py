@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon as Outline
 
 from spdebayes.analysis.bands import Band
+from spdebayes.analysis.goodness import TableProblem
 from spdebayes.analysis.run import Run
 from spdebayes.core.arrays import Array
+from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.models.functions.function_problem import FunctionProblem
 from spdebayes.models.polygon import Polygon
 from spdebayes.models.priors import quadrature
@@ -21,6 +22,7 @@ from spdebayes.models.problem import Problem
 from spdebayes.reporting.figures import observations, style
 from spdebayes.reporting.figures.chain_plots import finished, warning
 from spdebayes.reporting.figures.names import argument_names, term_names, value_name
+from spdebayes.reporting.figures.scales import as_dates, stretch
 
 _MOST_LINES = 256
 """Of a map's grid, along one axis."""
@@ -28,19 +30,13 @@ _MOST_LINES = 256
 
 def has_curves(run: Run) -> bool:
     """Of a converged run. Asked first, since bands may need fresh draws."""
-    return bool(run.problem().curves(run.mean[None]))
+    if isinstance(problem := run.problem(), FormulaProblem):
+        return problem.formula.is_one_smooth or problem.grid().ndim == 1
+    return bool(problem.curves(run.mean[None]))
 
 
 def is_sum(run: Run) -> bool:
     return len(run.spec.model.get("terms") or ()) > 1
-
-
-def as_dates(ax: Axes) -> None:
-    """Label an x axis that counts days since 1970, which is Matplotlib's own count unless it was changed."""
-    if date2num(np.datetime64("1970-01-01")) == 0:
-        locator = AutoDateLocator(maxticks=9)
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _visits(ax: Axes, problem: Problem, x: Array) -> None:
@@ -66,30 +62,43 @@ def _where_determined(ax: Axes, band: Band) -> None:
         ax.set_ylim(*np.clip(ax.get_ylim(), low - 2 * (high - low), high + 2 * (high - low)))
 
 
-def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
+def draw_band(ax: Axes, band: Band) -> None:
+    """The curve with its two bands. It sets the limits, so anything else that has to be seen comes first."""
     level = style.percent(band.level)
     width = 1.8 if len(band.x) < 1000 else 0.9  # a detailed curve would hide its own band
     centre = band.median if band.centre == "median" else band.mean
     ax.plot(band.x, centre, label=f"posterior {band.centre}", zorder=3, color=style.BLUE, linewidth=width)
     ax.fill_between(band.x, band.lower, band.upper, label=f"{level} pointwise", zorder=2, **style.INNER)
-    ax.fill_between([], [], label=f"{level} simultaneous", **style.OUTER)  # its place in the legend
+    low, high = ax.dataLim.intervaly
+    outer = style.drawable(band.simultaneous_lower), style.drawable(band.simultaneous_upper)
+    ax.fill_between(band.x, *outer, label=f"{level} simultaneous", zorder=2, **style.OUTER)
+    # Where there are no data the simultaneous band may be wide enough to flatten all else.
+    reach = (high - low) / 2
+    low, high = np.clip(ax.dataLim.intervaly, low - reach, high + reach)
+    if high > low:
+        ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
+    ax.margins(x=0.01)
+
+
+def _is_warped(problem: FormulaProblem) -> bool:
+    is_plain = problem.formula.is_one_smooth and not problem.settings.dates
+    return is_plain and problem.smooths[0].axes[0].warp is not None
+
+
+def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
+    problem = run.problem()
+    if isinstance(problem, FormulaProblem) and _is_warped(problem):
+        stretch(ax, problem.x[:, 0])
     if band.truth is not None:
         ax.plot(band.x, band.truth, label="truth", zorder=4, **style.EXACT)
-    if isinstance(problem := run.problem(), FunctionProblem) and not is_sum(run):
+    if isinstance(problem, TableProblem) and not is_sum(run):
         observations.under_curve(ax, problem)
     elif problem.IS_TIME_SERIES and band.name == "density":
         _visits(ax, problem, band.x)
     if draws is not None:
         lines = ax.plot(band.x, draws.T, color=style.BLUE, linewidth=0.5, alpha=0.5, zorder=2.5)
         lines[0].set_label("draws")
-    low, high = ax.dataLim.intervaly
-    outer = style.drawable(band.simultaneous_lower), style.drawable(band.simultaneous_upper)
-    ax.fill_between(band.x, *outer, zorder=2, **style.OUTER)
-    # Where there are no data the simultaneous band may be wide enough to flatten all else.
-    reach = (high - low) / 2
-    low, high = np.clip(ax.dataLim.intervaly, low - reach, high + reach)
-    if high > low:
-        ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
+    draw_band(ax, band)
     _where_determined(ax, band)
     if band.link == "logit":
         ax.set_ylim(0, 1)
@@ -97,7 +106,6 @@ def _curve(ax: Axes, run: Run, band: Band, draws: Array | None) -> None:
         ax.set_ylim(bottom=0)
     elif band.name == "drift":
         ax.axhline(0, color=style.GREY, linewidth=0.6, zorder=0)
-    ax.margins(x=0.01)
 
 
 def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None, ax: Any = None) -> Figure:
@@ -118,7 +126,7 @@ def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None
             style.label(own[0], names[0], value_name(run, band))
         else:
             for panel, title, looks in zip(own, ("mean", "sd"), ("viridis", "magma"), strict=True):
-                panel.figure.colorbar(_paint(panel, band.x, getattr(band, title), cmap=looks), ax=panel)
+                panel.figure.colorbar(paint(panel, band.x, getattr(band, title), cmap=looks), ax=panel)
                 style.label(panel, names[0], names[1], f"{band.name}, posterior {title}")
         for panel in own if run.spec.model.get("dates") and names[0] == arguments[0] else ():
             as_dates(panel)
@@ -126,7 +134,7 @@ def curves(run: Run, bands: Sequence[Band], draws: Sequence[Array] | None = None
     return finished(figure, run, ax, axes[0], keyed=fullest)
 
 
-def _paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
+def paint(ax: Axes, x: Array, values: Array, **options: Any) -> Any:
     east, north = np.unique(x[:, 0]), np.unique(x[:, 1])
     if len(east) * len(north) != len(x):
         return ax.tripcolor(x[:, 0], x[:, 1], values, shading="gouraud", rasterized=True, **options)
@@ -147,7 +155,7 @@ def _moment_maps(run: Run, band: Band, ax: Any) -> Figure:
     figure, axes = style.panels(len(layers) * len(planes), len(layers), 6.6 / len(layers), ax)
     for panel, ((on, sides, place), title) in zip(axes, product(planes, layers), strict=True):
         looks = {"cmap": "magma"} if title == "posterior sd" else {"cmap": "viridis", "norm": scale}
-        panel.figure.colorbar(_paint(panel, band.x[on][:, sides], layers[title][on], **looks), ax=panel)
+        panel.figure.colorbar(paint(panel, band.x[on][:, sides], layers[title][on], **looks), ax=panel)
         style.label(panel, "xyz"[sides[0]], "xyz"[sides[1]], title + place)
     style.stamp(axes[0], warning(run), own_figure=ax is None)
     return figure
@@ -181,7 +189,7 @@ def _maps(run: Run, band: Band, ax: Any) -> Figure:
     level, problem, layers = style.percent(band.level), run.problem(), {"posterior mean": band.mean}
     if band.truth is not None:
         layers["truth"] = band.truth
-    elif isinstance(problem, FunctionProblem):
+    elif isinstance(problem, TableProblem):
         layers["with the data"] = band.mean
     layers |= {f"lower limit, {level} pointwise": band.lower, f"upper limit, {level} pointwise": band.upper}
     polygon = problem.polygon if isinstance(problem, FunctionProblem) else None
@@ -193,11 +201,11 @@ def _maps(run: Run, band: Band, ax: Any) -> Figure:
     scale = _colour_scale(band)
     east, north = argument_names(run, 2)
     for index, (panel, (title, values)) in enumerate(zip(axes, layers.items(), strict=True)):
-        image = _paint(panel, x, values[nearest], norm=scale, cmap="viridis")
+        image = paint(panel, x, values[nearest], norm=scale, cmap="viridis")
         if polygon is not None:
             outline = Outline(np.array(polygon.corners), fill=False, edgecolor=style.INK, linewidth=0.6)
             image.set_clip_path(panel.add_patch(outline))
-        if index == 1 and isinstance(problem, FunctionProblem):
+        if index == 1 and isinstance(problem, TableProblem):
             observations.on_map(panel, problem)
         panel.set(xlim=(x[:, 0].min(), x[:, 0].max()), ylim=(x[:, 1].min(), x[:, 1].max()))
         panel.set_box_aspect(shape)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from spdebayes.analysis.bands import Band
+from spdebayes.analysis.goodness import TableProblem, has_terms
 from spdebayes.analysis.run import Run
 
 
@@ -35,11 +36,26 @@ def in_time_units(run: Run, words: str) -> str:
     return words if run.spec.model.get("time") is None else f"{words} ({time_name(run)})"
 
 
+def response_name(run: Run) -> str:
+    return column_name(run.spec.model.get("y"), "y")
+
+
+def scale_name(run: Run) -> str:
+    """The scale on which the terms of a formula add up."""
+    problem, y = run.problem(), response_name(run)
+    assert isinstance(problem, TableProblem)
+    if problem.likelihood.LINK == "identity":
+        return f"effect on {y}"
+    if problem.likelihood.LINK == "logit":
+        return f"effect on log odds of {y}"
+    return f"effect on log {problem.likelihood.CURVE}" + f" of {y}" * (problem.data.y is not None)
+
+
 def value_name(run: Run, band: Band) -> str:
     """What the curve measures, in the names of the data's columns."""
     model = run.spec.model
     x = " × ".join(argument_names(run, band.x.ndim))
-    y, exposure = column_name(model.get("y"), "y"), model.get("exposure")
+    y, exposure = response_name(run), model.get("exposure")
     time = time_name(run)
     return {
         "mean": y,
@@ -56,7 +72,9 @@ def value_name(run: Run, band: Band) -> str:
 
 def hyperparameter_name(run: Run, name: str) -> str:
     model, words = run.spec.model, name.replace("_", " ")
-    if name == "length" and isinstance(model.get("x"), str):
+    if has_terms(run):  # the names then hold those of columns, and a length may be of a function of one
+        words = name
+    elif name == "length" and isinstance(model.get("x"), str):
         return f"{words} ({'days' if model.get('dates') else model['x']})"
     is_in_units_of_y = name in ("amplitude", "noise") and model.get("noise") is not None
     if is_in_units_of_y and isinstance(model.get("y"), str):

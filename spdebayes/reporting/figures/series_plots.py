@@ -11,8 +11,8 @@ from spdebayes.analysis.time_series import by_lag
 from spdebayes.core.errors import InputError
 from spdebayes.models.diffusion.diffusion_problem import Diffusion
 from spdebayes.reporting.figures import style
-from spdebayes.reporting.figures.curves import as_dates
 from spdebayes.reporting.figures.names import argument_names, in_time_units, time_name
+from spdebayes.reporting.figures.scales import as_dates
 
 _MOST_POINTS = 20_000
 

@@ -70,10 +70,10 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def literal(text: str) -> dict[str, Any]:
+def literal(text: str, longest: int = _LONGEST) -> dict[str, Any]:
     """Properties of a Text that shows a user's words as they are, whatever the rc settings say."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    short = text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+    short = text if len(text) <= longest else f"{text[: longest - 1]}…"
     return {"text": short, "parse_math": False, "usetex": False}
 
 

@@ -9,15 +9,18 @@ import numpy as np
 
 from spdebayes.analysis.bands import Band
 from spdebayes.analysis.comparison import Analysis, compare
-from spdebayes.analysis.credible import Credible
+from spdebayes.analysis.credible import Credible, Estimate
 from spdebayes.analysis.fitted import band_columns
+from spdebayes.analysis.goodness import has_response, has_terms, is_data_fit, r_squared
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.theory.assumptions import assumptions
 from spdebayes.core.errors import InputError
+from spdebayes.models import is_formula
 from spdebayes.models.constants import BoundsSettings, constants_of
 from spdebayes.models.user import UserProblem
 from spdebayes.reporting.figures import chain_plots, curves, distance, observations
 from spdebayes.reporting.figures.style import percent
+from spdebayes.reporting.page import of_fit
 from spdebayes.reporting.page.content import (
     Item,
     Page,
@@ -29,6 +32,8 @@ from spdebayes.reporting.page.content import (
     spec_section,
     table_of,
 )
+
+_BULKY_KEYS = ("meshes", "columns", "priors")
 
 
 def _verdict(run: Run, analysis: Analysis | None) -> Verdict:
@@ -51,11 +56,14 @@ def _verdict(run: Run, analysis: Analysis | None) -> Verdict:
     return Verdict(True, "Converged", (checked,))
 
 
-def _key_figures(run: Run, analysis: Analysis | None) -> dict[str, Any]:
+def _key_figures(run: Run, analysis: Analysis | None, explained: Estimate | None) -> dict[str, Any]:
     figures: dict[str, Any] = {"modes": f"{run.modes:,}", "chains × draws": f"{run.chains:,} × {run.draws:,}"}
     if analysis is None:
         return figures
-    figures = {"sample size n": analysis.n and float(analysis.n)} | figures
+    if is_data_fit(run):
+        del figures["modes"]
+        figures = {"R²": explained and f"{explained.median:.3f}"} | figures
+    figures = {"rows" if is_data_fit(run) else "sample size n": analysis.n and float(analysis.n)} | figures
     if analysis.converged and run.summary.ess is not None:
         figures["effective draws"] = f"{run.summary.ess:,.0f}"
     if analysis.reliable and analysis.centre == "truth":
@@ -134,6 +142,8 @@ def _hyperparameters(credible: Credible) -> Iterator[Item]:
         caption = (
             "These are integrated over, so the bands allow for them. Positive ones have logarithmic axes."
         )
+        if len(run.hyperparameter_names) > chain_plots.MOST_HYPERPARAMETERS:
+            caption += f" The first {chain_plots.MOST_HYPERPARAMETERS} are drawn, and the table has all."
         yield Plot("hyperparameters", caption, partial(chain_plots.hyperparameters, run))
         yield table_of(
             "hyperparameters", f"Medians and {percent(level)} intervals", credible.hyperparameters()
@@ -193,36 +203,56 @@ def _assumptions(run: Run, analysis: Analysis, settings: BoundsSettings) -> Iter
 def _origin(run: Run) -> Iterator[str]:
     if run.path is not None:
         yield run.path.name
+    if has_terms(run):
+        yield run.spec.model["formula"]
     if isinstance(data := run.spec.model.get("data"), str):
         yield f"data: {Path(data).name}"
     yield f"sampler: {run.kind}"
     yield f"seed {run.spec.seed}"
 
 
+def _spec(run: Run) -> Section:
+    """For a fit, without what was read or chosen in bulk. The run file keeps that."""
+    tables = run.spec.to_dict()
+    if is_data_fit(run):
+        tables["model"] = {key: value for key, value in tables["model"].items() if key not in _BULKY_KEYS}
+    return spec_section(tables)
+
+
 def run_page(run: Run, settings: BoundsSettings, level: float) -> tuple[Page, Analysis | None]:
     """The page, and the analysis on it if the run has a draw."""
     analysis = compare(run, settings) if run.draws else None
-    sections = []
+    sections, explained = [], None
     if analysis is not None:
         settled, credible = analysis.converged, Credible(run, level)
+        of_terms = settled and has_terms(run)
+        if settled and has_response(run) and is_data_fit(run):
+            explained = r_squared(credible)
         parts = {
             "Fitted function" + "s" * run.problem().IS_TIME_SERIES: _functions(credible) if settled else (),
+            "Coefficients": of_fit.coefficients(credible) if of_terms else (),
+            "Terms": of_fit.terms(credible) if of_terms else (),
+            "Noise": of_fit.noise(credible) if settled and is_formula(run.spec.model) else (),
+            "Residuals": of_fit.residuals(run, explained, level) if explained else (),
             "Data and predictions": _residuals(run) if settled else (),
             "Is it a diffusion?": _diffusion(run),
             "Hyperparameters": _hyperparameters(credible) if settled else (),
             "Traces": _chains(run),
-            "Moments over time": _over_time(analysis),
-            f"Distance from the {analysis.centre}": _distance(run, analysis),
-            "Modes": _modes(run) if settled else (),
-            "Assumptions": _assumptions(run, analysis, settings),
         }
+        if not is_data_fit(run):
+            parts |= {
+                "Moments over time": _over_time(analysis),
+                f"Distance from the {analysis.centre}": _distance(run, analysis),
+                "Modes": _modes(run) if settled else (),
+                "Assumptions": _assumptions(run, analysis, settings),
+            }
         sections = [Section(title, list(items)) for title, items in parts.items()]
     page = Page(
         title=f"{'Posterior' if analysis and analysis.converged else 'Run'} of the {run.model} model",
         subtitle=" · ".join(_origin(run)),
         verdict=_verdict(run, analysis),
-        key_figures=_key_figures(run, analysis),
+        key_figures=_key_figures(run, analysis, explained),
         notes=run.notes if analysis is None else analysis.notes,
-        sections=[*sections, spec_section(run.spec.to_dict())],
+        sections=[*sections, _spec(run)],
     )
     return page, analysis
