@@ -101,11 +101,12 @@ def _line(problem: FormulaProblem, term: Term, index: int, count: int) -> tuple[
         if len(term.axes) == 1:
             count = int(np.clip(2 * axis.cells + 1, count, _MOST_POINTS))
         if functions == [None] and term.smooth.period:
-            return np.linspace(*axis.window, count), False
+            return np.linspace(axis.window[0], axis.window[1], count), False
         if functions == [None]:  # the noise is shown on the same axis as the mean
             every = (each for smooth in problem.smooths for each in smooth.axes)
             axis = next((each for each in every if each.name == name and each.warp), axis)
-            line = axis.value(np.linspace(*axis.place(np.array([low, high])), count))
+            first, last = axis.place(np.array([low, high]))
+            line = axis.value(np.linspace(first, last, count))
             return np.clip(line, low, high), axis.warp is not None
     is_log = low > 0 and any(str(function).startswith("log") for function in functions)
     return (np.geomspace if is_log else np.linspace)(low, high, count), is_log

@@ -86,7 +86,7 @@ def test_doses_get_a_logarithmic_axis_and_uneven_noise_its_own_curve():
     rng = np.random.default_rng(0)
     dose = 10 ** rng.uniform(-2, 3, 300)
     table = {"dose": dose, "y": np.log(dose) + 0.2 * dose**0.2 * rng.standard_normal(300)}
-    run = spdebayes.run(spec_of(table, "y ~ s(dose)", uneven=True, warped=True))
+    run = spdebayes.run(spec_of(table, "y ~ s(dose)", uneven=None, warped=None))
     assert plots.curve(run).axes[0].get_xscale() == plots.noise(run).axes[0].get_xscale() == "log"
     (view,) = noise_views(Credible(run))
     band = view.panels[0].band

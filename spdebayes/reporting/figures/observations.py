@@ -79,7 +79,8 @@ def _histogram(ax: Axes, problem: TableProblem) -> None:
     unit = np.median(np.diff(distinct)) if 1 < len(distinct) < len(x) / 2 else 0.0
     if ax.get_xscale() != "linear":  # the bins are even as they are seen
         scale = ax.xaxis.get_transform()
-        edges = scale.inverted().transform(np.linspace(*scale.transform(distinct[[0, -1]]), bins + 1))
+        first, last = scale.transform(distinct[[0, -1]])
+        edges = scale.inverted().transform(np.linspace(first, last, bins + 1))
         if unit:
             edges = distinct[0] + unit * (np.unique(np.round((edges - distinct[0]) / unit)) - 0.5)
             edges[-1] += unit

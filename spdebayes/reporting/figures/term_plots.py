@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from spdebayes.analysis.run import Run
 from spdebayes.analysis.term_views import Panel, TermView
+from spdebayes.core.arrays import Array
 from spdebayes.reporting.figures import observations, scales, style
 from spdebayes.reporting.figures.chain_plots import finished
 from spdebayes.reporting.figures.curves import draw_band, paint
@@ -44,7 +45,7 @@ def _surface(axes: Sequence[Axes], view: TermView, panel: Panel, scale: str) -> 
     """The mean, in colours that part at 0, and the sd under the data."""
     assert panel.seen is not None
     band, (east, north) = panel.band, view.axes
-    layers = [
+    layers: list[tuple[Array, str, dict[str, Any]]] = [
         (band.mean, scale, {"cmap": "RdBu_r", "norm": CenteredNorm()}),
         (band.sd, "posterior sd", {"cmap": "viridis"}),
     ]
