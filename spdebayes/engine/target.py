@@ -55,7 +55,7 @@ class Potential:
 
     def __call__(self, x: Array, flags: int = calls.VALUE | calls.GRADIENT) -> tuple[Array, Array]:
         """Values (points,) and gradients (dimension, points) at the columns of x, or at one vector."""
-        tile = np.array(x.reshape(len(x), -1), dtype=float, order="C")
+        tile = np.array(x if x.ndim == 2 else x.reshape(len(x), -1), dtype=float, order="C")
         gradient, value = np.zeros_like(tile), np.zeros((1, tile.shape[1]))
         flags = flags if self.has_gradient else calls.VALUE
         calls.evaluate(tile, gradient, value, self.data, self.layout, flags)
