@@ -61,7 +61,10 @@ PAIRINGS = (
         for law in _LAWS
     }
 )
-"""Every likelihood with every kind of prior. The contract test runs on these too."""
+"""Every likelihood that a series can have, with every kind of prior. The contract test runs on these too.
+
+`formula_cases` has the others.
+"""
 
 CASES = (
     PAIRINGS
@@ -135,10 +138,16 @@ def replicate(case: dict, seed: np.random.SeedSequence, misfit: dict) -> Array:
 def ranks(run: Run, truth: Array, values: dict[str, float], first: int = 0) -> Array:
     """Of three coefficients from `first` on, the last, their sum of squares and each of the scalars."""
     run.require_converged()
-    # The last draws of different chains are independent.
     both = np.vstack([run.theta[:, -1], truth])
+    return last_ranks(
+        run, np.column_stack([both[:, first : first + 3], both[:, -1], (both**2).sum(1)]), values
+    )
+
+
+def last_ranks(run: Run, quantities: Array, values: dict[str, float]) -> Array:
+    """Of the true scalars and the last row of `quantities`, among the chains' independent last draws."""
     scalars = [np.append(run.posterior[key][:, -1], value) for key, value in values.items()]
-    table = np.column_stack([both[:, first : first + 3], both[:, -1], (both**2).sum(1), *scalars])
+    table = np.column_stack([quantities, *scalars])
     return (table[:-1] < table[-1]).sum(0)
 
 
@@ -155,16 +164,17 @@ def worst_score(case: dict, replicates: int, seed: int = 0, misfit: dict | None 
     return departure(lambda child: replicate(case, child, misfit or {}), replicates, seed)
 
 
-def main() -> None:
-    replicates, worst = int(sys.argv[1]) if len(sys.argv) > 1 else 400, 0.0
-    for seed, (name, case) in enumerate(CASES.items()):
+def check_all(cases: dict[str, dict], scored: Callable[[dict, int, int], float], default: int) -> None:
+    """Score the cases that the command line names, with its replicates or else the `default`, and exit."""
+    replicates, worst = int(sys.argv[1]) if len(sys.argv) > 1 else default, 0.0
+    for seed, (name, case) in enumerate(cases.items()):
         if "".join(sys.argv[2:]) not in name:
             continue
-        score = worst_score(case, replicates, seed)
+        score = scored(case, replicates, seed)
         worst = max(worst, score)
         print(f"{name:<40}{score:5.2f} standard errors", flush=True)
     sys.exit(worst > LIMIT)
 
 
 if __name__ == "__main__":
-    main()
+    check_all(CASES, worst_score, 400)

@@ -6,7 +6,7 @@ import pytest
 import spdebayes
 from spdebayes.core.settings import plain
 from spdebayes.models import build
-from spdebayes.models.likelihoods import LIKELIHOODS
+from spdebayes.models.likelihoods import LIKELIHOODS, likelihood_class
 from spdebayes.models.problem import Source
 from tests.models.contract import check_derivatives
 from validation.calibration import LIMIT, PAIRINGS, simulated, with_data, worst_score
@@ -17,9 +17,9 @@ def observed_problem(name):
     return build(with_data(PAIRINGS[name], simulated(PAIRINGS[name], rng)[0].observed()), Source(rng))
 
 
-def test_every_likelihood_is_paired():
+def test_every_likelihood_of_a_series_is_paired():
     paired = {type(observed_problem(name).likelihood) for name in PAIRINGS if name.endswith("fixed prior")}
-    assert len(paired) == len(LIKELIHOODS)
+    assert paired == {each for key in LIKELIHOODS if (each := likelihood_class(*key)).IS_FOR_SERIES}
 
 
 @pytest.mark.parametrize("name", PAIRINGS)
