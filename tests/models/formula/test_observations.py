@@ -1,0 +1,65 @@
+"""Pooled rows and a pattern's nodes, against the sums over the data that they replace."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from tests.models.formula.problems import built
+
+PRIORS = {"amplitude": 1.0, "length": 0.3, "modes": 12}
+
+
+def reduced(problem, theta):
+    """The log-likelihood as the kernels sum it, for coefficients (size, 8)."""
+    return problem.sites[1].constant - problem.model.rows.potential()(theta)[0]
+
+
+def near_the_fit(problem):
+    """Eight draws from about the posterior."""
+    fit = problem.approximation()
+    u = np.random.default_rng(1).standard_normal((problem.model.size, 8))
+    return problem.model.target(fit.blocks).transform(u)
+
+
+@pytest.mark.parametrize("kind", ["binary", "counts"])
+@pytest.mark.parametrize("has_ties", [True, False])
+def test_pooled_rows(kind, has_ties):
+    rng, rows = np.random.default_rng(0), 4000
+    a = rng.integers(0, 30, rows) / 29 if has_ties else rng.random(rows)
+    size, shift = rng.integers(1, 5, rows), rng.integers(0, 2, rows) / 2
+
+    def law(f):
+        return stats.binom(size, special.expit(f)) if kind == "binary" else stats.poisson(size * np.exp(f))
+
+    data = {"a": a, "g": rng.choice([*"pq"], rows), "o": shift, "n": size, "w": rng.uniform(0.5, 2, rows)}
+    data["y"] = law(np.sin(5 * a) + shift).rvs(random_state=rng)
+    keys = {"trials" if kind == "binary" else "exposure": "n", "weights": "w"}
+    problem = built("y ~ s(a) + g + offset(o)", data, kind, **keys, **PRIORS)
+    assert len(problem.sites[0]) < rows / 4
+    theta = near_the_fit(problem)
+    errors = reduced(problem, theta) - law(problem.latent(theta.T, problem.x)).logpmf(data["y"]) @ data["w"]
+    # Without ties rows move a little. Only how the error varies within the posterior could bend that.
+    assert np.abs(errors).max() < 1e-6 if has_ties else errors.std() < 0.1
+
+
+@pytest.mark.parametrize("warp", [{}, {"warp": {"origin": 2.0, "scale": 0.5}}])
+@pytest.mark.parametrize("step", [0.0, 0.1])
+def test_the_nodes_of_a_pattern(warp, step):
+    x = 2.2 + 4.6 * np.random.default_rng(0).beta(2, 4, 500)
+    x = step * np.round(x / step) if step else x
+    keys = {"window": [2, 7], "rounding": [step], "meshes": {"s(x)": {"axes": [{"cells": 12} | warp]}}}
+    problem = built("~ s(x)", {"x": x}, "points", amplitude=1.0, length=2.0, **keys)
+    theta, middles = near_the_fit(problem), (np.arange(20_000) + 0.5) / 20_000
+    at_points = np.mean(
+        [problem.latent(theta.T, x + step * (m - 0.5)) for m in (np.arange(50) + 0.5) / 50], 0
+    )
+    expected = at_points.sum(1) - 5 * np.exp(problem.latent(theta.T, 2 + 5 * middles)).mean(1)
+    np.testing.assert_allclose(reduced(problem, theta), expected, atol=1e-3)
+
+
+def test_a_density_integrates_to_one():
+    problem = built(
+        "~ s(x)", {"x": np.random.default_rng(0).beta(2, 4, 500)}, "density", window=[0, 1], **PRIORS
+    )
+    values = problem.curves(near_the_fit(problem).T, (np.arange(5000) + 0.5) / 5000)[0].values
+    np.testing.assert_allclose(values.mean(1), 1, atol=1e-5)
