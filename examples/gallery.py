@@ -31,7 +31,8 @@ HELD_OUT_MONTHS, MOST_ERROR = 36, 3.0
 
 def show(name: str, fit: Fit, folder: Path) -> None:
     print(f"# {name}\n{fit}\n")
-    spdebayes.plots.curve(fit.run).savefig(folder / f"fit-{name}.png", dpi=80)
+    plot = spdebayes.plots.terms if fit.coefficients else spdebayes.plots.curve
+    plot(fit.run).savefig(folder / f"fit-{name}.png", dpi=80)
 
 
 def forecast() -> tuple[Fit, float]:

@@ -1,5 +1,6 @@
 """Each term of a formula as plots show it: bands along its numbers, or intervals at its levels."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -145,15 +146,6 @@ def _view(credible: Credible, term: Term, values: Values, link: Link, partial: A
     return replace(view, panels=panels, is_stretched=lines[0][1], hidden=len(copies) - len(panels))
 
 
-def _term_values(problem: FormulaProblem, term: Term, theta: Array) -> Values:
-    """A linear term has the coefficients of the table, which hold the averages of its `by` smooths."""
-    if not isinstance(term, LinearTerm):
-        return lambda x: effects.term_values(problem, term, theta, x)
-    found = effects.coefficients(problem, theta)
-    own = term.scale * np.column_stack([found[name] for name in term.names])
-    return lambda x: Design(term.runs(x)).values(own)
-
-
 def term_view(credible: Credible, term: Term) -> TermView:
     """A term of the mean, on the scale on which the terms add up."""
     problem, partial = formula_of(credible), None
@@ -162,8 +154,16 @@ def term_view(credible: Credible, term: Term) -> TermView:
     is_multiplied = isinstance(term, SmoothTerm) and term.smooth.by and term.levels is None
     if problem.likelihood.LINK == "identity" and not is_multiplied:
         mean = credible.run.mean[None]
-        (partial,) = problem.y - problem.fitted_response(mean) + _term_values(problem, term, mean)(problem.x)
-    return _view(credible, term, _term_values(problem, term, credible.theta), "identity", partial)
+        (partial,) = (
+            problem.y - problem.fitted_response(mean) + effects.term_values(problem, term, mean, problem.x)
+        )
+    return _view(
+        credible,
+        term,
+        functools.partial(effects.term_values, problem, term, credible.theta),
+        "identity",
+        partial,
+    )
 
 
 def mean_terms(problem: FormulaProblem) -> list[Term]:

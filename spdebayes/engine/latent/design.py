@@ -62,4 +62,13 @@ class Design:
 
     def values(self, theta: Array) -> Array:
         """(..., rows): the sum of all runs, for coefficients (..., size)."""
+        if theta.ndim == 1:  # not worth a matrix
+            return np.sum(
+                [
+                    run.values[:, k] * theta[run.starts + k]
+                    for run in self.runs
+                    for k in range(run.values.shape[1])
+                ],
+                axis=0,
+            )
         return (self.matrix(theta.shape[-1]) @ theta.T).T

@@ -80,7 +80,7 @@ class Candidate:
         if rows is None:
             return self.fit.scores, None
         x, (means, variances) = other.sites[0], np.zeros((2, *rows.offsets.shape))
-        means[0] = (own.latent(self.theta, x) - other.latent(np.zeros(other.scatter.end), x)) / other.unit
+        means[0] = (own.latent(self.theta, x) - other.baseline(x)) / other.unit
         if own.drift.terms and other.drift.terms:
             means[0] += own.drift.values(self.theta, np.arange(float(len(x)))[:, None])
         if other.filter:

@@ -64,6 +64,12 @@ def _on_smooths(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
             )
 
 
+def _on_groups(chosen: Candidate) -> Iterator[str]:
+    for group in chosen.problem.formula.groups:
+        if group.is_correlated and len(group.effects) > 2:
+            yield f"the effects in {group} are taken as independent; only a pair of effects gets a correlation"
+
+
 def _on_pattern(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
     if chosen.problem.likelihood.IS_MAP and not given.window:
         yield RANGE_AS_REGION
@@ -123,4 +129,4 @@ def on_choice(chosen: Candidate, given: FormulaSettings) -> tuple[str, ...]:
         if chosen.problem.data.y is None
         else chain(_on_misfit(chosen), _on_skew(chosen, given))
     )
-    return (*_on_noise(chosen, given), *_on_smooths(chosen, given), *rest)
+    return (*_on_noise(chosen, given), *_on_smooths(chosen, given), *_on_groups(chosen), *rest)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from spdebayes.engine.latent.prior import hidden_names
-from spdebayes.fitting.formula import meshes
+from spdebayes.fitting.formula import hints, meshes
 from spdebayes.fitting.formula.candidate import Candidate, Start
 from spdebayes.fitting.formula.latitude import Explanation, Latitude
 from spdebayes.models.formula.matern import patch_mixing
@@ -17,6 +17,7 @@ from spdebayes.models.formula.smooths import FEWEST_CELLS, SmoothTerm
 _FINE = {1: 2048, 2: 20}
 """By dimension: the most cells on which fine detail is looked for."""
 _FINE_ADAPTIVE, _FINE_WARPED = 384, 256
+_MANY_CELLS = 192
 _PATCHES, _PATCH_CELLS = 48, 3
 """The most patches of an adaptive smooth, and the fewest cells in each."""
 _SHORT = 4.0
@@ -46,7 +47,8 @@ def finer(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     for term in candidate.smooths if latitude.chooses_meshes else ():
         most = meshes.most_cells(candidate.problem, term, term.mesh.patches > 0)
         cells = [min(_for_two_rows(term), _FINE[len(most)], limit) for limit in most]
-        if any(count > axis.cells for count, axis in zip(cells, term.axes, strict=True)):
+        is_finer = any(count > axis.cells for count, axis in zip(cells, term.axes, strict=True))
+        if is_finer and hints.fine_detail(candidate, term, cells[0]) > hints.faint(candidate):
             mesh = meshes.with_cells(term.mesh, cells)
             yield partial(candidate.with_meshes, {term.label: mesh}, [_short(term, cells[0])])
 
@@ -61,16 +63,7 @@ def smoother(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
 
 def _at_worst_run(candidate: Candidate, term: SmoothTerm, cells: int, patches: int) -> list[Start]:
     """Hidden scores that make the smooth rough where a run of residuals stands out most, if any does."""
-    x, deviation, variance = candidate.deviations()
-    axis = term.axes[0]
-    cell = np.clip(axis.place(term.arguments(x)[0]) * cells / axis.cells, 0, cells - 1).astype(int)
-    sums = np.cumsum([np.bincount(cell + 1, values, cells + 1) for values in (deviation, variance)], axis=1)
-    runs = []
-    for width in 2 ** np.arange(int(math.log2(cells / 4))):
-        total, spread = sums[:, width:] - sums[:, :-width]
-        scores = np.abs(total) / np.sqrt(np.maximum(spread, 0) + 1)
-        runs.append((scores.max(), scores.argmax() + width / 2, width))
-    score, middle, width = max(runs, default=(0.0, 0.0, 1))
+    score, middle, width = hints.worst_run(candidate, term, cells)
     if score < _STANDS_OUT:
         return []
     # The variance of the white noise goes with amplitude**2 / length**3.
@@ -105,7 +98,12 @@ def adaptive(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
             cells = min(cells, *meshes.most_cells(candidate.problem, term, True))
         patches = min(_PATCHES, max(2, cells // _PATCH_CELLS))
         mesh = replace(meshes.with_cells(term.mesh, [cells]), patches=patches, smoothness=None)
-        starts = _at_worst_run(candidate, term, cells, patches) + [{}] * (not term.mesh.patches)
+        starts = _at_worst_run(candidate, term, cells, patches)
+        # A curve that has followed a peak leaves no run of residuals, but it needs many cells.
+        if not term.mesh.patches and (
+            starts or hints.is_cheap(candidate) or term.axes[0].cells >= _MANY_CELLS
+        ):
+            starts.append({})
         if starts:
             yield partial(candidate.with_meshes, {term.label: mesh}, starts)
 

@@ -1,7 +1,7 @@
 """Other explanations of the data that change the noise: its law, its size from row to row, or its correlation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,12 @@ from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array
 from spdebayes.engine.hyper import HyperPrior
-from spdebayes.fitting.formula import meshes
+from spdebayes.fitting.formula import hints, meshes
 from spdebayes.fitting.formula.candidate import Candidate, Start
 from spdebayes.fitting.formula.latitude import Explanation, Latitude
 from spdebayes.models.formula.assembly import DRIFT_CELLS, DRIFT_LABEL
 from spdebayes.models.formula.checking import SHAPE_KEYS
 from spdebayes.models.formula.settings import AxisSettings, FormulaSettings, Mesh
-from spdebayes.models.formula.smooths import FEWEST_CELLS
 from spdebayes.models.likelihoods import LIKELIHOODS, likelihood_class
 
 MEMORY = HyperPrior(median=3.0, spread=1.25)
@@ -29,6 +28,10 @@ _ONE_SIDED = 2.6
 def _has_usual_priors(given: FormulaSettings) -> bool:
     """Any likelihood but the plain Gaussian needs log-normal priors for its own hyperparameters."""
     return not any(getattr(getattr(given, key), "distribution", None) for key in SHAPE_KEYS)
+
+
+def _is_hinted(candidate: Candidate, *signs: Callable[[Candidate], float]) -> bool:
+    return hints.is_cheap(candidate) or any(sign(candidate) > hints.faint(candidate) for sign in signs)
 
 
 def _is_on_offer(name: str | None, candidate: Candidate, given: FormulaSettings) -> bool:
@@ -47,7 +50,14 @@ def _is_on_offer(name: str | None, candidate: Candidate, given: FormulaSettings)
 def other_families(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     given = latitude.given
     names = [None, *[name for kind, name in LIKELIHOODS if kind == given.kind][1:]]
-    for name in names if given.family is None and _has_usual_priors(given) else ():
+    if given.family or not _has_usual_priors(given) or candidate.problem.data.y is None:
+        return
+    # A positive law may also show as noise that grows with the mean.
+    for name in (
+        names
+        if _is_hinted(candidate, hints.other_law, hints.uneven_noise) or candidate.settings.family
+        else ()
+    ):
         if name != candidate.settings.family and _is_on_offer(name, candidate, given):
             yield partial(candidate.changed, [{}], family=name, memory=given.memory)
 
@@ -62,15 +72,9 @@ def uneven(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
         return
     if settings.memory and settings.order is None and len({*np.sign(np.diff(problem.x[:, 0]))} - {0}) > 1:
         return  # correlated noise must be about as large in a row as in the one before
-    own = {}
-    for term in candidate.smooths:
-        for variable, axis in zip(term.smooth.variables, term.axes, strict=True):
-            own[f"{shapes[0]}_s({variable})"] = Mesh(
-                axes=[AxisSettings(cells=FEWEST_CELLS[1], warp=axis.warp)]
-            )
-    usual = candidate.values.get("memory")
-    keys = {"meshes": own | (settings.meshes or {}), "usual_memory": usual and float(f"{usual:.2g}")}
-    yield partial(candidate.changed, [{}], uneven=True, **keys)
+    if _is_hinted(candidate, hints.uneven_noise):
+        usual = candidate.values.get("memory")
+        yield partial(candidate.changed, [{}], uneven=True, usual_memory=usual and float(f"{usual:.2g}"))
 
 
 def _slow_curve(candidate: Candidate) -> Start:
@@ -101,7 +105,7 @@ def _with_memory(candidate: Candidate, latitude: Latitude, bar: float) -> Candid
 def correlated(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     """Noise that carries over from row to row; or a drift, with independent noise on top of it."""
     problem, settings, given = candidate.problem, candidate.settings, latitude.given
-    if latitude.time is None:
+    if latitude.time is None or not _is_hinted(candidate, hints.correlation):
         return
     if given.kind == "regression" and given.family in (None, "gaussian") and not settings.memory:
         yield partial(_with_memory, candidate, latitude)

@@ -11,7 +11,6 @@ from spdebayes.core.arrays import Array
 from spdebayes.engine.hyper import HyperPrior
 from spdebayes.engine.latent.design import Design, Run
 from spdebayes.engine.latent.prior import Prior
-from spdebayes.models.formula.axis import BEYOND
 from spdebayes.models.formula.columns import Columns
 from spdebayes.models.formula.groups import GroupTerm
 from spdebayes.models.formula.linear import LinearTerm, linear_terms
@@ -98,7 +97,7 @@ def mean_terms(
     return terms + [GroupTerm(context, group) for group in formula.groups]
 
 
-def scatter_terms(of_mean: Context, formula: Formula, name: str) -> list[Term]:
+def scatter_terms(of_mean: Context, formula: Formula, name: str, mean: Sum) -> list[Term]:
     """For the logarithm of the hyperparameter `name`: a term for each number and each factor in the formula."""
     context = replace(of_mean, spread=_NOISE_SPREAD, unit=1.0, prefix=f"{name}_")
     smooths = [Smooth((v,), period=smooth.period) for smooth in formula.smooths for v in smooth.variables]
@@ -111,8 +110,13 @@ def scatter_terms(of_mean: Context, formula: Formula, name: str) -> list[Term]:
         terms += [LinearTerm(context, (variable,)) for variable in numbers]
     else:
         smooths += [Smooth((variable,)) for variable in numbers]
+    curves = [term for term in mean.terms if isinstance(term, SmoothTerm)]
+    warps = {
+        v: axis.warp for term in curves for v, axis in zip(term.smooth.variables, term.axes, strict=True)
+    }
     for smooth in (distinct := dict.fromkeys(smooths)):
-        term = SmoothTerm(context, smooth, _NOISE, len(distinct) == 1)
+        style = replace(_NOISE, warp=None if smooth.period else warps.get(smooth.variables[0]))
+        term = SmoothTerm(context, smooth, style, len(distinct) == 1)
         terms += [term] if smooth.period else [term, Trend(term, [(0, 1)])]
     return terms
 

@@ -10,6 +10,7 @@ import numpy as np
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
 from spdebayes.engine.latent.design import Run
+from spdebayes.kernels.latent.splines import splines
 from spdebayes.models.formula.settings import AxisSettings, Warp
 
 BEYOND = 0.6
@@ -94,41 +95,18 @@ def _outer_widths(distance: float, widest: int | None) -> tuple[int, ...]:
     return tuple(widths)
 
 
-def _splines(knots: Array, place: Array) -> tuple[Array, Array]:
-    """The first of the four splines at each place, and their values, by de Boor's recurrence."""
-    span = np.clip(np.searchsorted(knots, place, side="right") - 1, 3, len(knots) - 5)
-    before, after = (
-        [place - knots[span - k] for k in range(3)],
-        [knots[span + k + 1] - place for k in range(3)],
-    )
-    values = [np.ones(len(place))]
-    for degree in range(3):
-        shares = [value / (after[k] + before[degree - k]) for k, value in enumerate(values)]
-        values = [after[k] * share for k, share in enumerate(shares)] + [0.0 * place]
-        for k, share in enumerate(shares):
-            values[k + 1] += before[degree - k] * share
-    return span - 3, np.stack(values, axis=1)
-
-
 class Axis:
     """`window` is the range of the data, or one period."""
 
     def __init__(
         self, name: str, settings: AxisSettings, window: Array, is_cyclic: bool, beyond: float
     ) -> None:
-        self.name, self.settings, self.window, self.cells, self.warp = (
-            name,
-            settings,
-            window,
-            settings.cells,
-            settings.warp,
-        )
+        self.name, self.settings, self.window = name, settings, window
+        self.cells, self.warp = settings.cells, settings.warp
         self._ends = warped(self.warp, window)
         self.reach = window + beyond * np.diff(window) * [-1, 1]
         if settings.reach:
-            self.reach = np.array(
-                [min(self.reach[0], settings.reach[0]), max(self.reach[1], settings.reach[1])]
-            )
+            self.reach = np.quantile([*self.reach, *settings.reach], [0, 1])
         if is_cyclic:
             self.elements, self.reach = _cyclic_elements(self.cells), np.array([-np.inf, np.inf])
         else:
@@ -154,7 +132,7 @@ class Axis:
     def runs(self, x: Array) -> list[Run]:
         place = self.place(x)
         if self.elements.is_cyclic:
-            starts, values = _splines(self.elements.knots, place % self.cells)
+            starts, values = splines(self.elements.knots, place % self.cells)
             return [Run((starts + k) % self.cells, values[:, k : k + 1]) for k in range(4)]
         slack = 1e-9 * np.diff(self.reach)
         if (far := (x < self.reach[0] - slack) | (x > self.reach[1] + slack)).any():
@@ -162,4 +140,4 @@ class Axis:
                 f"{self.name} = {x[far][0]:.15g} lies outside the range from {self.reach[0]:.6g} to "
                 f"{self.reach[1]:.6g} that this run covers; fit again with these points as --at"
             )
-        return [Run(*_splines(self.elements.knots, place))]
+        return [Run(*splines(self.elements.knots, place))]

@@ -61,7 +61,9 @@ class FormulaProblem(Problem, LatentPosterior):
         context = Context(settings, self.columns, data.x, self.typical.spread, self.unit)
         self.drift = Sum.of([drift_term(context)] if settings.drift else [], 0)
         self.mean = Sum.of(mean_terms(context, self.formula, window, likelihood), self.drift.end)
-        of_noise = scatter_terms(context, self.formula, likelihood.SHAPES[0]) if settings.uneven else []
+        of_noise = (
+            scatter_terms(context, self.formula, likelihood.SHAPES[0], self.mean) if settings.uneven else []
+        )
         self.scatter = Sum.of(of_noise, self.mean.end)
         for name in (settings.priors or {}).keys() - context.priors.keys():
             raise unknown("hyperparameter in model.priors", name, context.priors)
@@ -225,18 +227,22 @@ class FormulaProblem(Problem, LatentPosterior):
             raise InputError(f"x has shape {x.shape}; give a row of {count} number(s) for each point")
         return x.reshape(-1, count)
 
+    def baseline(self, x: Array) -> Array:
+        """f where every term is zero."""
+        return self.level + self.offset(x) + (0.0 if self.nodes is None else self.nodes.log_stretch(x[:, 0]))
+
     def latent(self, theta: Array, x: Array) -> Array:
         """(..., points): f, for draws (..., mode). For points and a density, it is for each unit of x."""
         x, theta = self.points(x), np.asarray(theta)
-        f = self.level + self.offset(x) + self.unit * self.mean.values(theta, x)
+        f = self.baseline(x) + self.unit * self.mean.values(theta, x)
         if self.drift.terms and self.likelihood.LINK == "log":  # the mean of e**drift is above 1
             rows = np.linspace(0, self.n - 1, _DRIFT_ROWS)[:, None]
             f += self.drift.values(theta, rows).var(-1, keepdims=True) / 2
-        return f if self.nodes is None else f + self.nodes.log_stretch(x[:, 0])
+        return f
 
     def fitted_response(self, theta: Array) -> Array:
         """(..., rows): the mean of each row for each unit of its exposure, with any drift."""
-        f = self.level + self.offset(self.x) + self.unit * Design(self._mean_runs(self.x)).values(theta)
+        f = self.baseline(self.x) + self.unit * Design(self._mean_runs(self.x)).values(theta)
         return self.likelihood.response(f)
 
     def shapes(self, theta: Array, values: Mapping[str, Any], x: Array) -> dict[str, Any]:

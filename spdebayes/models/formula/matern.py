@@ -18,8 +18,8 @@ from spdebayes.models.formula.axis import Elements
 ADAPTIVE_SMOOTHNESS = 1.5
 """Here the precision is the square of a banded operator, whose white noise can be given an uneven variance."""
 _HIGHEST_DEGREE = 4
-_CONDITION = 1e11
-"""The precision's eigenvalues may span this much. It limits the length, to 400 cells at the default smoothness."""
+_CONDITION = 1e12
+"""The precision's eigenvalues may span this much. It limits the length, to 866 cells at the default smoothness."""
 _CALM, _ROUGHNESS_SD = 0.01, 2.0
 _LOCAL_VARIANCE = np.logaddexp(np.log(_CALM), TABLE)
 """A patch's variance is `_CALM` plus the exponential of a Gaussian process with the spectrum `_ROUGHNESS_SD`**2 / k."""
@@ -38,16 +38,18 @@ def _polynomial(alpha: float) -> Array:
     return np.maximum(nnls(powers / sizes, np.ones(len(t)))[0], 1e-9) / sizes
 
 
-def degree(smoothness: float, dimension: int) -> int:
-    """The power of the Laplacian that rules at high frequencies."""
-    return len(_polynomial(smoothness + dimension / 2)) - 1
+def longest_length(smoothness: float, dimension: int) -> float:
+    """In cells. With more, the precision could not be factorised."""
+    polynomial = _polynomial(smoothness + dimension / 2)
+    return math.sqrt(smoothness / 2 * (_CONDITION / polynomial[-1]) ** (1 / (len(polynomial) - 1)))
 
 
 def log_kappa(prior: Prior, smoothness: float, dimension: int, length: Unknown, cell: float) -> Log:
     """For a length in the units in which a cell has this width."""
-    polynomial = _polynomial(smoothness + dimension / 2)
-    least = 4 * (polynomial[-1] / _CONDITION) ** (1 / (len(polynomial) - 1))
-    return prior.log(length, lambda value: np.log(2 * smoothness * (cell / value) ** 2 + least) / 2)
+    longest = longest_length(smoothness, dimension)
+    return prior.log(
+        length, lambda value: np.log(math.sqrt(2 * smoothness) / np.minimum(value / cell, longest))
+    )
 
 
 def _scale(smoothness: float, amplitude: Log, kappas: Sequence[Log]) -> Log:

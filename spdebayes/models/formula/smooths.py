@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import structs
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
@@ -13,7 +14,7 @@ from spdebayes.engine.latent.design import Run
 from spdebayes.engine.latent.prior import Prior
 from spdebayes.models.formula import matern
 from spdebayes.models.formula.axis import BEYOND, Axis
-from spdebayes.models.formula.settings import AxisSettings, FormulaSettings, Mesh
+from spdebayes.models.formula.settings import AxisSettings, FormulaSettings, Mesh, Warp
 from spdebayes.models.formula.syntax import Smooth, Variable
 from spdebayes.models.formula.terms import Context, Term, by_level
 from spdebayes.models.function_settings import DATA_RANGE, box
@@ -46,6 +47,8 @@ class Style:
     beyond: float = BEYOND
     trend: int = 1
     """The degree of the polynomial that the prior does not shrink."""
+    warp: Warp | None = None
+    """The axis that it has, whatever its mesh says."""
 
 
 def _scaled(prior: HyperPrior, factor: float) -> HyperPrior:
@@ -77,6 +80,8 @@ class SmoothTerm(Term):
         self.columns = [columns.index(variable, False) for variable in smooth.variables]
         self.columns += [columns.index(smooth.by)] if smooth.by else []
         self.mesh = _mesh(context.settings, self.label, dimension)
+        if style.warp:
+            self.mesh = Mesh(axes=[structs.replace(self.mesh.axes[0], warp=style.warp)])
         if window is None:
             window = np.array([_window(context, variable, smooth.period) for variable in smooth.variables])
         self.axes = [
@@ -103,8 +108,9 @@ class SmoothTerm(Term):
 
     def _default_priors(self, style: Style) -> dict[str, HyperPrior]:
         sides = [axis.cells * width for axis, width in zip(self.axes, self.cell_widths, strict=True)]
+        longest = matern.longest_length(self.smoothness, len(sides))
         priors = {
-            "length": _scaled(style.length, sides[0]),
+            "length": structs.replace(_scaled(style.length, sides[0]), most=longest * self.cell_widths[0]),
             "amplitude": _scaled(style.amplitude, self.context.spread / self.factor_size),
         }
         return priors | ({"aspect": _scaled(_ASPECT, sides[1] / sides[0])} if len(sides) == 2 else {})

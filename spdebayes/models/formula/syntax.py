@@ -15,8 +15,9 @@ from spdebayes.core.errors import InputError, unknown
 FUNCTIONS = {name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")}
 _WORD = re.compile(r"`([^`]+)`|(?<![\w.])((?:[^\W\d]|\.(?!\d))[\w.]*)")
 _PLAIN = re.compile(r"[^\W\d][\w.]*")
-_OPERATORS = {"||": " & ", "^": "**", ":": " @ "}
-"""Those that Python spells otherwise."""
+_OPERATORS = {"**": "^", "||": " & ", ":": "**"}
+"""Python's spelling of those that it lacks, which has to bind as tightly as they do."""
+_BETWEEN_WORDS = re.compile(r"(?:[-+*/:|^()~,=\s]|(?>[0-9.]+(?:[eE][-+]?[0-9]+)?))*")
 _LONGEST, _MOST_TERMS = 10_000, 200
 
 
@@ -108,6 +109,8 @@ class _Parser:
         if code.count("~") != 1:
             raise self.error("it needs one ~ between the response and the terms, as in y ~ s(x) + group")
         try:
+            if not _BETWEEN_WORDS.fullmatch(_WORD.sub(" ", text)):
+                raise ValueError
             sides = [" ".join(side.split()) for side in code.split("~")]
             self.left, self.right = (ast.parse(side, mode="eval").body if side else None for side in sides)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -126,7 +129,7 @@ class _Parser:
 
     def shown(self, node: ast.AST) -> str:
         text = re.sub(r"\b_\d+", lambda match: self.word(match[0]), ast.unparse(node))
-        return text.replace(" @ ", ":").replace(" ** ", "^").replace(" & ", " || ")
+        return text.replace(" ** ", ":").replace(" ^ ", "^").replace(" & ", " || ")
 
     def called(self, node: ast.AST) -> str:
         return (
@@ -143,7 +146,7 @@ class _Parser:
         match node, self.called(node):
             case ast.Name(id=name), _ if self.word(name) != ".":
                 return Variable(self.word(name))
-            case ast.Call(args=[ast.BinOp(ast.Name(id=name), ast.Pow(), power)], keywords=[]), "I":
+            case ast.Call(args=[ast.BinOp(ast.Name(id=name), ast.BitXor(), power)], keywords=[]), "I":
                 return Variable(self.word(name), "I", self.number(power, "a power"))
             case ast.Call(args=[ast.Name(id=name)], keywords=[]), "factor" | "as.factor" | "C":
                 return Variable(self.word(name), "factor")
@@ -170,9 +173,7 @@ class _Parser:
 
     def products(self, node: ast.AST, is_factor: bool | None = None) -> list[Product]:
         """a*b is a + b + a:b, and a/b is a + a:b."""
-        if not (
-            isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult | ast.MatMult | ast.Div)
-        ):
+        if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult | ast.Pow | ast.Div)):
             return [(self.use(node, is_factor),)]
         left, right = self.products(node.left, is_factor), self.products(node.right, is_factor)
         if len(left) * len(right) > _MOST_TERMS:
@@ -217,9 +218,9 @@ def _summands(node: ast.AST) -> Iterator[ast.AST]:
 
 @lru_cache(maxsize=64)
 def parse(text: str) -> Formula:
-    if len(text) > _LONGEST or text.count("+") > _MOST_TERMS:
+    if len(text) > _LONGEST or sum(map(text.count, "+-*/:|^(")) > _MOST_TERMS:
         raise InputError(
-            f"the formula is longer than the limit of {_LONGEST:,} characters or {_MOST_TERMS} terms"
+            f"the formula is longer than the limit of {_LONGEST:,} characters or {_MOST_TERMS} operators"
         )
     parser = _Parser(text)
     if parser.right is None:

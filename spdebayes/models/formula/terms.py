@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain, count
 
 import numpy as np
 
@@ -35,12 +36,10 @@ class Context:
 
     def name(self, key: str, *parts: object) -> str:
         """A new name for a hyperparameter, which a run file can hold."""
-        name = plain = "_".join(
-            [self.prefix + key, *(re.sub(r"\W+", "_", str(part)).strip("_") for part in parts)]
+        plain = "_".join([self.prefix + key, *(re.sub(r"\W+", "_", str(part)).strip("_") for part in parts)])
+        return next(
+            name for name in chain([plain], (f"{plain}_{k}" for k in count(2))) if name not in self.priors
         )
-        while name in self.priors:
-            name = f"{plain}_{len(self.priors)}"
-        return name
 
     def unknown(self, name: str, default: HyperPrior, key: str | None = None) -> Unknown:
         """What the settings say of it, by its name or by the key for all its like; or else the default."""

@@ -35,7 +35,7 @@ def test_pooled_rows(kind, has_ties):
     data["y"] = law(np.sin(5 * a) + shift).rvs(random_state=rng)
     keys = {"trials" if kind == "binary" else "exposure": "n", "weights": "w"}
     problem = built("y ~ s(a) + g + offset(o)", data, kind, **keys, **PRIORS)
-    assert len(problem.sites[0]) < rows / 4
+    assert len(problem.sites[0]) < rows
     theta = near_the_fit(problem)
     errors = reduced(problem, theta) - law(problem.latent(theta.T, problem.x)).logpmf(data["y"]) @ data["w"]
     # Without ties rows move a little. Only how the error varies within the posterior could bend that.

@@ -41,7 +41,7 @@ def terms(text):
         ("a:b + b:a", ["a:b"]),
         ("a/b/c", ["a", "a:b", "a:b:c"]),
         ("(a + b):c", ["a:c", "b:c"]),
-        pytest.param("a*b:c", ["a", "b:c", "a:b:c"], marks=pytest.mark.xfail(reason=": must bind before *")),
+        ("a*b:c", ["a", "b:c", "a:b:c"]),
         ("log(a) + I(b^2) + offset(log(n))", ["log(a)", "I(b^2)", "offset(log(n))"]),
         ("Sepal.Length + `net pay (£)` + class + größe", ["Sepal.Length", "net pay (£)", "class", "größe"]),
         ("s + s(s) + s(a, b, by=g) + s(t, period=12)", ["s", "s(s)", "s(a, b, by=g)", "s(t, period=12)"]),
@@ -83,7 +83,6 @@ def test_an_error_names_its_cause(text, cause):
     ["a" + ":a" * 1500, "-" * 900 + "a", "℘", "1.._7"],
     ids=["long product", "many signs", "symbol", "attribute"],
 )
-@pytest.mark.xfail(reason="the parser lets other errors through")
 def test_odd_text_raises_only_input_errors(right):
     with contextlib.suppress(InputError):
         parse(f"y ~ {right}")
