@@ -27,7 +27,7 @@ from spdebayes.fitting.quick_fit import (
 from spdebayes.fitting.resolution import fitted_resolution
 from spdebayes.fitting.windows import RANGE_AS_REGION
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.functions.regression import UNEVEN_WEIGHTS
+from spdebayes.models.likelihoods.normal import UNEVEN_WEIGHTS
 from spdebayes.models.priors.smooth import is_stationary
 
 _LEFT_OUT = {1: 0.02, 2: 0.1}

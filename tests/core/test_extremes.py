@@ -65,9 +65,9 @@ def test_the_unit_of_the_weights_does_not_matter(unit):
 @pytest.mark.parametrize("noise", [None, 0.3])
 @pytest.mark.parametrize("weight", [1e8, 1e10, 1e12, 1e14, 1e16])
 def test_a_heavy_row_pins_the_curve_or_is_refused(weight, noise):
-    pinned, sd = limits(weights=one_weight(1e5), noise=noise)
+    pinned, sd = limits(weights=one_weight(1e5), noise=noise, correlated=False)
     try:
-        found, _ = limits(weights=one_weight(weight), noise=noise)
+        found, _ = limits(weights=one_weight(weight), noise=noise, correlated=False)
     except InputError as error:
         assert weight > 1e8 and "column 'weights'" in str(error)
     else:

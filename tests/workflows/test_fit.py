@@ -30,27 +30,33 @@ def matern(distance):
 
 
 def test_regression_matches_a_gaussian_process_with_no_basis_at_all():
-    """So neither padding nor modes shape the answer, beyond the data either, and the lattice is right."""
+    """So the spline does not shape the answer, beyond the data either, and the chains are right."""
     _, keys, _ = simulated("regression", 40)
     x, y, at = keys["x"], keys["y"], np.linspace(-0.3, 1.3, 17)
     fit = spdebayes.fit("regression", x=x, y=y, at=at, correlated=False, overrides={"sampler.ess": 4000})
-    model, scores = fit.run.problem().settings, np.arange(-4, 4.1, 0.25)
-    lengths, amplitudes = (p.median * np.exp(p.spread * scores) for p in (model.length, model.amplitude))
+    priors, scores = {h.name: h for h in fit.run.problem().free}, np.arange(-4, 4.1, 0.25)
+    assert list(priors) == ["amplitude", "length", "noise"]
+    lengths, amplitudes = (priors[name].value(scores) for name in ("length", "amplitude"))
     noise_scores = np.linspace(-1, 1.5, 50)
-    noises, logs, moments = model.noise.median * np.exp(model.noise.spread * noise_scores), [], []
+    noises, logs, moments = priors["noise"].value(noise_scores), [], []
+
+    def line(u, v):
+        """The covariance of the intercept and the slope, with the documented priors."""
+        return y.var() * (5**2 + 2**2 * (u - x.mean()) * (v - x.mean()) / x.var())
+
     for length, length_score in zip(lengths, scores, strict=True):
         for amplitude, score in zip(amplitudes, scores, strict=True):
             signal, cross = (
-                amplitude**2 * matern((u[:, None] - x) / length) + model.mean_sd**2 for u in (x, at)
+                amplitude**2 * matern((u[:, None] - x) / length) + line(u[:, None], x) for u in (x, at)
             )
             values, axes = np.linalg.eigh(signal)
-            total, along, cross = values + noises[:, None] ** 2, (y - model.mean) @ axes, cross @ axes
+            total, along, cross = values + noises[:, None] ** 2, (y - y.mean()) @ axes, cross @ axes
             logs.append(
                 -((np.log(total) + along**2 / total).sum(1) + noise_scores**2 + score**2 + length_score**2)
                 / 2
             )
-            mean = model.mean + (along / total) @ cross.T
-            moments.append([mean, mean**2 + amplitude**2 + model.mean_sd**2 - (1 / total) @ cross.T**2])
+            mean = y.mean() + (along / total) @ cross.T
+            moments.append([mean, mean**2 + amplitude**2 + line(at, at) - (1 / total) @ cross.T**2])
     first, second = np.einsum("gn,gmnx->mx", np.exp(logs - logsumexp(logs)), moments)
     sd = np.sqrt(second - first**2)
     # 2% of an sd is what `fit` allows the basis; the rest is five standard errors.
@@ -90,27 +96,30 @@ def test_well_behaved_data_get_no_weights():
         assert fit.notes == () and fit.run.problem().data.weights is None
 
 
-def test_noise_that_drifts_along_the_table_is_named_and_can_be_modelled():
+def test_noise_that_drifts_along_the_table_is_modelled():
     rng = np.random.default_rng(0)
     drift = simulated("correlated_noise", 500)[1]
     x = rng.random(500)
     y = wave(x) + drift["y"] - wave(drift["x"])
-    assert "--correlated" in spdebayes.fit("regression", x=x, y=y).findings[0]
-    fit = spdebayes.fit("regression", x=x, y=y, correlated=True, level=0.9999)
-    memory = next(row for row in fit.hyperparameters if row.name == "memory")
-    assert fit.reliable and memory.lower < -1 / np.log(0.85) < memory.upper
-    assert spdebayes.fit("regression", x=x, y=y, correlated=False).reliable
+    for correlated in (None, True):
+        fit = spdebayes.fit("regression", x=x, y=y, correlated=correlated, level=0.9999)
+        memory = next(row for row in fit.hyperparameters if row.name == "memory")
+        assert fit.reliable and memory.lower < -1 / np.log(0.85) < memory.upper
+    fit = spdebayes.fit("regression", x=x, y=y, correlated=False)
+    assert fit.reliable and "memory" not in fit.run.hyperparameter_names
 
 
 @pytest.mark.parametrize("name", ["uneven_noise", "correlated_noise"])
 def test_units_only_rescale_a_regression(name):
     _, keys, _ = simulated(name)
-    first = spdebayes.fit("regression", at=AT, **keys).band
-    other = spdebayes.fit(
-        "regression", x=1e4 * keys["x"] - 7e5, y=1e-6 * keys["y"] + 3, at=1e4 * AT - 7e5
-    ).band
-    for side in ("mean", "lower", "upper"):
-        assert np.all(np.abs(1e6 * (getattr(other, side) - 3) - getattr(first, side)) < 1e-3 * first.sd)
+    first = spdebayes.fit("regression", at=AT, **keys)
+    other = spdebayes.fit("regression", x=1e4 * keys["x"] - 7e5, y=1e-6 * keys["y"] + 3, at=1e4 * AT - 7e5)
+    fits = [fit.run.problem().approximation() for fit in (first, other)]
+    assert other.modes == first.modes and len(other.notes) == len(first.notes)
+    np.testing.assert_allclose(fits[1].mean, fits[0].mean, atol=1e-5)
+    # Rounding in the data may tip a chain's decision, so the draws agree only as those of two seeds do.
+    error = first.band.sd * np.sqrt(2 / min(first.ess, other.ess))
+    assert np.all(np.abs(1e6 * (other.band.mean - 3) - first.band.mean) < 5 * error)
 
 
 def test_units_of_each_axis_only_rescale_a_density():
@@ -206,7 +215,7 @@ def test_exact_data_are_interpolated():
         ("binary", {"x": [1, 2, 3], "y": [0, 1, 2]}, "0 or 1"),
         ("counts", {"x": [1, 2, 3], "y": [0, 1.5, 2]}, "whole numbers"),
         ("points", {"x": [1, 2, 3], "window": [0, 2]}, "outside"),
-        ("density", {"x": np.tan(np.pi * np.linspace(-0.4995, 0.4995, 1000))}, "arcsinh"),
+        ("density", {"x": np.tan(np.pi * np.random.default_rng(0).random((5000, 2)))}, "arcsinh"),
         ("density", {"x": [1, 2, 3], "at": [9]}, "--window"),
     ],
 )

@@ -118,6 +118,18 @@ class Candidate:
         """Those of the curve."""
         return [term for term in self.problem.smooths if not term.context.prefix]
 
+    @cached_property
+    def row_scores(self) -> Array:
+        """About each row's derivative of the log-likelihood in f: what its residual counts for in the fit."""
+        problem, deviation = self.problem, self.residuals.deviation
+        if problem.likelihood.IS_DISCRETE:
+            return deviation
+        if self.settings.family == "student":
+            return self.fit.slopes()
+        name = problem.likelihood.SHAPES[0]
+        shape = problem.shapes(self.theta, self.values, problem.x)[name]
+        return deviation * np.sqrt(problem.data.weigh() / (shape**2 if name == "noise" else shape))
+
     def deviations(self) -> tuple[Array, Array, Array]:
         """The x of each row, or of a pattern's nodes; what the fit leaves there; and the variance of that."""
         problem = self.problem

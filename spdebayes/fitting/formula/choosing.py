@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from msgspec.structs import replace
 
 from spdebayes.core.arrays import Array
+from spdebayes.core.extremes import RangeError
 from spdebayes.engine.threads import single_blas
 from spdebayes.fitting import windows
 from spdebayes.fitting.findings import repeated_values
@@ -21,6 +23,7 @@ from spdebayes.models.formula.settings import FormulaSettings
 from spdebayes.models.function_data import Data
 from spdebayes.models.function_settings import listed
 from spdebayes.models.likelihoods import likelihood_of
+from spdebayes.models.likelihoods.normal import UNEVEN_WEIGHTS
 
 _MOST_ROUNDS = 12
 _GAIN = 0.5
@@ -98,8 +101,11 @@ def _noise_over_least(candidate: Candidate) -> float:
     problem = candidate.problem
     if not problem.is_gaussian or isinstance(problem.unknowns["noise"], float):
         return math.inf
-    least = problem.unit * least_noise(problem.sites[1].observed[0], problem.data.weigh())
-    return candidate.values["noise"] / least
+    noise, weights = candidate.values["noise"] / problem.unit, problem.data.weigh()
+    if_even = least_noise(np.full(len(weights), np.median(weights)))
+    if _ALMOST_EXACT * if_even < noise < _EXACT**2 * least_noise(weights):
+        raise RangeError(UNEVEN_WEIGHTS)  # the noise is real, and only heavy rows have raised the floor to it
+    return noise / least_noise(weights)
 
 
 def _held(problem: FormulaProblem, settings: FormulaSettings) -> FormulaProblem:

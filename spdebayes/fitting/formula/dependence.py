@@ -79,11 +79,7 @@ def _inflation(candidate: Candidate, table_order: Array, run: int) -> float:
 
     Each estimate is a weighted sum of the residuals, whose variance is estimated from sums over runs of rows.
     """
-    problem, scores = candidate.problem, candidate.residuals.deviation
-    if not problem.likelihood.IS_DISCRETE:
-        name = problem.likelihood.SHAPES[0]
-        shape = problem.shapes(candidate.theta, candidate.values, problem.x)[name]
-        scores = scores * np.sqrt(problem.data.weigh() / (shape**2 if name == "noise" else shape))
+    problem, scores = candidate.problem, candidate.row_scores
     design = problem.design_at_rows()
     estimates = list(design[np.linspace(0, len(scores) - 1, _PROBES).astype(int)].toarray())
     linear = [
@@ -103,7 +99,7 @@ def _inflation(candidate: Candidate, table_order: Array, run: int) -> float:
 
 def _agrees(correlated: Candidate, independent: Candidate, inflation: float) -> bool:
     """Noise that is correlated with x, as between towns, shifts a fit that compares neighbouring rows."""
-    x, variance = independent.problem.x, independent.fit.moments()[1][0] * independent.problem.unit**2
+    x, variance = independent.problem.sites[0], independent.variances * independent.problem.unit**2
     gaps = correlated.problem.latent(correlated.theta, x) - independent.problem.latent(independent.theta, x)
     return bool(np.mean(gaps**2 / (inflation * variance)) < _MOVED**2)
 
@@ -136,8 +132,14 @@ def along_the_table(best: Candidate, latitude: Latitude, table: Data) -> tuple[C
     )
     if inflation < VARIANCE_RATIO:
         return best, () if may_be_sorted else (f"{alike}, but that hardly affects the band",)
-    if problem.is_gaussian and not (settings.drift or may_be_sorted):
-        correlated = Candidate.of(replace(settings, memory=MEMORY, order=None), table, best)
+    given = latitude.given
+    if (
+        problem.likelihood.LINK == "identity"
+        and given.family != "student"
+        and not (given.uneven or may_be_sorted)
+    ):
+        plain = replace(settings, family=given.family, uneven=given.uneven, drift=given.drift)
+        correlated = Candidate.of(replace(plain, memory=MEMORY, order=None), table, best)
         if latitude.merit(correlated) > latitude.merit(best) and _agrees(correlated, best, inflation):
             return correlated, ()
     note = (

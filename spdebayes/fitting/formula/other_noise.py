@@ -132,7 +132,7 @@ def keeps_the_mean(candidate: Candidate) -> bool:
     is_uneven = settings.uneven and problem.likelihood.LINK == "identity" and not settings.memory
     if settings.family not in ("student", "lognormal") and not is_uneven:
         return True
-    residuals, scores = candidate.residuals, candidate.fit.slopes()
+    residuals, scores = candidate.residuals, candidate.row_scores
     errors = problem.data.weigh(problem.y - residuals.fitted)
     if settings.family == "lognormal":
         errors /= residuals.fitted

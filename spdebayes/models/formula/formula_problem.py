@@ -18,7 +18,7 @@ from spdebayes.engine.latent.design import Design, Run
 from spdebayes.engine.latent.model import LatentModel, Rows
 from spdebayes.engine.latent.prior import Log, Prior, Unknown
 from spdebayes.engine.posterior import LatentPosterior
-from spdebayes.models.formula import innovations, observations
+from spdebayes.models.formula import innovations, observations, pooling
 from spdebayes.models.formula.assembly import Sum, drift_term, mean_terms, scatter_terms
 from spdebayes.models.formula.checking import given_window
 from spdebayes.models.formula.columns import Columns, read_rows
@@ -30,11 +30,13 @@ from spdebayes.models.function_data import Data, recorded, require
 from spdebayes.models.functions.magnitudes import magnitudes
 from spdebayes.models.likelihoods import likelihood_of
 from spdebayes.models.likelihoods.likelihood import RowData
-from spdebayes.models.likelihoods.poisson import poisson_law
+from spdebayes.models.likelihoods.normal import require_even_weights
 from spdebayes.models.priors.quadrature import product
 from spdebayes.models.problem import Curve, Problem, Source
 
 _SURFACE_SIDE, _SHOWN_ROWS, _DRIFT_ROWS = 60, 2000, 512
+_PINNED_MODES = 1000
+"""About how many rounding errors of a heavy row add up in the factor."""
 
 
 class FormulaProblem(Problem, LatentPosterior):
@@ -52,6 +54,8 @@ class FormulaProblem(Problem, LatentPosterior):
         if data.weights is not None:
             require(data.weights > 0, data.weights, "weights", settings, "positive")
         likelihood.check(data)
+        if likelihood.LINK == "identity":
+            require_even_weights(data, _PINNED_MODES)
         window = given_window(settings, data)
         self._find_level(likelihood, data.extent if window is None else window)
         defaults = likelihood.defaults(self.typical)
@@ -150,10 +154,16 @@ class FormulaProblem(Problem, LatentPosterior):
         if likelihood.LINK == "identity":
             data = with_fields(data, y=(data.response - self.level - self.offset(data.x)) / self.unit)
         rows = likelihood.row_data(data)
-        if likelihood.SHAPES or self.drift.terms:
+        is_uneven_normal = self.row_shapes == ("noise",)
+        if self.drift.terms or (likelihood.SHAPES and not is_uneven_normal):
             return data.x, rows
         offsets = [self.columns.index(variable, False) for variable in self.formula.offsets]
-        return observations.pooled(data.x, rows, self.mean.terms, offsets, self.typical.information)
+        pools = pooling.find_pools(data.x, self.mean.terms, offsets, self.typical.information * self.unit**2)
+        if pools is None:
+            return data.x, rows
+        if is_uneven_normal:
+            return pooling.pooled_normals(data.x, rows, pools, data.weigh())
+        return pooling.pooled_counts(data.x, rows, pools)
 
     def _mean_runs(self, x: Array) -> list[Run]:
         """At the `sites`, where the drift counts too."""
@@ -189,15 +199,15 @@ class FormulaProblem(Problem, LatentPosterior):
             parts = self._mean_runs(x), rows.observed[0], self.data.weigh(), noise, memory, self.unit, power
             return LatentModel(prior, *observations.gaussian_squares(prior, *parts))
         prior.add_independent(self.scatter.end, np.ones(len(scalars)))
-        normaliser = Log(power * (len(x) * math.log(self.unit) - rows.constant))
+        normaliser = Log(power * (len(self.x) * math.log(self.unit) - rows.constant))
         return LatentModel(prior, self._rows(scalars, power), normaliser)
 
     def _rows(self, scalars: tuple[Hyperparameter, ...], power: float) -> Rows:
         """The scores of `scalars` are the last coefficients."""
-        (x, rows), law = self.sites, type(self.likelihood).LAW if self.nodes is None else poisson_law
+        x, rows = self.sites
         runs = self._mean_runs(x)
         if self.filter:
-            runs, rows, law = self.filter.runs(runs), self.filter.row_data(rows), innovations.law
+            runs, rows = self.filter.runs(runs), self.filter.row_data(rows)
         runs += [with_fields(run, predictor=1) for run in self.scatter.runs(x)]
         base = np.zeros(len(x)) if self.likelihood.LINK == "identity" else self.level + self.offset(x)
         offsets = np.array([np.broadcast_to(offset, len(x)) for offset in rows.offsets])
@@ -212,6 +222,7 @@ class FormulaProblem(Problem, LatentPosterior):
             runs.append(
                 Run(np.full(len(x), place), np.full((len(x), 1), h.spread), 1 + self.row_shapes.index(h.name))
             )
+        law = rows.law or type(self.likelihood).LAW
         return Rows(
             Design(runs), offsets, np.array(rows.observed, float), law, rows.guess - base, power, scalars
         )

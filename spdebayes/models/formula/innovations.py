@@ -67,4 +67,4 @@ class Innovations:
         """From those of independent noise."""
         guess, before = self.predictors(rows.observed[0])
         observed = [rows.observed[0], before, self._usual * (self._carried > 0)]
-        return RowData(observed, guess, rows.constant, [*rows.offsets, 0.0, 0.0])
+        return RowData(observed, guess, rows.constant, [*rows.offsets, 0.0, 0.0], law)

@@ -1,4 +1,4 @@
-"""A formula model's data in the forms that `engine.latent` takes: sums of squares, pooled rows, or nodes."""
+"""A formula model's data in the forms that `engine.latent` takes: sums of squares, or counts at nodes."""
 
 import math
 from collections.abc import Sequence
@@ -12,22 +12,22 @@ from spdebayes.engine.latent.design import Design, Run
 from spdebayes.engine.latent.model import Squares
 from spdebayes.engine.latent.prior import Log, Prior, Unknown
 from spdebayes.models.formula.axis import Axis
-from spdebayes.models.formula.smooths import SmoothTerm, Trend
-from spdebayes.models.formula.terms import Term
 from spdebayes.models.likelihoods.likelihood import RowData
+from spdebayes.models.likelihoods.poisson import poisson_law
 
-_FEWEST_PARTS = 16
-_MOST_POOLS, _WORTHWHILE = 16, 0.75
-"""For each row: the pools that could be occupied, and those that are, beyond which rows stay apart."""
+_ROUNDING, _EXACT = 5e-7, 3e-5
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(4)
 _TO_NODES = np.linalg.inv(np.vander(_NODES, increasing=True))
 """The powers of a place in a cell, times this, interpolate a cubic from its values at the nodes."""
 
 
-def least_noise(y: Array, weights: Array) -> float:
-    """Below this, rounding swamps the evidence, and exact data would drive the noise to zero."""
-    size = math.sqrt(np.mean(weights * (y - np.average(y, weights=weights)) ** 2))
-    return size * max(3e-5, 1e-6 * math.sqrt(len(y)))
+def least_noise(weights: Array) -> float:
+    """In sds of y. Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
+
+    Rounding comes from the heaviest rows, while a typical row shows whether the data are exact.
+    """
+    heavy, usual = np.sqrt([weights.mean(), np.median(weights)])
+    return float(max(_ROUNDING * math.sqrt(len(weights)) * heavy, _EXACT * min(usual, heavy)))
 
 
 def gaussian_squares(
@@ -45,7 +45,7 @@ def gaussian_squares(
     With a memory, the errors e are correlated by rho from row to row, and the sum of squares is
     (sum e[i]**2 - rho sum e[i - 1]**2) / (1 + rho) + rho sum (e[i] - e[i - 1])**2 / (1 - rho**2).
     """
-    rows, floor = len(y), least_noise(y, weights) if isinstance(noise, Hyperparameter) else 0.0
+    rows, floor = len(y), least_noise(weights) if isinstance(noise, Hyperparameter) else 0.0
     log_sd = prior.log(noise, lambda value: np.log(np.hypot(value / unit, floor)))
     normaliser = rows * log_sd + float(
         rows * math.log(math.sqrt(2 * math.pi) * unit) - np.log(weights).sum() / 2
@@ -67,48 +67,6 @@ def gaussian_squares(
         Squares(precision + rho - above - below, steps, np.ones(rows), roots * y - (roots * y)[before]),
     ]
     return squares, power * (normaliser + (rows - 1) / 2 * (above + below))
-
-
-def _pools(x: Array, terms: Sequence[Term], exact: Sequence[int], parts: float) -> Array | None:
-    """A number for each row, shared by those that the terms cannot tell apart. None if few are shared."""
-    splines = [term for term in terms if isinstance(term, SmoothTerm)]
-    columns = {index for term in terms if not isinstance(term, SmoothTerm | Trend) for index in term.columns}
-    columns |= {*exact, *(term.columns[-1] for term in splines if term.smooth.by)}
-    places = [axis.place(v) for term in splines for axis, v in zip(term.axes, term.arguments(x), strict=True)]
-    if math.prod(parts * place.max() + 1 for place in places) > _MOST_POOLS * len(x):
-        return None
-    pools = np.zeros(len(x), int)
-    for place in places:
-        part = (parts * place + 1e-6).astype(int)
-        pools = pools * (part.max() + 1) + part
-    pools = (np.cumsum(np.bincount(pools) > 0) - 1)[pools]
-    for index in sorted(columns):
-        values, codes = np.unique(x[:, index], return_inverse=True)
-        pools = np.unique(pools * len(values) + codes, return_inverse=True)[1]
-    return pools if pools.max() < _WORTHWHILE * len(x) else None
-
-
-def pooled(
-    x: Array, rows: RowData, terms: Sequence[Term], exact: Sequence[int], information: float
-) -> tuple[Array, RowData]:
-    """Fewer rows with the same likelihood, for a law whose observations add up. `exact` columns must be equal.
-
-    Rows within one part of a spline's cell count as lying at their mean. That costs about information / parts**2
-    times (the change of f across a cell)**2 / 24 of the log-likelihood, which these parts keep far below 1.
-    """
-    if (pools := _pools(x, terms, exact, max(_FEWEST_PARTS, math.ceil(math.sqrt(information) / 2)))) is None:
-        return x, rows
-    counts, member = np.bincount(pools), np.zeros(pools.max() + 1, int)
-    member[pools] = np.arange(len(x))
-    masses = rows.observed[-1] + 1e-300
-    # About one member, so that a column which is equal within the pool stays exactly so.
-    shifts = [
-        np.bincount(pools, masses * away) / np.bincount(pools, masses) for away in (x - x[member][pools]).T
-    ]
-    observed = [np.bincount(pools, column) for column in rows.observed]
-    return x[member] + np.transpose(shifts), rows._replace(
-        observed=observed, guess=np.bincount(pools, rows.guess) / counts
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,4 +103,4 @@ class Nodes:
         guess = np.repeat(
             np.log((events.sum(1) + min(0.5, weights.sum() / axis.cells / 4)) * axis.cells), len(_NODES)
         )
-        return RowData([events.ravel(), self.masses], guess, constant)
+        return RowData([events.ravel(), self.masses], guess, constant, law=poisson_law)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from spdebayes.core.arrays import Array
-from spdebayes.core.extremes import RangeError
 from spdebayes.core.limits import require_memory
 from spdebayes.engine.approximation.quadratic import Quadratic
 from spdebayes.engine.declaration import Declaration
@@ -16,20 +15,14 @@ from spdebayes.models.forward.linear_maps import quadratic_target
 from spdebayes.models.forward.normal_equations import Sums
 from spdebayes.models.function_data import Data
 from spdebayes.models.functions.function_problem import FunctionProblem
-from spdebayes.models.likelihoods.normal import correlation, usual_weights, with_free_noise
-
-UNEVEN_WEIGHTS = "some weights are so large that the other rows are lost to rounding; lower them"
-_ROUNDING_SHARE = 0.01
-"""Of the information in the other rows, that the rounding error of the heaviest may reach."""
+from spdebayes.models.likelihoods.normal import correlation, require_even_weights, with_free_noise
 
 
 class Regression(FunctionProblem):
     def take(self, data: Data) -> None:
         super().take(data)
         require_memory(64.0 * self.basis.modes**2, "the posterior covariance", "use fewer modes")
-        rounding = np.finfo(float).eps * self.basis.modes * data.weigh().max()
-        if rounding > _ROUNDING_SHARE * usual_weights(data).sum():
-            raise RangeError(UNEVEN_WEIGHTS)
+        require_even_weights(data, self.basis.modes)
         self.sums, self.peaks = Sums(self.basis, data.x, data.response - self.settings.mean, data.weigh()), ()
 
     def _misfit(self, values: Values) -> Quadratic:

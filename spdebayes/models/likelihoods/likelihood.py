@@ -27,6 +27,8 @@ class RowData(NamedTuple):
     """The part of the log-likelihood that the law leaves out."""
     offsets: Sequence[Array | float] = (0.0,)
     """What each predictor gains from exposures and weights."""
+    law: Callable[..., None] | None = None
+    """If they are for another kernel than the likelihood's own."""
 
 
 class Likelihood(ABC):

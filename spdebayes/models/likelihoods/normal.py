@@ -18,6 +18,9 @@ from spdebayes.models.function_settings import ResponseSettings, Typical
 from spdebayes.models.likelihoods.likelihood import Likelihood, RowData
 from spdebayes.models.priors.truth import TrueSum
 
+UNEVEN_WEIGHTS = "some weights are so large that the other rows are lost to rounding; lower them"
+_ROUNDING_SHARE = 0.01
+"""Of the information in the other rows, that the rounding error of the heaviest may reach."""
 _FEW_ROWS = 10
 """A curve can pass through so many rows, whatever their weight."""
 
@@ -70,6 +73,11 @@ def usual_weights(data: Data) -> Array:
     weights = data.weigh()
     rank = len(weights) - 1 - min(_FEW_ROWS, len(weights) // _FEW_ROWS)
     return np.minimum(weights, np.partition(weights, rank)[rank])
+
+
+def require_even_weights(data: Data, modes: int) -> None:
+    if np.finfo(float).eps * modes * data.weigh().max() > _ROUNDING_SHARE * usual_weights(data).sum():
+        raise RangeError(UNEVEN_WEIGHTS)
 
 
 @kernel

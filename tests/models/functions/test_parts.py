@@ -143,7 +143,7 @@ def test_what_fit_estimates_is_not_stored_as_observed():
     y = np.sin(6 * x) + 0.05 * np.exp(3 * x) * rng.standard_normal(800)
     problem = spdebayes.fit("regression", x=x, y=y, correlated=False).run.problem()
     kept = problem.observed()
-    assert np.ptp(problem.data.weigh()) > 1 and not np.array_equal(problem.y, y)
+    assert problem.settings.uneven and not np.array_equal(problem.y, y)
     assert np.array_equal(kept["x"], x) and np.array_equal(kept["y"], y) and "weights" not in kept
 
 
