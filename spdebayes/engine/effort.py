@@ -39,7 +39,7 @@ def needed_ess(target: Target, settings: SamplerSettings, groups: int) -> float:
 
 
 def latent_chains(operations: float) -> int:
-    """They start close to the posterior, and each needs a warm-up of its own. `operations` are a gradient's."""
+    """For gradients of so many operations. Chains start close, and each needs a warm-up of its own."""
     return 32 if 2 * operations < _COSTLY_MOVE else 16
 
 

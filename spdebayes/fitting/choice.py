@@ -161,7 +161,7 @@ def _with_aspect(trial: Trial) -> Trial:
 
 @single_blas()
 def choose(draft: Draft, independent: bool = False) -> tuple[FunctionProblem, tuple[str, ...]]:
-    """The problem to sample, and notes on what was chosen. If the rows are `independent`, their order is forgotten."""
+    """The problem to sample, and notes on what was chosen. `independent` rows lose their order."""
     settings, data = draft.settings, draft.data
     if independent:
         shuffled = np.random.default_rng(0).permutation(len(data.x))

@@ -1,1 +1,1 @@
-"""Latent Gaussian models: a sparse prior precision with many hyperparameters, seen through the rows of a table."""
+"""Latent Gaussian models: a sparse prior precision with many hyperparameters, seen through rows of data."""

@@ -29,7 +29,7 @@ _MOST_ROUNDS, _SETTLED = 60, 0.03
 _LEAST_SHARE = 0.01
 """Of a step, which is cut back until it gains."""
 _MOST_RETREATS, _OVERSHOT = 8, 1.0
-"""A first step that loses so many nats for each row and coefficient went too far, and is tried with stiffer parabolas."""
+"""A first step that loses so many nats for each row and coefficient is retried with stiffer parabolas."""
 _LEAST_SD = 1e-6
 _LONGEST_STEP = 1.5
 """In the logarithm of a shape."""
@@ -164,7 +164,7 @@ class Approximation:
 
     def moments(self) -> Moments:
         rows = self.model.rows
-        design = rows.design if rows else self.model.squares[0].design
+        design = rows.design if rows else next(iter(self.model.squares)).design
         means, variances = np.empty((2, len(rows.offsets) if rows else 1, design.rows))
         row_kernels.moments(design.packed, self.mean, self.covariance, self.model.base, means, variances)
         return means, np.maximum(variances, 0)

@@ -24,7 +24,7 @@ _LAW_COST = 25
 
 @dataclass(frozen=True, eq=False)
 class Squares:
-    """A term of minus a Gaussian log-likelihood: weight * sum(factors * (response - design @ theta)**2) / 2."""
+    """In minus a Gaussian log-likelihood: weight * sum(factors * (response - design @ theta)**2) / 2."""
 
     weight: Log
     design: Design
@@ -64,7 +64,8 @@ class LatentModel:
 
     def __init__(self, prior: Prior, likelihood: Rows | Sequence[Squares], normaliser: Log) -> None:
         self.prior, self.size, self.normaliser = prior, prior.size, normaliser
-        self.rows, self.squares = (likelihood, ()) if isinstance(likelihood, Rows) else (None, likelihood)
+        self.rows = likelihood if isinstance(likelihood, Rows) else None
+        self.squares = () if isinstance(likelihood, Rows) else likelihood
         self.named = (*prior.free, *(self.rows.scalars if self.rows else ()))
         owners = prior.weights([term.weight for term in self.squares] or [Log()])
         weights, below, beside, values = self.entries = prior.entries()
@@ -77,7 +78,7 @@ class LatentModel:
         require_memory(600.0 * self.lengths.sum(), "the model's matrix", "use fewer terms, levels or modes")
         (features, table_of, tables), (logs, constants) = prior.features(), prior.logs(normaliser)
         spectrum, places = prior.spectrum(), self.base[below] + beside
-        self._wholes = [
+        self._wholes: list[Any] = [
             [len(prior.names), self.rows is not None],
             self.first,
             self.base,

@@ -95,7 +95,7 @@ class Prior:
         return self._feature(score, [1.0], self._table((function or np.log)(unknown.value(TABLE))))
 
     def hidden(self, name: str, mixing: Array, table: Array) -> list[Log]:
-        """New scores z, one for each column of `mixing`. It returns a function, given on `TABLE`, of mixing @ z."""
+        """Add scores z, one for each column of `mixing`. Returns a function on `TABLE` of mixing @ z."""
         scores, number = len(self.names) + np.arange(mixing.shape[1]), self._table(table)
         self.names += hidden_names(name, len(scores))
         return [self._feature(scores, row, number) for row in mixing]
@@ -128,7 +128,7 @@ class Prior:
         return _by_rows(self._features), np.array(self._table_of), np.array(self._tables)
 
     def logs(self, further: Log) -> tuple[Sparse, Array]:
-        """The slopes and constants of the potential's linear term, which includes `further`, and of each weight."""
+        """Slopes and constants: of the potential's linear term, with `further`, and then of each weight."""
         logs = [further - 0.5 * self.log_det, *self._weights]
         slopes = _by_rows([(list(log.slopes), list(log.slopes.values())) for log in logs])
         return slopes, np.array([log.constant for log in logs])

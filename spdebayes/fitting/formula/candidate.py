@@ -41,7 +41,7 @@ class Candidate:
         starts: Sequence[Start] = ({},),
         bar: float = -math.inf,
     ) -> "Candidate":
-        """The search begins where `near` ended, but for each of `starts`. Below `bar` the evidence is rough."""
+        """Each search begins where `near` ended, but for its start. Below `bar` the evidence is rough."""
         problem = FormulaProblem(settings, data)
         known, moments = ({}, None) if near is None else near.carried_to(problem)
         named = {h.name: h for h in problem.free}

@@ -1,4 +1,4 @@
-"""Ways in which data can contradict a formula's model: where what was fixed, or a limit, leaves it no way out."""
+"""How data can contradict a formula's model, where a fixed value or a limit leaves it no way out."""
 
 from collections.abc import Iterator
 
@@ -49,8 +49,8 @@ def _detail(problem: FormulaProblem, residuals: Residuals) -> Iterator[str]:
             excess.cells > cells / 2 or isinstance(settings.length, float)
         ):
             yield (
-                f"the data have detail over about 1/{excess.cells} of the range of x that the curve does not follow: "
-                f"there they vary {excess.size:.2g} times as much as the model allows, so the band is too narrow; "
+                f"the data have detail over about 1/{excess.cells} of the range of x that the curve misses: "
+                f"they vary {excess.size:.2g} times as much as the model allows, so the band is too narrow; "
                 "fit a shorter range, or leave the length free, or raise model.modes"
             )
             return

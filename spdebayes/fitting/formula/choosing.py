@@ -31,8 +31,8 @@ _GAIN = 0.5
 _MARGIN = 3.0
 """In nats: a model that stays this far below the best is not worth fitting to the end."""
 _EXACT, _ALMOST_EXACT = 2.0, 10.0
-"""In multiples of the least noise that can be computed with. Below the first the noise is fixed. Below the second,
-the residuals are the spline's own errors, and say nothing of a law or a correlation."""
+"""In multiples of the least noise that can be computed with. Below the first, the noise is fixed.
+Below the second, the residuals are the spline's own errors, and say nothing of a law or a correlation."""
 _OF_THE_CURVE = (other_curves.other_axes, other_curves.finer, other_curves.smoother, other_curves.adaptive)
 _OF_THE_NOISE = (other_noise.other_families, other_noise.uneven, other_noise.correlated)
 
@@ -54,29 +54,14 @@ def _challenged(best: Candidate, latitude: Latitude, kinds: Sequence[Kind]) -> C
     for kind in kinds:
         for explanation in kind(best, latitude):
             other = explanation(top - _MARGIN)
-            if TRACE:
-                print(
-                    "   ",
-                    kind.__name__,
-                    other.settings.family,
-                    other.settings.drift,
-                    [t.mesh for t in other.smooths],
-                    round(other.evidence - best.evidence, 1),
-                    round(latitude.merit(other) - top, 1),
-                    {k: float(f"{v:.2g}") for k, v in other.values.items()},
-                    "%.3f" % __import__("time").process_time(),
-                )
             if (merit := latitude.merit(other)) <= top:
                 continue
             if not other_noise.keeps_the_mean(other):
                 skewed = other if other.settings.family == "student" else skewed
-            # A few large residuals can mimic uneven noise. It is real if a law that expects them calls for it too.
+            # A few large residuals can mimic uneven noise. It is real if a heavy-tailed law needs it too.
             elif kind is not other_noise.uneven or not skewed or _challenged_by(kind, skewed, latitude):
                 leader, top = other, merit
     return leader
-
-
-TRACE = False
 
 
 def _improved(best: Candidate, latitude: Latitude, kinds: Sequence[Kind]) -> Candidate:

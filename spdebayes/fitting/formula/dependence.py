@@ -48,7 +48,7 @@ def _sorted(data: Data, column: int) -> Data:
 
 
 def arranged(settings: FormulaSettings, data: Data, independent: bool) -> tuple[Latitude, Data]:
-    """What may be chosen, and the rows in the order to fit them in: along a time, if a column could be one."""
+    """What may be chosen, and the rows in the order to fit them in: along a time, if there is one."""
     columns = settings.columns or []
     if settings.order is not None:
         return Latitude(settings), _sorted(data, [column.name for column in columns].index(settings.order))
@@ -65,7 +65,7 @@ def _sorted_stretch(y: Array) -> float:
     """For how many rows y keeps going one way in the table, over how many it would if shuffled."""
     steps, counts = np.diff(y), np.unique(y, return_counts=True)[1]
     by_chance = len(y) * (1 - np.sum((counts / len(y)) ** 2)) / 2
-    return float(by_chance / max(min(np.sum(steps < 0), np.sum(steps > 0)), 1e-9))
+    return float(by_chance / (np.minimum(np.sum(steps < 0), np.sum(steps > 0)) + 1e-9))
 
 
 def _follows_y(y: Array, among: Array) -> bool:
@@ -105,9 +105,9 @@ def _agrees(correlated: Candidate, independent: Candidate, inflation: float) -> 
 
 
 def along_the_table(best: Candidate, latitude: Latitude, table: Data) -> tuple[Candidate, tuple[str, ...]]:
-    """Model any dependence between neighbours in the table, or else widen the band for it. It returns notes too.
+    """Model any dependence between neighbours in the table, or else widen the band. It returns notes too.
 
-    In a table that was sorted by y, or by x and then y, neighbours are alike even if the rows are independent.
+    In a table that was sorted by y, or by x and then y, even independent neighbours are alike.
     """
     problem, settings = best.problem, best.settings
     if table.y is None or problem.data.order is None or settings.power or len(table.x) < _FEWEST_ROWS:

@@ -1,6 +1,6 @@
-"""Signs in the residuals that another explanation could win. They only save the time of trying one that cannot.
+"""Signs in the residuals that another explanation could win. They save the time of trying one that cannot.
 
-Each is in standard errors, and one that is `faint` is below what the evidence of the explanation itself would need.
+Each is in standard errors. One that is `faint` is below what the explanation's own evidence would need.
 """
 
 import math
@@ -36,12 +36,12 @@ def _running_sums(candidate: Candidate, term: SmoothTerm, cells: int) -> Array:
 
 
 def worst_run(candidate: Candidate, term: SmoothTerm, cells: int) -> tuple[float, float, int]:
-    """The run of residuals that stands out most: by how much, and its middle and its width among so many cells."""
+    """The run of residuals that stands out most: by how much, and its middle and width in these cells."""
     sums, runs = _running_sums(candidate, term, cells), [(0.0, 0.0, 1)]
     for width in 2 ** np.arange(int(math.log2(cells / 4))):
         total, variance = sums[:, width:] - sums[:, :-width]
         scores = np.abs(total) / np.sqrt(np.maximum(variance, 0) + 1)
-        runs.append((scores.max(), scores.argmax() + width / 2, width))
+        runs.append((scores.max(), scores.argmax() + width / 2, int(width)))
     return max(runs)
 
 
@@ -78,7 +78,7 @@ def uneven_noise(candidate: Candidate) -> float:
         edges = np.unique(np.quantile(column[:: 1 + len(column) // 5000], np.arange(1, _GROUPS) / _GROUPS))
         groups = np.searchsorted(edges, column)
         counts, totals = np.bincount(groups), np.bincount(groups, squares - squares.mean())
-        freedom = max(np.count_nonzero(counts) - 1, 1)
+        freedom = max(int(np.count_nonzero(counts)) - 1, 1)
         ratio = np.sum(totals**2 / np.maximum(counts, 1)) / (squares.var() + 1e-300) / freedom
         scores.append(Excess.of_variance(ratio, freedom).score)
     return max(scores)

@@ -42,6 +42,6 @@ class Latitude:
 
 
 Explanation = Callable[[float], Candidate]
-"""It makes a model that is one step from another, given the evidence below which its fit may be left rough."""
+"""It makes a model one step from another, given the evidence below which its fit may be left rough."""
 Kind = Callable[[Candidate, Latitude], Iterator[Explanation]]
 """It lists the explanations of one kind."""

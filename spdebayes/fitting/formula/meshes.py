@@ -24,7 +24,8 @@ _MOST_CELLS = {1: 4096, 2: 40}
 _MOST_BESIDE_OTHERS = {1: 256, 2: 16}
 _MOST_ADAPTIVE, _MOST_FOR_NOISE, MOST_BESIDE_A_DRIFT = 1024, 32, 48
 _SPLINE_SQUARE, _BENDING = 0.479, 2.43
-"""The integral of a cubic B-spline's square; and about the diagonal of a power of the second difference, by its root."""
+"""The integral of a cubic B-spline's square; and c, where c**k is about the diagonal of the k-th power of
+the second difference."""
 _LADDER = np.array([base << k for k in range(13) for base in (4, 6)])
 _SAMPLED = 20_000
 _EVENER = 0.1
@@ -33,7 +34,7 @@ _FURTHEST = 10
 
 
 def on_ladder(cells: float) -> int:
-    return int(_LADDER[min(np.searchsorted(_LADDER, cells * (1 - 1e-6)), len(_LADDER) - 1)])
+    return int(_LADDER[min(int(np.searchsorted(_LADDER, cells * (1 - 1e-6))), len(_LADDER) - 1)])
 
 
 def with_cells(mesh: Mesh, cells: list[int]) -> Mesh:
@@ -123,7 +124,7 @@ def _unevenness(warp: Warp | None, ranked: Array) -> float:
 
 
 def warps(term: SmoothTerm, axis: int) -> Iterator[Warp]:
-    """Logarithmic axes on which x is more evenly spread: from zero, from its crowded end, and from its middle."""
+    """Logarithmic axes on which x is more evenly spread: from zero, its crowded end, or its middle."""
     values = _sampled(term)[axis]
     low, high = (
         term.axes[axis].window if term.context.settings.window is None else (values.min(), values.max())

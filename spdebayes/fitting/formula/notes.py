@@ -29,21 +29,27 @@ _PARTS, _SKEWED = 8, 1.0
 def _on_noise(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
     problem, settings, values = chosen.problem, chosen.settings, chosen.values
     if settings.family != given.family:
-        yield f"{_FAMILIES[settings.family or '']}, so the family is {settings.family}; --family chooses another"
+        sign = _FAMILIES[settings.family or ""]
+        yield f"{sign}, so the family is {settings.family}; --family chooses another"
     if settings.uneven and not given.uneven:
         name = problem.likelihood.SHAPES[0]
         low, high = np.quantile(problem.shapes(chosen.theta, values, problem.x)[name], [0.01, 0.99])
-        yield f"the {name} varies from row to row, by a factor of about {high / low:.2g}, and is modelled as a second function"
+        yield (
+            f"the {name} varies from row to row, by a factor of about {high / low:.2g}, and is modelled as "
+            "a second function"
+        )
     if settings.memory and not given.memory and (values["memory"] > BRIEF_MEMORY or chosen.fit.rivals):
         along = "neighbouring rows of the table" if settings.order is None else "neighbouring rows"
         doubt = "; a faster curve fits too, and the band holds both" * bool(chosen.fit.rivals)
         yield (
-            f"the noise of {along} is correlated ({math.exp(-1 / values['memory']):.2f}) and is modelled so{doubt}; "
+            f"the noise of {along} is correlated ({math.exp(-1 / values['memory']):.2f}) and is modelled "
+            f"so{doubt}; "
             "--independent rules that out"
         )
     if settings.drift and not given.drift:
         yield (
-            f"part of the noise is correlated over about {values['drift_length']:.2g} rows, and is modelled as a drift "
+            f"part of the noise is correlated over about {values['drift_length']:.2g} rows, and is modelled "
+            "as a drift "
             "beside the curve; with --independent the curve follows it instead"
         )
 
@@ -60,14 +66,15 @@ def _on_smooths(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
         for axis in (axis for axis in term.axes if axis.warp):
             yield (
                 f"{axis.name!r} is unevenly spread, so the curve is smooth on a logarithmic axis about "
-                f"{axis.warp.origin if axis.warp else 0:.3g}; results are in its own units, and the length is that at its median"
+                f"{axis.warp.origin if axis.warp else 0:.3g}; results are in its own units, and the length "
+                "is that at its median"
             )
 
 
 def _on_groups(chosen: Candidate) -> Iterator[str]:
     for group in chosen.problem.formula.groups:
         if group.is_correlated and len(group.effects) > 2:
-            yield f"the effects in {group} are taken as independent; only a pair of effects gets a correlation"
+            yield f"the effects in {group} are taken as independent; only a pair gets a correlation"
 
 
 def _on_pattern(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
@@ -96,18 +103,18 @@ def _on_misfit(chosen: Candidate) -> Iterator[str]:
             )
             excess = np.sum(sums**2 / (squares + 1e-300)) * (chosen.settings.power or 1.0)
             if math.sqrt(excess) - math.sqrt(np.count_nonzero(squares)) > BEYOND_CHANCE / math.sqrt(2):
-                yield f"the residuals bend with {str(variable)!r}, which is fitted as a straight line; s({variable}) would follow that"
+                yield f"the residuals bend with {variable}, which has a straight line; try s({variable})"
     if (
         problem.likelihood.LINK == "logit"
         and np.abs(residuals.deviation).sum() < _CERTAIN * problem.data.weigh(problem.data.exposure).sum()
     ):
         share = problem.data.weigh(problem.y).sum() / problem.data.weigh(problem.data.exposure).sum()
         if min(share, 1 - share) > 5 * _CERTAIN:
-            yield "x almost separates the two outcomes, so the data bound the curve's steepness only from below"
+            yield "x almost separates the outcomes, so the data bound the curve's steepness only from below"
 
 
 def _on_skew(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
-    """Where a family with a logarithmic link was not on offer, since it changes what the coefficients mean."""
+    """Where a logarithmic link was not on offer, since it changes what the coefficients mean."""
     problem, residuals = chosen.problem, chosen.residuals.deviation
     if (
         problem.likelihood.LINK == "identity"
@@ -118,7 +125,7 @@ def _on_skew(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
         skew = np.mean((residuals - residuals.mean()) ** 3) / residuals.std() ** 3
         if Excess(skew, skew * math.sqrt(len(residuals) / 6)).exceeds(_SKEWED):
             yield (
-                f"the residuals are skewed ({skew:.2g}), which spoils prediction intervals more than the mean; "
+                f"the residuals are skewed ({skew:.2g}), which matters most for prediction intervals; "
                 "--family gamma or lognormal would model that, with effects that multiply"
             )
 

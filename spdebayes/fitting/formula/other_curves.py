@@ -80,7 +80,7 @@ def _at_worst_run(candidate: Candidate, term: SmoothTerm, cells: int, patches: i
 def _is_unbounded(candidate: Candidate) -> bool:
     """Where there are no events at all, or only one outcome, the data bound f from one side only.
 
-    Nothing would then bound the roughness at the edge of such a stretch. Nor is there need: the link flattens it.
+    Nothing then bounds the roughness at the edge of such a stretch. Nor is it needed: the link flattens f.
     """
     is_discrete = candidate.problem.likelihood.IS_DISCRETE
     return is_discrete and bool(np.mean(candidate.variances > _UNBOUNDED_SD**2) > _UNBOUNDED_SHARE)

@@ -1,8 +1,9 @@
-"""Other explanations of the data that change the noise: its law, its size from row to row, or its correlation."""
+"""Other explanations of the data that change the noise: its law, its size in each row, or its correlation."""
 
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -43,7 +44,9 @@ def _is_on_offer(name: str | None, candidate: Candidate, given: FormulaSettings)
         has_units = problem.formula.linear or problem.formula.offsets or given.amplitude or given.priors
         return not has_units and bool(problem.y.min() > 0)
     if likelihood.SHAPES:
-        return given.kind != "binary" or bool(np.max(problem.data.exposure if given.trials else 1) > 1)
+        return given.kind != "binary" or (
+            problem.data.exposure is not None and problem.data.exposure.max() > 1
+        )
     return not candidate.settings.uneven
 
 
@@ -96,7 +99,7 @@ def _even_meshes(candidate: Candidate, most_cells: float = math.inf) -> dict[str
 def _with_memory(candidate: Candidate, latitude: Latitude, bar: float) -> Candidate:
     """Its curve may follow the fast variation too, so it is searched from both readings."""
     given, starts = latitude.given, [{"memory": BRIEF_MEMORY}, _slow_curve(candidate)]
-    keys = {"family": given.family, "uneven": given.uneven, "drift": given.drift}
+    keys: dict[str, Any] = {"family": given.family, "uneven": given.uneven, "drift": given.drift}
     even = candidate.changed(starts, bar, memory=MEMORY, meshes=_even_meshes(candidate), **keys)
     further = uneven(even, latitude) if even.values["memory"] > BRIEF_MEMORY else ()
     return max([even, *(explanation(bar) for explanation in further)], key=latitude.merit)

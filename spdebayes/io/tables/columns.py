@@ -111,7 +111,7 @@ class Table:
         return True
 
     def is_text(self, key: str | int) -> bool:
-        """Whether most cells are words, or yes and no. A few words among numbers are slips, and not levels."""
+        """Whether most cells are words, or yes and no. A few words among numbers are slips."""
         raw = self.raw(self.index(key))
         if raw.dtype.kind in "biufmM":
             return raw.dtype.kind == "b"

@@ -18,7 +18,7 @@ from spdebayes.kernels.packs import WIDTH, add, get, put, repeat, room
 LAW = void(float64[:, ::1], float64[:, ::1], float64[::1], int64)
 """law(predictors, observed, terms, flags), each with one column for a row and a chain.
 
-It sets `terms` to minus the log-likelihood, if a value is wanted, and each predictor to the derivative of that.
+It sets `terms` to minus the log-likelihood, if a value is wanted, and each predictor to its derivative.
 """
 _call_law = caller(LAW)
 _BLOCK = 64
@@ -56,7 +56,7 @@ def _pull(design: Design, rows: int, begin: int, count: int, slopes: Array, grad
                     add(gradient, start + k, four[k] * each)
             continue
         for k in range(width):
-            # Neighbouring rows mostly share the coefficient, and a sum in a register does not wait for memory.
+            # Neighbours mostly share the coefficient, and a sum in a register does not wait for memory.
             start, total = own[0], repeat(0.0)
             for i in range(count):
                 if own[i] != start:
@@ -173,7 +173,7 @@ def widen(design: Design, rows: int, predictors: int, first: Array) -> None:
 
 @kernel
 def add_products(design: Design, weights: Array, pulls: Array, base: Array, out: Array) -> None:
-    """Add X' diag(weights) X to a skyline of floats, and X' pulls to its last row. Both are (predictor, row)."""
+    """Add X' diag(weights) X to a skyline, and X' pulls to its last row. Both are (predictor, row)."""
     (columns, entries), rows, last = _lists(design), weights.shape[1], out[base[-1] :]
     for predictor in range(len(weights)):
         for row in range(rows):

@@ -15,7 +15,7 @@ is exact whatever G is. Where the likelihood is Gaussian the second part is left
 Whole numbers: (scores, whether there are rows), first, base, the features' ends and columns, their tables,
 the weights' ends and columns, the entries' places and weights, the spectrum's ends and columns, the blocks'
 weights, and the layout of R. Floats: the features' values, the tables, the weights' values and constants,
-the entries' values, the spectrum's values, the blocks, and the data of R. `engine.latent.prior` explains them.
+the entries' values, the spectrum's values, the blocks, and the data of R. See `engine.latent.prior`.
 """
 
 import numpy as np
@@ -161,7 +161,7 @@ def _remainder(theta: Array, pull: Array, value: Array, data: Array, layout: Arr
 def _matrix_slope(
     factor: Array, inverse: Array, layout: Array, theta: Array, pull: Array, slope: Array
 ) -> None:
-    """slope = the potential's derivative in each entry of the matrix. `pull` is the remainder's gradient in u."""
+    """slope = the derivative in each entry of the matrix. `pull` is the remainder's gradient in u."""
     wide_vectors()
     first, base = shape = _shape(layout)
     size = len(first) - 1

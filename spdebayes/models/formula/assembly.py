@@ -26,10 +26,10 @@ _ROW = Variable("row")
 _DRIFT_ROWS = 3.0
 """The prior median of a drift's length: so many rows, or two cells if that is more."""
 _DENSITY = Style(HyperPrior(median=0.4, spread=0.8), HyperPrior(median=0.15, spread=1.1), beyond=0.0, trend=2)
-"""A density has no values beyond its window, and its logarithm has a normal law's parabola for free. Modes that a
+"""A density ends with its window, and its logarithm has a normal law's parabola for free. Modes that a
 small sample hardly shows are common, so its prior expects more detail than a curve's."""
 _LOG_ODDS = Style(structs.replace(Style().amplitude, most=6.0))
-"""Log odds beyond this are certainty already. Outcomes that x separates would drive the amplitude up without end."""
+"""Larger log odds are certainty already, and outcomes that x separates would raise them without end."""
 _NOISE = Style(HyperPrior(median=1.0, spread=1.25), HyperPrior(median=0.4, spread=0.6), ADAPTIVE_SMOOTHNESS)
 """The noise changes slowly, so that it cannot stand in for a peak of the curve."""
 _NOISE_SPREAD = 0.4
@@ -98,7 +98,7 @@ def mean_terms(
 
 
 def scatter_terms(of_mean: Context, formula: Formula, name: str, mean: Sum) -> list[Term]:
-    """For the logarithm of the hyperparameter `name`: a term for each number and each factor in the formula."""
+    """For the logarithm of the hyperparameter `name`: a term for each variable of the formula."""
     context = replace(of_mean, spread=_NOISE_SPREAD, unit=1.0, prefix=f"{name}_")
     smooths = [Smooth((v,), period=smooth.period) for smooth in formula.smooths for v in smooth.variables]
     smoothed = {smooth.variables[0] for smooth in smooths}

@@ -96,7 +96,8 @@ def _new_values(table: "Table", known: ColumnSettings, is_optional: bool) -> Arr
     if known.levels is None:
         if column.is_date != known.dates:
             raise InputError(
-                f"at and the fitted {known.name!r} must both be dates or both be numbers; write dates as YYYY-MM-DD"
+                f"at and the fitted {known.name!r} must both be dates or both be numbers; "
+                "write dates as YYYY-MM-DD"
             )
         return column.values
     numbers = {label: number for number, label in enumerate(known.levels)}
@@ -151,7 +152,8 @@ def read_rows(settings: FormulaSettings, folder: Path) -> tuple[Data, FormulaSet
     data, notes = complete_rows(table, settings, list(needed.values()))
     if len(data.x) < FEWEST_ROWS:
         raise InputError(
-            f"there are {len(data.x)} complete row(s); a fit needs at least {FEWEST_ROWS} rows, and an x that varies"
+            f"there are {len(data.x)} complete row(s); a fit needs at least {FEWEST_ROWS} rows, and an x "
+            "that varies"
         )
     columns = []
     for ((name, is_factor), column), values in zip(needed.items(), data.x.T, strict=True):

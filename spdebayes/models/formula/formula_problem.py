@@ -247,7 +247,7 @@ class FormulaProblem(Problem, LatentPosterior):
         x, theta = self.points(x), np.asarray(theta)
         f = self.baseline(x) + self.unit * self.mean.values(theta, x)
         if self.drift.terms and self.likelihood.LINK == "log":  # the mean of e**drift is above 1
-            rows = np.linspace(0, self.n - 1, _DRIFT_ROWS)[:, None]
+            rows = np.linspace(0, len(self.x) - 1, _DRIFT_ROWS)[:, None]
             f += self.drift.values(theta, rows).var(-1, keepdims=True) / 2
         return f
 
@@ -286,7 +286,7 @@ class FormulaProblem(Problem, LatentPosterior):
         if self.formula.is_one_smooth or (self.x.shape[1] == 1 and self.columns.all[0].levels is None):
             axes = self.smooths[0].axes if self.formula.is_one_smooth else None
             if axes is None:
-                return np.linspace(*self.window[0], 257)
+                return np.linspace(self.window[0, 0], self.window[0, 1], 257)
             count = int(np.clip(2 * axes[0].cells, 256, 2048)) + 1 if len(axes) == 1 else _SURFACE_SIDE
             lines = [np.clip(axis.value(np.linspace(0, axis.cells, count)), *axis.window) for axis in axes]
             return lines[0] if len(lines) == 1 else product(lines)

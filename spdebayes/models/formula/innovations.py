@@ -1,7 +1,7 @@
 """Gaussian noise that is both uneven and correlated, as independent rows.
 
 With errors e = y - f and rho = exp(-1 / memory), the innovation e[i] - rho e[i - 1] has the variance
-noise[i]**2 (1 - rho**2). A row's predictors are f[i] - usual f[i - 1], ln noise, ln memory, and f[i - 1]. With
+noise[i]**2 (1 - rho**2). A row's predictors are f[i] - usual f[i - 1], ln noise, ln memory and f[i - 1]. With
 `usual` close to rho the last hardly matters, so the first holds all that the data say of f.
 """
 

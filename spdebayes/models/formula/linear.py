@@ -42,7 +42,8 @@ class LinearTerm(Term):
             raise InputError(f"a factor in {self.label!r} has only one level; remove it from the formula")
         if self.size > _MOST_COEFFICIENTS:
             raise InputError(
-                f"{self.label!r} has {self.size} levels, and the limit is {_MOST_COEFFICIENTS}; write (1 | {self.label}) "
+                f"{self.label!r} has {self.size} levels, and the limit is {_MOST_COEFFICIENTS}; "
+                f"write (1 | {self.label}) "
                 "for a group effect, or save the column as numbers"
             )
         self.names = [":".join(parts) or INTERCEPT for parts in product(*names)]
@@ -94,7 +95,8 @@ def _inflation(correlations: Array, names: Sequence[str]) -> Array:
     if failed or left.min() < _COLLINEAR:
         name = names[int(np.argmax(np.append(left, 0.0) < _COLLINEAR))]
         raise InputError(
-            f"the data cannot tell the effect of {name!r} from those of the terms before it: it is constant, never "
+            f"the data cannot tell the effect of {name!r} from those of the terms before it: it is "
+            "constant, never "
             "occurs, or follows from them; remove its term, or make it a group effect with (1 | ...)"
         )
     return np.linalg.norm(lapack.dtrtri(root, lower=True)[0], axis=0)

@@ -1,7 +1,8 @@
 """The Matérn prior of a spline's coefficients, as the sparse precision of its SPDE.
 
-The process solves (1 - Laplacian / kappa**2)**(alpha / 2) f = white noise, where alpha = smoothness + dimension / 2
-and kappa = sqrt(2 smoothness) / length. Its precision is that operator squared, a polynomial in the Laplacian.
+The process solves (1 - Laplacian / kappa**2)**(alpha / 2) f = white noise, where kappa is
+sqrt(2 smoothness) / length and alpha = smoothness + dimension / 2. Its precision is that operator
+squared: a polynomial in the Laplacian.
 """
 
 import math
@@ -16,18 +17,19 @@ from spdebayes.engine.latent.prior import TABLE, Log, Prior, Unknown
 from spdebayes.models.formula.axis import Elements
 
 ADAPTIVE_SMOOTHNESS = 1.5
-"""Here the precision is the square of a banded operator, whose white noise can be given an uneven variance."""
+"""Here the operator is banded, so its white noise can be given an uneven variance."""
 _HIGHEST_DEGREE = 4
 _CONDITION = 1e12
-"""The precision's eigenvalues may span this much. It limits the length, to 866 cells at the default smoothness."""
+"""The precision's eigenvalues may span this much, which limits the length."""
 _CALM, _ROUGHNESS_SD = 0.01, 2.0
 _LOCAL_VARIANCE = np.logaddexp(np.log(_CALM), TABLE)
-"""A patch's variance is `_CALM` plus the exponential of a Gaussian process with the spectrum `_ROUGHNESS_SD`**2 / k."""
+"""A patch's variance is `_CALM` plus exp(g). Wave k of the Gaussian process g has the variance
+`_ROUGHNESS_SD`**2 / k."""
 
 
 @cache
 def _polynomial(alpha: float) -> Array:
-    """The coefficients of (1 + t)**alpha. Unless that is a short polynomial, of the nearest with none negative."""
+    """The coefficients of (1 + t)**alpha, or of the nearest short polynomial with none negative."""
     if alpha.is_integer() and alpha <= _HIGHEST_DEGREE:
         return np.array([math.comb(int(alpha), k) for k in range(int(alpha) + 1)], float)
     from scipy.optimize import nnls

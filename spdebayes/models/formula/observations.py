@@ -90,7 +90,7 @@ class Nodes:
         return -np.log(self.axis.cell_width(x) * self.axis.cells)
 
     def of_points(self, x: Array, weights: Array, step: float) -> RowData:
-        """Points as counts at the nodes. Each counts through the mean of f over the `step` it was rounded to."""
+        """Points as counts at the nodes. Each counts through the mean of f over its rounding `step`."""
         axis, events, constant = self.axis, np.zeros((self.axis.cells, len(_NODES))), 0.0
         for shift, share in zip(_NODES * step / 2, _NODE_WEIGHTS / 2, strict=True) if step else [(0.0, 1.0)]:
             moved = np.clip(x + shift, *axis.window)
@@ -99,7 +99,7 @@ class Nodes:
             within = 2 * (place - cell) - 1
             moments = [np.bincount(cell, weights * within**power, axis.cells) for power in range(len(_NODES))]
             events += share * np.transpose(moments) @ _TO_NODES
-            constant += share * weights @ self.log_stretch(moved)
+            constant += float(share * weights @ self.log_stretch(moved))
         guess = np.repeat(
             np.log((events.sum(1) + min(0.5, weights.sum() / axis.cells / 4)) * axis.cells), len(_NODES)
         )

@@ -1,6 +1,6 @@
-"""Fewer rows with the same likelihood: those within one small part of a spline's cell count as lying at their mean.
+"""Fewer rows with the same likelihood: those in one small part of a cell count as lying at their mean.
 
-That costs about information / parts**2 times (the change of f across a cell)**2 / 24 of the log-likelihood. The
+The log-likelihood loses about information / parts**2 times (the change of f across a cell)**2 / 24. The
 parts are so many that this stays far below 1.
 """
 

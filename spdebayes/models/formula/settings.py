@@ -1,4 +1,4 @@
-"""The keys of [model] for a formula. `fit` and `run` choose those that are left out, and a run keeps them all."""
+"""The keys of [model] for a formula. `fit` and `run` choose those left out, and a run keeps them all."""
 
 from typing import Annotated, Any
 

@@ -38,7 +38,7 @@ def _window(context: Context, variable: Variable, period: float | None) -> Array
 
 @dataclass(frozen=True)
 class Style:
-    """The defaults of one sort of smooth. The priors' medians are shares of a term's usual size and of the window."""
+    """The defaults of one sort of smooth. Medians are shares of a term's usual size and of the window."""
 
     amplitude: HyperPrior = field(default_factory=lambda: HyperPrior(median=0.3, spread=1.75))
     """It is wide, so that a straight line stays straight."""
@@ -74,7 +74,7 @@ class SmoothTerm(Term):
         is_alone: bool = True,
         window: Array | None = None,
     ) -> None:
-        """Unless it `is_alone`, its hyperparameters carry its columns' names. `window` replaces their ranges."""
+        """Unless it `is_alone`, its hyperparameters bear its columns' names. `window` is their range."""
         self.context, self.smooth, self.label = context, smooth, f"{context.prefix}{smooth}"
         columns, dimension = context.columns, len(smooth.variables)
         self.columns = [columns.index(variable, False) for variable in smooth.variables]
@@ -160,10 +160,10 @@ class SmoothTerm(Term):
 
 
 class Trend(Term):
-    """The part of a smooth that its prior does not shrink: a straight line along each axis, or a polynomial."""
+    """The part of a smooth that is hardly shrunk: a straight line along each axis, or a polynomial."""
 
     def __init__(self, term: SmoothTerm, powers: Sequence[tuple[int, int]]) -> None:
-        """`powers` are pairs of an axis and a power. The power 0 gives each copy of the smooth a level of its own."""
+        """`powers` are pairs of an axis and a power. The power 0 gives each copy a level of its own."""
         self.term, self.label, self.columns, self.powers = term, term.label, term.columns, powers
         self.size = len(powers) * len(term.levels or [0])
         self._standardised: list[Callable[[Array], Array]] = [

@@ -114,7 +114,7 @@ class _Parser:
             sides = [" ".join(side.split()) for side in code.split("~")]
             self.left, self.right = (ast.parse(side, mode="eval").body if side else None for side in sides)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            hint = "join the terms with +, close each bracket, and put a name with spaces or signs in `backticks`"
+            hint = "join terms with +, close each bracket, and put a name with spaces or signs in `backticks`"
             raise self.error(f"it cannot be read; {hint}") from None
 
     def _placeholder(self, match: re.Match[str]) -> str:
@@ -157,7 +157,7 @@ class _Parser:
                     str(unknown("function", function, ["s", "offset", "factor", "I", *FUNCTIONS]))
                 )
         raise self.error(
-            f"{self.shown(node)} is no column, nor a simple function of one such as log(a) or I(a^2); add it to the "
+            f"{self.shown(node)} is no column, nor a function of one such as log(a) or I(a^2); add it to the "
             "table as a column, or put a name with spaces or signs in `backticks`"
         )
 
@@ -209,11 +209,11 @@ class _Parser:
 
 
 def _summands(node: ast.AST) -> Iterator[ast.AST]:
-    later = []
-    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-        node, later = node.left, [node.right, *later]
-    yield node
-    yield from chain.from_iterable(map(_summands, later))
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        yield from _summands(node.left)
+        yield from _summands(node.right)
+    else:
+        yield node
 
 
 @lru_cache(maxsize=64)
@@ -244,7 +244,7 @@ def parse(text: str) -> Formula:
         raise parser.error("it names no column after the ~")
     distinct = {frozenset(product): product for product in reversed(linear)}
     return Formula(
-        parser.left and parser.variable(parser.left),
+        None if parser.left is None else parser.variable(parser.left),
         tuple(dict.fromkeys(distinct[frozenset(product)] for product in linear)),
         *(tuple(dict.fromkeys(terms)) for terms in (smooths, groups, offsets, parser.uses)),  # type: ignore[arg-type]
     )

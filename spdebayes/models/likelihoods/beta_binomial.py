@@ -31,7 +31,7 @@ def _rising(start: float, count: float) -> tuple[float, float]:
 
 
 @kernel
-def _law(predictors: Array, observed: Array, terms: Array, _flags: int) -> None:
+def _law(predictors: Array, observed: Array, terms: Array, flags: int) -> None:
     wide_vectors()
     f, log_dispersion, y, trials, power = predictors[0], predictors[1], observed[0], observed[1], observed[2]
     for i in range(len(terms)):
@@ -94,4 +94,6 @@ class BetaBinomial(Binomial):
 
         trials = _trials(data).astype(int)
         shapes = [np.maximum(share, 1e-16) / values["dispersion"] for share in (mean, 1 - mean)]
-        return data.weigh(betabinom.logpmf(data.y, trials, *shapes)), rng.binomial(trials, rng.beta(*shapes))
+        return data.weigh(betabinom.logpmf(data.y, trials, *shapes)), rng.binomial(
+            trials, rng.beta(shapes[0], shapes[1])
+        )

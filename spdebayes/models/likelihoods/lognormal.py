@@ -1,4 +1,4 @@
-"""Positive data with a long tail: y has the mean exp(f(x)), and ln y is normal with variance dispersion / weight."""
+"""Long-tailed positive data with the mean exp(f(x)): ln y is normal, of variance dispersion / weight."""
 
 import math
 from typing import Any

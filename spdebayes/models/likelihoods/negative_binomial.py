@@ -1,4 +1,4 @@
-"""Counts that vary more than Poisson's: the mean is exposure * exp(f(x)), the variance mean + dispersion * mean**2."""
+"""Overdispersed counts: the mean is exposure * exp(f(x)), and the variance mean + dispersion * mean**2."""
 
 from typing import Any
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -99,7 +99,8 @@ class RegressionSettings(ResponseSettings, frozen=True, kw_only=True):
 class Normal(Likelihood):
     SETTINGS, CURVE, LINK = RegressionSettings, "mean", "identity"
     HYPERPARAMETERS, IS_DISCRETE = ("noise", "memory"), False
-    LAW, SHAPES = _law, ("noise",)
+    LAW = _law
+    SHAPES: ClassVar[tuple[str, ...]] = ("noise",)
     TEMPLATE = """\
 [model]
 kind = "regression"    # y = f(x) + noise * N(0, 1)
