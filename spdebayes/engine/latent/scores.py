@@ -21,11 +21,17 @@ def _energy(potential: Potential, points: Array) -> tuple[Array, Array]:
     return np.where(np.isfinite(values + gradients.sum(0)), values, np.inf), gradients + points
 
 
-def _covariance(potential: Potential, scores: Array, gradient: Array) -> Array:
+def _root(potential: Potential, scores: Array, gradient: Array) -> Array:
+    """The lower triangular root of the inverse of the second derivatives."""
     nudged = _energy(potential, scores[:, None] + _NUDGE * np.eye(len(scores)))[1]
     hessian = np.nan_to_num((nudged - gradient[:, None]) / _NUDGE, posinf=0, neginf=0)
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-    return axes / np.maximum(np.abs(curvatures), _FLATTEST) @ axes.T
+    root = np.linalg.qr((axes / np.sqrt(np.maximum(np.abs(curvatures), _FLATTEST))).T, mode="r").T
+    return root * np.sign(np.diag(root))
+
+
+def _squared(root: Array) -> Array:
+    return root @ root.T
 
 
 def ascend(potential: Potential, scores: Array, root: Array | None = None) -> Peak:
@@ -37,7 +43,7 @@ def ascend(potential: Potential, scores: Array, root: Array | None = None) -> Pe
     gradient, age, refresh = gradients[:, 0], 0, max(2, len(scores) // 3)
     if not (len(scores) and np.isfinite(value)):
         return Peak(scores, np.eye(len(scores)), -value)
-    covariance = _covariance(potential, scores, gradient) if root is None else root @ root.T
+    covariance = _squared(_root(potential, scores, gradient) if root is None else root)
     for _ in range(_MOST_STEPS):
         step = -covariance @ gradient
         if -step @ gradient < 2 * _GAIN:
@@ -49,7 +55,7 @@ def ascend(potential: Potential, scores: Array, root: Array | None = None) -> Pe
         moved, change = trials[:, best] - scores, gradients[:, best] - gradient
         scores, value, gradient, age = trials[:, best], values[best], gradients[:, best], age + 1
         if age % refresh == 0:
-            covariance = _covariance(potential, scores, gradient)
+            covariance = _squared(_root(potential, scores, gradient))
         elif (bend := moved @ change) > 0:  # the update of Broyden, Fletcher, Goldfarb and Shanno
             along = covariance @ change / bend
             half = np.outer(moved, (1 / bend + along @ change / bend) / 2 * moved - along)
@@ -62,5 +68,5 @@ def measured(potential: Potential, peak: Peak) -> Peak:
     """The peak, with the root that its own second derivatives give."""
     if not len(peak.scores):
         return peak
-    covariance = _covariance(potential, peak.scores, _energy(potential, peak.scores[:, None])[1][:, 0])
-    return Peak(peak.scores, np.linalg.cholesky(covariance), peak.height)
+    gradient = _energy(potential, peak.scores[:, None])[1][:, 0]
+    return Peak(peak.scores, _root(potential, peak.scores, gradient), peak.height)

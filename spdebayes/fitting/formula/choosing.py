@@ -54,7 +54,7 @@ def _challenged(best: Candidate, latitude: Latitude, kinds: Sequence[Kind]) -> C
     for kind in kinds:
         for explanation in kind(best, latitude):
             other = explanation(top - _MARGIN)
-            if (merit := latitude.merit(other)) <= top:
+            if (merit := latitude.merit(other)) <= top or other_noise.confuses_peaks_with_outliers(other):
                 continue
             if not other_noise.keeps_the_mean(other):
                 skewed = other if other.settings.family == "student" else skewed

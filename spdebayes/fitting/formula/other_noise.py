@@ -22,6 +22,7 @@ MEMORY = HyperPrior(median=3.0, spread=1.25)
 """In rows."""
 BRIEF_MEMORY = 0.6
 """In rows: a correlation of 0.19 between neighbours. Noise with less is close to independent."""
+_ROWS_IN_A_PATCH = 6
 _ONE_SIDED = 2.6
 """Standard errors. One in a hundred symmetric data sets goes beyond."""
 
@@ -118,6 +119,12 @@ def correlated(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation
         yield partial(
             candidate.changed, [_slow_curve(candidate)], drift=True, memory=None, meshes=coarse | drift
         )
+
+
+def confuses_peaks_with_outliers(candidate: Candidate) -> bool:
+    """With a row or two in each patch, heavy tails and an adaptive smooth explain the same rows, in many ways."""
+    patches = max((term.mesh.patches for term in candidate.smooths), default=0)
+    return candidate.settings.family == "student" and len(candidate.problem.x) < _ROWS_IN_A_PATCH * patches
 
 
 def _is_one_sided(values: Array) -> bool:
