@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 IN_MEMORY = "(given in Python)"
 """What a stored spec says in place of an array or a data frame."""
-_KEYS = {"x": "x", "y": "y", "exposure": "exposure", "weights": "weights", "scatter": "estimated_variance"}
+_KEYS = {"x": "x", "y": "y", "exposure": "exposure", "weights": "weights"}
 _ORDER = "fitted_order"
 """The keys in a run file of the fields of `Data`."""
 
@@ -33,8 +33,6 @@ class Data:
     """A count's exposure, or a binomial's trials."""
     weights: Array | None = None
     """A measurement's relative precision; for counts and points, the power of each row's likelihood."""
-    scatter: Array | None = None
-    """Each row's variance relative to the likelihood's, as `fit` estimated it. It divides the weights."""
     order: Array | None = None
     """Where each row stood in the table, if `fit` has reordered them."""
 
@@ -66,8 +64,7 @@ class Data:
     def weigh(self, values: Array | None = None) -> Array:
         """One value a row, or else ones, times the weights."""
         values = np.ones(len(self.x)) if values is None else values
-        values = values if self.weights is None else self.weights * values
-        return values if self.scatter is None else values / self.scatter
+        return values if self.weights is None else self.weights * values
 
     @property
     def extent(self) -> Array:

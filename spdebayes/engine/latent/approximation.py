@@ -18,9 +18,10 @@ from spdebayes.engine.approximation.peak import Peak
 from spdebayes.engine.latent.model import LatentModel, Rows
 from spdebayes.engine.latent.scores import ascend, measured
 from spdebayes.engine.target import Potential
-from spdebayes.kernels.calls import address_of
+from spdebayes.kernels.calls import VALUE, address_of
 from spdebayes.kernels.latent import rows as row_kernels
 from spdebayes.kernels.latent import whitened
+from spdebayes.kernels.packs import WIDTH
 
 Moments = tuple[Array, Array]
 """The mean and the variance of each predictor (predictor, row), without its offset."""
@@ -30,7 +31,7 @@ _LEAST_SHARE = 0.01
 """Of a step, which is cut back until it gains."""
 _MOST_RETREATS, _OVERSHOT = 8, 1.0
 """A first step that loses so many nats for each row and coefficient is retried with stiffer parabolas."""
-_LEAST_SD = 1e-6
+_LEAST_SD, _NUDGE = 1e-6, 1e-9
 _LONGEST_STEP = 1.5
 """In the logarithm of a shape."""
 _HOPE = 4
@@ -168,6 +169,11 @@ class Approximation:
         means, variances = np.empty((2, len(rows.offsets) if rows else 1, design.rows))
         row_kernels.moments(design.packed, self.mean, self.covariance, self.model.base, means, variances)
         return means, np.maximum(variances, 0)
+
+    def rounding_error(self) -> float:
+        """In the log evidence near the peak, as points show that are too close to differ by anything else."""
+        nudged = self.peak.scores[:, None] + _NUDGE * np.arange(WIDTH)
+        return float(self.model.potential(self.blocks, False)(nudged, VALUE)[0].std())
 
     def covariance_times(self, vector: Array) -> Array:
         """For the coefficients, at the peak: the mean that this right-hand side would give."""

@@ -21,6 +21,8 @@ from spdebayes.models.function_data import Data
 
 Start = Mapping[str, float]
 """Values of some hyperparameters and hidden scores, from which to look for a peak."""
+_MOST_ROUNDING = 0.02
+"""In nats. With more, chains stall in the noise of their own target."""
 _RIVAL_DEPTH, _RIVAL_DISTANCE = 6.0, 3.0
 """A second peak counts if it is within so many nats of the first, and so many of its sds away."""
 
@@ -102,6 +104,14 @@ class Candidate:
     @property
     def evidence(self) -> float:
         return self.fit.log_evidence
+
+    @cached_property
+    def is_computable(self) -> bool:
+        """On almost exact data, an adaptive smooth's patches can differ by more than floating point holds."""
+        is_adaptive = any(term.mesh.patches for term in self.smooths)
+        return math.isfinite(self.evidence) and (
+            not is_adaptive or self.fit.rounding_error() < _MOST_ROUNDING
+        )
 
     @property
     def theta(self) -> Array:

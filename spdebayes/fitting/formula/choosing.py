@@ -121,6 +121,7 @@ def choose(given: FormulaSettings, data: Data, at: Array | None = None, independ
     # The curve comes first, so that no other explanation wins against a curve that was only too coarse.
     best = _resolved(_improved(best, latitude, [other_curves.other_axes]), latitude)
     best = _improved(best, latitude, [other_curves.finer])
+    best = _improved(best, latitude, [other_curves.smoother])
     best = _improved(best, latitude, _OF_THE_CURVE + _OF_THE_NOISE)
     remarks: tuple[str, ...] = ()
     if (ratio := _noise_over_least(best)) < _EXACT:

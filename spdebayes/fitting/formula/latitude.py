@@ -1,9 +1,8 @@
 """What may be chosen for a formula, and the one scale on which its models are compared."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from spdebayes.fitting.formula.candidate import Candidate
 from spdebayes.models.formula.settings import FormulaSettings
@@ -38,7 +37,7 @@ class Latitude:
             parts += bool(mesh.patches) + bool(mesh.smoothness) + sum(bool(axis.warp) for axis in mesh.axes)
         is_correlated = (chosen.memory, chosen.drift) != (given.memory, given.drift)
         odds = _FURTHER_PART * parts + is_correlated * (_IN_A_SERIES if self.is_regular else _ELSEWHERE)
-        return candidate.evidence - odds if np.isfinite(candidate.evidence) else -np.inf
+        return candidate.evidence - odds if candidate.is_computable else -math.inf
 
 
 Explanation = Callable[[float], Candidate]

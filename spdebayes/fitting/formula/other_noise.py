@@ -109,11 +109,17 @@ def _with_memory(candidate: Candidate, latitude: Latitude, bar: float) -> Candid
 def correlated(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
     """Noise that carries over from row to row; or a drift, with independent noise on top of it."""
     problem, settings, given = candidate.problem, candidate.settings, latitude.given
-    if latitude.time is None or not _is_hinted(candidate, hints.correlation):
+    cells = max((term.axes[0].cells for term in candidate.smooths), default=0)
+    # A curve with many cells may have followed the noise, and left no sign of it.
+    if latitude.time is None or not (
+        cells > meshes.MOST_BESIDE_A_DRIFT or _is_hinted(candidate, hints.correlation)
+    ):
         return
     if given.kind == "regression" and given.family in (None, "gaussian") and not settings.memory:
         yield partial(_with_memory, candidate, latitude)
-    if problem.likelihood.LINK != "logit" and settings.drift is None:
+    # A drift is smooth within its own cells, so it could pass for a wave that is about as fast as they are.
+    is_fast_wave = cells > DRIFT_CELLS and any(term.mesh.smoothness for term in candidate.smooths)
+    if problem.likelihood.LINK != "logit" and settings.drift is None and not is_fast_wave:
         drift = {DRIFT_LABEL: Mesh(axes=[AxisSettings(cells=min(len(problem.x) - 1, DRIFT_CELLS))])}
         coarse = _even_meshes(candidate, meshes.MOST_BESIDE_A_DRIFT if latitude.chooses_meshes else math.inf)
         yield partial(
