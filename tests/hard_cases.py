@@ -29,15 +29,18 @@ class Outcome(NamedTuple):
     covered: float
     error: float
     """As a share of that allowed."""
+    typical: float
+    """The root mean square of the error, in posterior sds."""
 
 
 def outcome(case, **options):
     fit = spdebayes.fit(case.kind, **case.keys, **options)
     if not fit.reliable:
-        return Outcome(False, np.nan, np.nan)
+        return Outcome(False, np.nan, np.nan, np.nan)
     band = fit.predict(case.at)
     covered = np.mean((band.lower <= case.truth) & (case.truth <= band.upper))
-    return Outcome(True, covered, np.abs(band.mean - case.truth).max() / case.error)
+    errors = np.abs(band.mean - case.truth)
+    return Outcome(True, covered, errors.max() / case.error, np.sqrt(np.mean((errors / band.sd) ** 2)))
 
 
 def case(make):

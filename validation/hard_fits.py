@@ -18,7 +18,7 @@ def holds(name: str, seeds: int) -> bool:
         start = time.perf_counter()
         outcomes.append(outcome(CASES[name](np.random.default_rng(seed))))
         seconds.append(time.perf_counter() - start)
-    reliable, covered, errors = np.transpose(outcomes)
+    reliable, covered, errors, _ = np.transpose(outcomes)
     good = bool(reliable.all() and covered.mean() >= 0.8 and np.median(errors) <= 1)
     figures = f"{np.nanmean(covered):9.2f}{np.nanmedian(errors):8.2f}{max(seconds):9.1f}"
     print(f"{name:30}{reliable.sum():9.0f}{figures}  {'holds' if good else 'FAILS'}", flush=True)

@@ -19,7 +19,7 @@ def chosen(kind="regression", **keys):
 def test_a_hard_case_is_found(name):
     """One data set may exceed the limit that `validation.hard_fits` sets for the median of ten."""
     found = outcome(CASES[name](np.random.default_rng(0)), **BRIEF)
-    assert found.reliable and found.error < 1.5 and found.covered > 0.6
+    assert found.reliable and found.error < 1.5 and found.typical < 2.5
 
 
 @pytest.mark.parametrize("has_ties", [False, True])

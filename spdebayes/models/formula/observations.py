@@ -89,17 +89,34 @@ class Nodes:
         """The logarithm of that share for each unit of x."""
         return -np.log(self.axis.cell_width(x) * self.axis.cells)
 
+    def _events(self, x: Array, weights: Array) -> Array:
+        """(cells, node): counts at the nodes, over which any cubic has the sum that it has over the points.
+
+        A negative count would reward a spike between the nodes without end. In a cell that would need one,
+        each point is shared between its two nearest nodes instead.
+        """
+        place, cells = self.axis.place(x), self.axis.cells
+        cell = np.clip(place.astype(int), 0, cells - 1)
+        within = 2 * (place - cell) - 1
+        moments = [np.bincount(cell, weights * within**power, cells) for power in range(len(_NODES))]
+        exact = np.transpose(moments) @ _TO_NODES
+        is_unfit = (exact < 0).any(1)
+        chosen = is_unfit[cell]
+        cell, within, weights = cell[chosen], within[chosen], weights[chosen]
+        for node, hat in enumerate(np.eye(len(_NODES))):
+            exact[is_unfit, node] = np.bincount(cell, weights * np.interp(within, _NODES, hat), cells)[
+                is_unfit
+            ]
+        return exact
+
     def of_points(self, x: Array, weights: Array, step: float) -> RowData:
         """Points as counts at the nodes. Each counts through the mean of f over its rounding `step`."""
-        axis, events, constant = self.axis, np.zeros((self.axis.cells, len(_NODES))), 0.0
-        for shift, share in zip(_NODES * step / 2, _NODE_WEIGHTS / 2, strict=True) if step else [(0.0, 1.0)]:
-            moved = np.clip(x + shift, *axis.window)
-            place = axis.place(moved)
-            cell = np.clip(place.astype(int), 0, axis.cells - 1)
-            within = 2 * (place - cell) - 1
-            moments = [np.bincount(cell, weights * within**power, axis.cells) for power in range(len(_NODES))]
-            events += share * np.transpose(moments) @ _TO_NODES
-            constant += float(share * weights @ self.log_stretch(moved))
+        axis = self.axis
+        if step:
+            x, members = np.unique(x, return_inverse=True)
+            x = np.clip(np.add.outer(x, _NODES * step / 2), *axis.window).ravel()
+            weights = np.outer(np.bincount(members, weights), _NODE_WEIGHTS / 2).ravel()
+        events, constant = self._events(x, weights), float(weights @ self.log_stretch(x))
         guess = np.repeat(
             np.log((events.sum(1) + min(0.5, weights.sum() / axis.cells / 4)) * axis.cells), len(_NODES)
         )

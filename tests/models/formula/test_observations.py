@@ -44,17 +44,31 @@ def test_pooled_rows(kind, has_ties):
 
 @pytest.mark.parametrize("warp", [{}, {"warp": {"origin": 2.0, "scale": 0.5}}])
 @pytest.mark.parametrize("step", [0.0, 0.1])
-def test_the_nodes_of_a_pattern(warp, step):
-    x = 2.2 + 4.6 * np.random.default_rng(0).beta(2, 4, 500)
+def test_the_nodes_of_a_pattern_are_exact_where_every_cell_is_full(warp, step):
+    x = 1.95 + 5.1 * np.random.default_rng(0).random(2000)
     x = step * np.round(x / step) if step else x
-    keys = {"window": [2, 7], "rounding": [step], "meshes": {"s(x)": {"axes": [{"cells": 12} | warp]}}}
+    keys = {"window": [1.95, 7.05], "rounding": [step], "meshes": {"s(x)": {"axes": [{"cells": 12} | warp]}}}
     problem = built("~ s(x)", {"x": x}, "points", amplitude=1.0, length=2.0, **keys)
     theta, middles = near_the_fit(problem), (np.arange(20_000) + 0.5) / 20_000
     at_points = np.mean(
         [problem.latent(theta.T, x + step * (m - 0.5)) for m in (np.arange(50) + 0.5) / 50], 0
     )
-    expected = at_points.sum(1) - 5 * np.exp(problem.latent(theta.T, 2 + 5 * middles)).mean(1)
+    expected = at_points.sum(1) - 5.1 * np.exp(problem.latent(theta.T, 1.95 + 5.1 * middles)).mean(1)
     np.testing.assert_allclose(reduced(problem, theta), expected, atol=1e-3)
+
+
+def test_sparse_cells_hardly_change_the_posterior():
+    """The sd of the log-likelihood's error bounds that of any posterior mean, in posterior sds."""
+    x = 2.2 + 4.6 * np.random.default_rng(0).beta(2, 4, 60)
+    problem = built("~ s(x)", {"x": x}, "points", amplitude=1.0, length=2.0, window=[2, 7])
+    theta, middles = near_the_fit(problem), 2 + 5 * (np.arange(20_000) + 0.5) / 20_000
+    expected = problem.latent(theta.T, x).sum(1) - 5 * np.exp(problem.latent(theta.T, middles)).mean(1)
+    assert np.std(reduced(problem, theta) - expected) < 0.05
+
+
+def test_points_crowded_into_one_cell_cannot_have_an_evidence_above_that_of_their_own_range():
+    x = np.append(0.5123 + 1e-5 * np.random.default_rng(0).random(1000), [0, 1])
+    assert built("~ s(x)", {"x": x}, "points").approximation().log_evidence < 1002 * np.log(1002 / 1e-5)
 
 
 def test_a_density_integrates_to_one():
