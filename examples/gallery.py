@@ -31,7 +31,7 @@ HELD_OUT_MONTHS, MOST_ERROR = 36, 3.0
 
 def show(name: str, fit: Fit, folder: Path) -> None:
     print(f"# {name}\n{fit}\n")
-    plot = spdebayes.plots.terms if fit.coefficients else spdebayes.plots.curve
+    plot = spdebayes.plots.curve if name in CASES else spdebayes.plots.terms
     plot(fit.run).savefig(folder / f"fit-{name}.png", dpi=80)
 
 

@@ -40,7 +40,9 @@ def outcome(case, **options):
     band = fit.predict(case.at)
     covered = np.mean((band.lower <= case.truth) & (case.truth <= band.upper))
     errors = np.abs(band.mean - case.truth)
-    return Outcome(True, covered, errors.max() / case.error, np.sqrt(np.mean((errors / band.sd) ** 2)))
+    # A rate or a probability has a skewed posterior, so each side has an sd of its own.
+    sds = np.abs(np.where(case.truth > band.mean, band.upper, band.lower) - band.mean) / 1.96
+    return Outcome(True, covered, errors.max() / case.error, np.sqrt(np.mean((errors / sds) ** 2)))
 
 
 def case(make):

@@ -1,13 +1,15 @@
 """Fit public data sets with default settings: `python validation/fits.py DATA_FOLDER [NAME...]`.
 
 The folder holds the files named below; docs/fit.md says where each is published. `--reports FOLDER` also
-writes each fit's report. `--sizes` fits again with twice the padding and twice the resolution, and prints
+writes each fit's report. `--sizes` fits again with twice the resolution, and prints
 how far the band moves.
 """
 
 import argparse
+import copy
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from spdebayes.analysis.credible import Credible
 from spdebayes.analysis.fitted import Fit
 from spdebayes.io.spec import load_spec
 from spdebayes.models import from_spec
+from spdebayes.models.formula.formula_problem import FormulaProblem
 from spdebayes.workflows.execute import execute
 
 CASES = {
@@ -36,14 +39,23 @@ CASES = {
 }
 
 
-def enlarged(fit: Fit) -> str:
-    """How the band changes with the same data, weights and priors on a larger basis."""
+def _larger(fit: Fit) -> dict[str, Any]:
+    """Keys for twice the resolution and, for a series, twice the padding."""
     problem = fit.run.problem()
+    if isinstance(problem, FormulaProblem):
+        meshes = copy.deepcopy(fit.run.spec.model["meshes"])
+        for axis in (axis for mesh in meshes.values() for axis in mesh["axes"]):
+            axis["cells"] *= 2
+        return {"model.meshes": meshes}
     domain = 2 * problem.basis.domain - problem.window
     growth = np.prod(np.diff(domain) / np.diff(problem.basis.domain))
-    size = {"model.domain": domain.squeeze(), "model.modes": min(int(2 * growth * fit.modes), 1 << 14)}
-    spec = load_spec(fit.run.spec, size | {"seed": 1})
-    larger = execute(spec, from_spec(spec, problem.observed()))
+    return {"model.domain": domain.squeeze(), "model.modes": min(int(2 * growth * fit.modes), 1 << 14)}
+
+
+def enlarged(fit: Fit) -> str:
+    """How the band changes with the same data and priors on a larger basis."""
+    spec = load_spec(fit.run.spec, _larger(fit) | {"seed": 1})
+    larger = execute(spec, from_spec(spec, fit.run.problem().observed()))
     first, second = fit.band, Credible(larger).bands(fit.band.x)[0]
     shift = np.abs(second.mean - first.mean) / first.sd
     ratio = (second.upper - second.lower) / (first.upper - first.lower)

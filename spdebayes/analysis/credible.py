@@ -168,8 +168,15 @@ class Credible:
         return Estimate(name, *np.quantile(draws, shares, method=method))
 
     def hyperparameters(self) -> tuple[Estimate, ...]:
-        """Those that were integrated over."""
-        return tuple(self.estimate(name, self._scalar(name)) for name in self.run.hyperparameter_names)
+        """Those that were integrated over. One that varies from row to row is given at its geometric mean."""
+        problem = self.run.problem()
+
+        def draws(name: str) -> Array:
+            if name != problem.uneven_name:
+                return self._scalar(name)
+            return self.scalars[name] * problem.usual_unevenness(self.theta)
+
+        return tuple(self.estimate(name, draws(name)) for name in self.run.hyperparameter_names)
 
     def bands(self, x: Array | None = None) -> list[Band]:
         """Of each of the model's curves, at x or on its own grid."""

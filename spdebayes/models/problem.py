@@ -101,6 +101,8 @@ class Problem(Posterior):
     """Whether a study takes H over the curve alone, since the coefficients also cover a margin."""
     prior_mean: Any = 0.0
     """A number, or one for each mode."""
+    uneven_name: str | None = None
+    """A hyperparameter that is multiplied by a function of theta, which differs from row to row."""
     time_is_date: bool = False
     """Whether the times of a series are days since 1970."""
 
@@ -118,6 +120,10 @@ class Problem(Posterior):
 
     def rows(self, predictions: Array, values: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
         """Each row's log-likelihood and a replicate of it, both (draws, rows). `values` hold "theta" too."""
+        raise NotImplementedError
+
+    def usual_unevenness(self, theta: Array) -> Array:
+        """(draws,): the geometric mean over the rows of the factor on `uneven_name`."""
         raise NotImplementedError
 
     @classmethod

@@ -106,3 +106,14 @@ def test_a_hyperparameter_is_fixed_by_its_name_and_a_wrong_name_is_refused():
         spdebayes.fit(
             "regression", table, formula="y ~ s(a) + s(b)", overrides={"model.priors.length_c": 0.3}
         )
+
+
+def test_uneven_noise_is_given_at_its_geometric_mean():
+    rng = np.random.default_rng(9)
+    x = rng.random(2000)
+    sd = 0.05 + x**2
+    fit, settings = chosen(x=x, y=sine(x) + sd * rng.standard_normal(2000))
+    (noise,) = (row for row in fit.hyperparameters if row.name == "noise")
+    # The standard error of ln sd is 1 / sqrt(2 n).
+    assert settings.uneven and abs(np.log(noise.median) - np.log(sd).mean()) < 4.5 / np.sqrt(4000)
+    assert 0.7 < np.log(noise.upper / noise.lower) / (2 * 1.96 / np.sqrt(4000)) < 1.3

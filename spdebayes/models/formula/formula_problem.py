@@ -69,6 +69,7 @@ class FormulaProblem(Problem, LatentPosterior):
             scatter_terms(context, self.formula, likelihood.SHAPES[0], self.mean) if settings.uneven else []
         )
         self.scatter = Sum.of(of_noise, self.mean.end)
+        self.uneven_name = likelihood.SHAPES[0] if of_noise else None
         for name in (settings.priors or {}).keys() - context.priors.keys():
             raise unknown("hyperparameter in model.priors", name, context.priors)
         self.smooths = [
@@ -261,10 +262,12 @@ class FormulaProblem(Problem, LatentPosterior):
         shapes = {
             name: np.asarray(values.get(name, median))[..., None] for name, median in self.medians.items()
         }
-        if self.scatter.terms:
-            name = self.likelihood.SHAPES[0]
+        if name := self.uneven_name:
             shapes[name] = shapes[name] * np.exp(self.scatter.values(theta, x))
         return shapes
+
+    def usual_unevenness(self, theta: Array) -> Array:
+        return np.exp(theta @ Design(self.scatter.runs(self.x)).matrix(theta.shape[1]).mean(axis=0))
 
     def shapes_of_rows(self, theta: Array, values: Mapping[str, float]) -> dict[str, Any]:
         """The `shapes` of the data's rows at one theta: a number each, unless it varies from row to row."""

@@ -103,7 +103,8 @@ class SmoothTerm(Term):
         ]
         """In the units of x. On a warped axis, at the median of x."""
         defaults = self._default_priors(style)
-        self.names = {key: context.name(key, *() if is_alone else smooth.variables) for key in defaults}
+        words = [*smooth.variables, *["periodic"] * bool(smooth.period), *["by", smooth.by] * bool(smooth.by)]
+        self.names = {key: context.name(key, *() if is_alone else words) for key in defaults}
         self.unknowns = {key: context.unknown(self.names[key], prior, key) for key, prior in defaults.items()}
 
     def _default_priors(self, style: Style) -> dict[str, HyperPrior]:
