@@ -58,6 +58,10 @@ _CASES = {
     "negative-binomial": _COUNTS | {"family": "negative-binomial"} | _DISPERSION,
     "uneven noise": _NORMAL | _WEIGHTS | {"uneven": True},
     "memory": _NORMAL | _WEIGHTS | {"memory": {"median": 2.0, "spread": 0.5}},
+    "uneven noise with memory": _NORMAL
+    | _WEIGHTS
+    | {"uneven": True, "memory": {"median": 2.0, "spread": 0.5}},
+    "uneven dispersion": _COUNTS | {"family": "negative-binomial", "uneven": True} | _DISPERSION,
     "drift": _COUNTS | {"drift": True},
     "smooth": _NORMAL,
     "adaptive": _NORMAL | _mesh(16, 4),
@@ -177,7 +181,7 @@ class State:
             case "regression", _:
                 rho = math.exp(-1 / values["memory"]) if "memory" in values else 0.0
                 root = linalg.cholesky(linalg.toeplitz(rho ** np.arange(len(f))), lower=True)
-                root *= (shape / np.sqrt(weights))[:, None]
+                root *= shape / np.sqrt(weights)[:, None]  # each innovation has the noise of its own row
                 return stats.multivariate_normal(f, stats.Covariance.from_cholesky(root))
             case "binary", "beta-binomial":
                 return stats.betabinom(exposure.astype(int), *(special.expit([f, -f]) / shape))

@@ -42,6 +42,19 @@ def test_pooled_rows(kind, has_ties):
     assert np.abs(errors).max() < 1e-6 if has_ties else errors.std() < 0.1
 
 
+def test_pooled_rows_with_uneven_noise():
+    rng, rows = np.random.default_rng(0), 2000
+    data = {"a": rng.integers(0, 30, rows) / 29, "w": rng.uniform(0.5, 2, rows)}
+    data["y"] = 40 * np.sin(5 * data["a"]) + rng.normal(0, 5 + 10 * data["a"])
+    fixed = {"noise": 9.0, "priors": {"noise_amplitude": 0.5, "noise_length": 0.4}}
+    problem = built("y ~ s(a)", data, weights="w", uneven=True, **PRIORS | fixed | {"amplitude": 30.0})
+    assert len(problem.sites[0]) == 30
+    theta = near_the_fit(problem)
+    sd = problem.shapes(theta.T, {}, problem.x)["noise"] / np.sqrt(data["w"])
+    expected = stats.norm.logpdf(data["y"], problem.latent(theta.T, problem.x), sd).sum(1)
+    np.testing.assert_allclose(reduced(problem, theta) - rows * np.log(problem.unit), expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("warp", [{}, {"warp": {"origin": 2.0, "scale": 0.5}}])
 @pytest.mark.parametrize("step", [0.0, 0.1])
 def test_the_nodes_of_a_pattern_are_exact_where_every_cell_is_full(warp, step):

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from spdebayes.kernels.latent import whitened
+from spdebayes.models.function_data import Data
 from spdebayes.models.likelihoods import LIKELIHOODS, likelihood_class
 from tests.models.formula.problems import observed
 from validation.formula_cases import CASES, State, precision
@@ -45,7 +46,7 @@ def potential_of(problem):
 def log_likelihood(state):
     problem = state.problem
     if problem.data.y is None:
-        return problem.latent(state.theta, problem.x).sum() - state.intensity().mean()
+        return problem.latent(state.theta, problem.x) @ problem.data.weigh() - state.intensity().mean()
     law = state.law()
     return np.sum((law.logpmf if hasattr(law, "logpmf") else law.logpdf)(problem.y))
 
@@ -58,6 +59,8 @@ def test_every_likelihood_has_a_case():
 @pytest.mark.parametrize("name", ALL)
 def test_the_potential_is_the_joint_density_with_all_its_constants(name):
     problem = observed(ALL[name])
+    if problem.data.y is None:  # the nodes stand for the points exactly only where every cell is full
+        problem = problem.given(Data(np.linspace(0, 1, 1000)[:, None] ** 1.5, weights=np.full(1000, 0.05)))
     (potential, scores, u), size = potential_of(problem), problem.model.size
     points = np.append(scores, u)[:, None] + np.eye(len(scores) + size, size + 1, 1 - len(scores)) * (
         np.arange(size + 1) > 0

@@ -63,7 +63,7 @@ def test_terms_are_those_of_r(right, expected):
         ("y ~ net pay", "backticks"),
         ("y ~ a - 1", "intercept"),
         ("y ~ lg(a)", "function"),
-        ("y ~ log(a + b)", "simple function"),
+        ("y ~ log(a + b)", "nor a function of one"),
         ("y ~ s(a, k=10)", "by and period"),
         ("y ~ s(a, a)", "two different"),
         ("y ~ s(a, period=-1)", "positive period"),
