@@ -103,9 +103,10 @@ class NewRows:
                 notes.append(
                     f"the intervals are for {_SIZES[key][1]}; for others, give --at a column {name!r}"
                 )
-        return cls(
-            problem, Data(x, np.ones(len(x)), scatter=_estimated_scatter(problem, x), **sizes), (*notes,)
-        )
+        if (scatter := _estimated_scatter(problem, x)) is not None:
+            given = sizes.get("weights")
+            sizes["weights"] = (1.0 if given is None else given) / scatter
+        return cls(problem, Data(x, np.ones(len(x)), **sizes), (*notes,))
 
     def _disturbance(self, scalars: Arrays, x: Array, draws: int, rng: np.random.Generator) -> Array | float:
         """What new groups and a drift add to f."""

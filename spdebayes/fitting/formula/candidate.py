@@ -21,6 +21,8 @@ from spdebayes.models.function_data import Data
 
 Start = Mapping[str, float]
 """Values of some hyperparameters and hidden scores, from which to look for a peak."""
+_FEWEST_ROWS_IN_A_LENGTH, _FEW_ROWS = 2.0, 40
+"""With few rows, even the prior's usual lengths span only one or two of them."""
 _MOST_ROUNDING = 0.02
 """In nats. With more, chains stall in the noise of their own target."""
 _RIVAL_DEPTH, _RIVAL_DISTANCE = 6.0, 3.0
@@ -112,6 +114,28 @@ class Candidate:
         return math.isfinite(self.evidence) and (
             not is_adaptive or self.fit.rounding_error() < _MOST_ROUNDING
         )
+
+    @cached_property
+    def mimics_scatter(self) -> bool:
+        """Whether a smooth or a drift changes from row to row. For counts that is overdispersion."""
+        problem = self.problem
+        if self.values.get("drift_length", math.inf) < 1:
+            return True
+        if not problem.likelihood.IS_DISCRETE or problem.nodes is not None:
+            return False
+        gaps = [
+            (self.values[term.names["length"]], term.cell_widths[0] * term.axes[0].cells / len(problem.x))
+            for term in self.smooths
+            if len(term.axes) == 1 and not term.mesh.patches
+        ]
+        return (
+            any(length < _FEWEST_ROWS_IN_A_LENGTH * gap for length, gap in gaps)
+            and len(problem.x) >= _FEW_ROWS
+        )
+
+    @property
+    def is_admissible(self) -> bool:
+        return self.is_computable and not self.mimics_scatter
 
     @property
     def theta(self) -> Array:

@@ -33,6 +33,8 @@ _MARGIN = 3.0
 _EXACT, _ALMOST_EXACT = 2.0, 10.0
 """In multiples of the least noise that can be computed with. Below the first, the noise is fixed.
 Below the second, the residuals are the spline's own errors, and say nothing of a law or a correlation."""
+_NO_RESIDUALS, _MOST_LEVERAGE = 0.02, 0.8
+"""Data are exact too if residuals are this share of the noise, and no row simply sets its own fit."""
 _OF_THE_CURVE = (other_curves.other_axes, other_curves.finer, other_curves.smoother, other_curves.adaptive)
 _OF_THE_NOISE = (other_noise.other_families, other_noise.uneven, other_noise.correlated)
 
@@ -87,10 +89,19 @@ def _noise_over_least(candidate: Candidate) -> float:
     if not problem.is_gaussian or isinstance(problem.unknowns["noise"], float):
         return math.inf
     noise, weights = candidate.values["noise"] / problem.unit, problem.data.weigh()
-    if_even = least_noise(np.full(len(weights), np.median(weights)))
-    if _ALMOST_EXACT * if_even < noise < _EXACT**2 * least_noise(weights):
+    least, if_even = (
+        least_noise(each, bool(problem.smooths))
+        for each in (weights, np.full(len(weights), np.median(weights)))
+    )
+    if _ALMOST_EXACT * if_even < noise < _EXACT**2 * least:
         raise RangeError(UNEVEN_WEIGHTS)  # the noise is real, and only heavy rows have raised the floor to it
-    return noise / least_noise(weights)
+    # A few rows cannot pull the noise far from its prior, even if a line passes through them all.
+    if (
+        candidate.residuals.deviation.std() < _NO_RESIDUALS
+        and np.mean(weights * candidate.variances) < _MOST_LEVERAGE * noise**2
+    ):
+        return 0.0
+    return noise / least
 
 
 def _held(problem: FormulaProblem, settings: FormulaSettings) -> FormulaProblem:
@@ -125,7 +136,8 @@ def choose(given: FormulaSettings, data: Data, at: Array | None = None, independ
     best = _improved(best, latitude, _OF_THE_CURVE + _OF_THE_NOISE)
     remarks: tuple[str, ...] = ()
     if (ratio := _noise_over_least(best)) < _EXACT:
-        best = best.changed(noise=(noise := float(f"{_EXACT * best.values['noise'] / ratio:.2g}")))
+        least = best.problem.unit * least_noise(data.weigh(), bool(best.problem.smooths))
+        best = best.changed(noise=(noise := float(f"{_EXACT * least:.2g}")))
         remarks = (f"the data are almost exact; their noise is taken to be {noise:g}",)
     elif not independent and ratio >= _ALMOST_EXACT:
         best, remarks = dependence.along_the_table(best, latitude, data)

@@ -12,6 +12,7 @@ from spdebayes.fitting.formula.other_noise import MEMORY
 from spdebayes.fitting.misfit import VARIANCE_RATIO
 from spdebayes.models.formula.linear import LinearTerm
 from spdebayes.models.formula.settings import FormulaSettings
+from spdebayes.models.formula.syntax import parse
 from spdebayes.models.function_data import Data
 
 _EVEN_STEP, _EVEN_SHARE = 0.15, 0.7
@@ -56,7 +57,9 @@ def arranged(settings: FormulaSettings, data: Data, independent: bool) -> tuple[
         return Latitude(settings), data
     for index, column in enumerate(columns if data.y is not None and not independent else ()):
         is_distinct, is_even = _spacing(data.x[:, index])
-        if column.levels is None and (is_even or (is_distinct and len(columns) == 1)):
+        if column.levels is None and (
+            is_even or (is_distinct and len(columns) == 1 and parse(settings.formula or "").smooths)
+        ):
             return Latitude(settings, column.name, is_even), _sorted(data, index)
     return Latitude(settings), _sorted(data, 0)
 
@@ -130,8 +133,6 @@ def along_the_table(best: Candidate, latitude: Latitude, table: Data) -> tuple[C
     inflation = _inflation(
         best, order, 1 + int(min(max(_MEMORIES * memory, math.sqrt(len(order)) / 2), len(order) / 8))
     )
-    if inflation < VARIANCE_RATIO:
-        return best, () if may_be_sorted else (f"{alike}, but that hardly affects the band",)
     given = latitude.given
     if (
         problem.likelihood.LINK == "identity"
@@ -140,8 +141,10 @@ def along_the_table(best: Candidate, latitude: Latitude, table: Data) -> tuple[C
     ):
         plain = replace(settings, family=given.family, uneven=given.uneven, drift=given.drift)
         correlated = Candidate.of(replace(plain, memory=MEMORY, order=None), table, best)
-        if latitude.merit(correlated) > latitude.merit(best) and _agrees(correlated, best, inflation):
+        if latitude.merit(correlated) > latitude.merit(best) and _agrees(correlated, best, max(inflation, 1)):
             return correlated, ()
+    if inflation < VARIANCE_RATIO:
+        return best, () if may_be_sorted else (f"{alike}, but that hardly affects the band",)
     note = (
         f"{alike}, so the band is widened by a factor of about {inflation**0.5:.2g}; a term for what they "
         "share, such as (1 | site), would model that, and --independent says that the table was only sorted"

@@ -62,6 +62,13 @@ def _squares(candidate: Candidate) -> Array:
     return candidate.residuals.standardised**2
 
 
+def skew(candidate: Candidate) -> Excess:
+    """The size of the residuals' skewness."""
+    away = candidate.residuals.deviation - candidate.residuals.deviation.mean()
+    size = abs(float(away * away @ away)) / len(away) / (away.std() ** 3 + 1e-300)
+    return Excess(size, size * math.sqrt(len(away) / 6))
+
+
 def other_law(candidate: Candidate) -> float:
     """Counts that vary too much; or measurements whose residuals are skewed or have heavy tails."""
     residuals = candidate.residuals

@@ -37,7 +37,7 @@ class Latitude:
             parts += bool(mesh.patches) + bool(mesh.smoothness) + sum(bool(axis.warp) for axis in mesh.axes)
         is_correlated = (chosen.memory, chosen.drift) != (given.memory, given.drift)
         odds = _FURTHER_PART * parts + is_correlated * (_IN_A_SERIES if self.is_regular else _ELSEWHERE)
-        return candidate.evidence - odds if candidate.is_computable else -math.inf
+        return candidate.evidence - odds if candidate.is_admissible else -math.inf
 
 
 Explanation = Callable[[float], Candidate]

@@ -109,7 +109,7 @@ def resolved(candidate: Candidate) -> Candidate:
             cells = np.minimum(list(map(on_ladder, wanted)), most_cells(problem, term, term.mesh.patches > 0))
             if np.any(cells > now) or (np.any(cells <= now / 2) and attempt < 3 and not candidate.fit.rivals):
                 meshes[term.label] = with_cells(term.mesh, cells.tolist())
-        if not meshes or not (resized := candidate.with_meshes(meshes)).is_computable:
+        if not meshes or not (resized := candidate.with_meshes(meshes)).is_admissible:
             break
         candidate = resized
     return candidate

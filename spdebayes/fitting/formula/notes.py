@@ -6,9 +6,10 @@ from itertools import chain
 
 import numpy as np
 
+from spdebayes.fitting.formula import hints
 from spdebayes.fitting.formula.candidate import Candidate
 from spdebayes.fitting.formula.other_noise import BRIEF_MEMORY
-from spdebayes.fitting.misfit import BEYOND_CHANCE, Excess
+from spdebayes.fitting.misfit import BEYOND_CHANCE
 from spdebayes.fitting.windows import RANGE_AS_REGION
 from spdebayes.models.formula.settings import FormulaSettings
 
@@ -50,7 +51,7 @@ def _on_noise(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
         yield (
             f"part of the noise is correlated over about {values['drift_length']:.2g} rows, and is modelled "
             "as a drift "
-            "beside the curve; with --independent the curve follows it instead"
+            "beside the curve; --independent rules that out"
         )
 
 
@@ -97,11 +98,10 @@ def _on_misfit(chosen: Candidate) -> Iterator[str]:
             and used.count(variable.column) == 1
         ):
             values = problem.columns.numbers(variable, problem.x)
+            spreads = (residuals.variance + residuals.deviation**2) / 2
             parts = np.searchsorted(np.quantile(values, np.arange(1, _PARTS) / _PARTS), values)
-            sums, squares = (
-                np.bincount(parts, column) for column in (residuals.deviation, residuals.deviation**2)
-            )
-            excess = np.sum(sums**2 / (squares + 1e-300)) * (chosen.settings.power or 1.0)
+            sums, squares = (np.bincount(parts, column) for column in (residuals.deviation, spreads))
+            excess = np.sum(sums**2 / (squares + 1)) * (chosen.settings.power or 1.0)
             if math.sqrt(excess) - math.sqrt(np.count_nonzero(squares)) > BEYOND_CHANCE / math.sqrt(2):
                 yield f"the residuals bend with {variable}, which has a straight line; try s({variable})"
     if (
@@ -115,19 +115,17 @@ def _on_misfit(chosen: Candidate) -> Iterator[str]:
 
 def _on_skew(chosen: Candidate, given: FormulaSettings) -> Iterator[str]:
     """Where a logarithmic link was not on offer, since it changes what the coefficients mean."""
-    problem, residuals = chosen.problem, chosen.residuals.deviation
+    problem = chosen.problem
     if (
         problem.likelihood.LINK == "identity"
         and not given.family
         and problem.formula.linear
         and problem.y.min() > 0
-    ):
-        skew = np.mean((residuals - residuals.mean()) ** 3) / residuals.std() ** 3
-        if Excess(skew, skew * math.sqrt(len(residuals) / 6)).exceeds(_SKEWED):
-            yield (
-                f"the residuals are skewed ({skew:.2g}), which matters most for prediction intervals; "
-                "--family gamma or lognormal would model that, with effects that multiply"
-            )
+    ) and (skew := hints.skew(chosen)).exceeds(_SKEWED):
+        yield (
+            f"the residuals are skewed ({skew.size:.2g}), so prediction intervals are only rough; "
+            "--family gamma or lognormal would model that, with effects that multiply"
+        )
 
 
 def on_choice(chosen: Candidate, given: FormulaSettings) -> tuple[str, ...]:

@@ -22,6 +22,8 @@ MEMORY = HyperPrior(median=3.0, spread=1.25)
 """In rows."""
 BRIEF_MEMORY = 0.6
 """In rows: a correlation of 0.19 between neighbours. Noise with less is close to independent."""
+_SKEWED, _ATOM = 0.5, 0.25
+"""A skewness that matters, and the share of the rows at one value of y that is no accident of rounding."""
 _ROWS_IN_A_PATCH = 6
 _ONE_SIDED = 2.6
 """Standard errors. One in a hundred symmetric data sets goes beyond."""
@@ -36,9 +38,20 @@ def _is_hinted(candidate: Candidate, *signs: Callable[[Candidate], float]) -> bo
     return hints.is_cheap(candidate) or any(sign(candidate) > hints.faint(candidate) for sign in signs)
 
 
+def _has_atom(candidate: Candidate) -> bool:
+    """Measurements that often take one exact value. A law that could shrink onto it would, without end."""
+    if candidate.problem.likelihood.IS_DISCRETE:
+        return False
+    ranked = np.sort(candidate.problem.y[:: 1 + len(candidate.problem.y) // 5000])
+    span = max(int(_ATOM * len(ranked)), 1)
+    return bool(np.any(ranked[span:] == ranked[:-span]))
+
+
 def _is_on_offer(name: str | None, candidate: Candidate, given: FormulaSettings) -> bool:
     problem, likelihood = candidate.problem, likelihood_class(given.kind, name)
     if any(getattr(given, key) and key not in likelihood.HYPERPARAMETERS for key in SHAPE_KEYS):
+        return False
+    if name == "student" and _has_atom(candidate):
         return False
     if given.kind == "regression" and likelihood.LINK == "log":
         # Coefficients, offsets and amplitudes keep the units of y, as the user expects of them.
@@ -76,9 +89,16 @@ def uneven(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation]:
         return
     if settings.memory and settings.order is None and len({*np.sign(np.diff(problem.x[:, 0]))} - {0}) > 1:
         return  # correlated noise must be about as large in a row as in the one before
-    if _is_hinted(candidate, hints.uneven_noise):
-        usual = candidate.values.get("memory")
-        yield partial(candidate.changed, [{}], uneven=True, usual_memory=usual and float(f"{usual:.2g}"))
+    if _is_hinted(candidate, hints.uneven_noise) and not _has_atom(candidate):
+        yield partial(_with_uneven_noise, candidate)
+
+
+def _with_uneven_noise(candidate: Candidate, bar: float) -> Candidate:
+    """A flexible noise would rise under each value in the long tail of a skew, and so shift the mean."""
+    usual = candidate.values.get("memory")
+    flexible = candidate.changed([{}], bar, uneven=True, usual_memory=usual and float(f"{usual:.2g}"))
+    is_skewed = flexible.problem.likelihood.LINK == "identity" and hints.skew(flexible).exceeds(_SKEWED)
+    return flexible.changed([{}], bar, uneven="linear") if is_skewed else flexible
 
 
 def _slow_curve(candidate: Candidate) -> Start:
@@ -128,7 +148,7 @@ def correlated(candidate: Candidate, latitude: Latitude) -> Iterator[Explanation
 
 
 def confuses_peaks_with_outliers(candidate: Candidate) -> bool:
-    """With a row or two in each patch, heavy tails and an adaptive smooth explain the same rows, in many ways."""
+    """With a row or two in each patch, heavy tails and an adaptive smooth explain the same rows."""
     patches = max((term.mesh.patches for term in candidate.smooths), default=0)
     return candidate.settings.family == "student" and len(candidate.problem.x) < _ROWS_IN_A_PATCH * patches
 

@@ -5,6 +5,7 @@ either drop its row, with `complete`, or keep the gap.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -130,7 +131,7 @@ class Table:
 
     def _words(self, index: int) -> tuple[Array, Array]:
         """The cells as text, and whether each is present."""
-        words = cells.as_text(self.raw(index))
+        words = [unicodedata.normalize("NFC", word) for word in cells.as_text(self.raw(index))]
         return np.array(words), cells.are_present(words, self.missing or ())
 
     def _levels(self, index: int) -> Column:

@@ -102,11 +102,15 @@ def scatter_terms(of_mean: Context, formula: Formula, name: str, mean: Sum) -> l
     context = replace(of_mean, spread=_NOISE_SPREAD, unit=1.0, prefix=f"{name}_")
     smooths = [Smooth((v,), period=smooth.period) for smooth in formula.smooths for v in smooth.variables]
     smoothed = {smooth.variables[0] for smooth in smooths}
+    is_linear = context.settings.uneven == "linear"
     others = [*chain(*formula.linear), *(smooth.by for smooth in formula.smooths if smooth.by)]
     others = [variable for variable in dict.fromkeys(others) if variable not in smoothed]
     numbers = [variable for variable in others if context.columns.levels(variable) is None]
     terms: list[Term] = [GroupTerm(context, Group((None,), (v,))) for v in others if v not in numbers]
-    if len(numbers) > _FEW_NUMBERS:
+    if is_linear:
+        numbers += dict.fromkeys(smooth.variables[0] for smooth in smooths if not smooth.period)
+        smooths = []
+    if is_linear or len(numbers) > _FEW_NUMBERS:
         terms += [LinearTerm(context, (variable,)) for variable in numbers]
     else:
         smooths += [Smooth((variable,)) for variable in numbers]

@@ -127,6 +127,14 @@ def _require_named(table: "Table", given: FormulaSettings, has_response: bool) -
         raise InputError(f"name a column with {' and '.join(absent)}{other}; the columns are {names}")
 
 
+def _on_spellings(name: str, levels: Sequence[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    for level in levels:
+        if (other := first.setdefault(level.casefold(), level)) != level:
+            return (f"{name!r} has the levels {other!r} and {level!r}; if they are one, spell them alike",)
+    return ()
+
+
 def read_rows(settings: FormulaSettings, folder: Path) -> tuple[Data, FormulaSettings, tuple[str, ...]]:
     """The complete rows of the table, the settings with what was found in it, and notes."""
     from spdebayes.io.tables import read_table  # most commands read no table
@@ -161,6 +169,7 @@ def read_rows(settings: FormulaSettings, folder: Path) -> tuple[Data, FormulaSet
         if is_factor:  # without those whose rows were all dropped
             kept, values[:] = np.unique(values, return_inverse=True)
             levels = [column.labels[int(code)] for code in kept]
+            notes += _on_spellings(name, levels)
         columns.append(ColumnSettings(name=name, levels=levels, dates=column.is_date))
     if response and response.function not in (None, "factor"):
         data = Data(data.x, transformed(response, data.response), data.exposure, data.weights)

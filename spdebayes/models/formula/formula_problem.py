@@ -197,8 +197,9 @@ class FormulaProblem(Problem, LatentPosterior):
             part.add_prior(prior)
         if self.is_gaussian:
             noise, memory = self.unknowns["noise"], self.unknowns.get("memory")
+            least = observations.least_noise(self.data.weigh(), bool(self.smooths))
             parts = self._mean_runs(x), rows.observed[0], self.data.weigh(), noise, memory, self.unit, power
-            return LatentModel(prior, *observations.gaussian_squares(prior, *parts))
+            return LatentModel(prior, *observations.gaussian_squares(prior, *parts, least))
         prior.add_independent(self.scatter.end, np.ones(len(scalars)))
         normaliser = Log(power * (len(self.x) * math.log(self.unit) - rows.constant))
         return LatentModel(prior, self._rows(scalars, power), normaliser)

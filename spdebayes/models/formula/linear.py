@@ -8,6 +8,7 @@ import numpy as np
 
 from spdebayes.core.arrays import Array
 from spdebayes.core.errors import InputError
+from spdebayes.core.extremes import spread
 from spdebayes.engine.latent.design import Design, Run
 from spdebayes.engine.latent.prior import Prior
 from spdebayes.models.formula.syntax import Product, label_of
@@ -16,6 +17,8 @@ from spdebayes.models.formula.terms import Context, Term, by_level
 INTERCEPT = "intercept"
 _WIDTH = 5.0
 """The prior sd of a contrast, or of the effect of one sd of a column, in a term's usual sizes."""
+_SD_PER_DEVIATION, _SAMPLED = 1.48, 20_000
+"""A normal law's sd over its median absolute deviation; and the rows that this is taken from."""
 _MOST_COEFFICIENTS = 500
 _COLLINEAR = 1e-11
 """A column of which the earlier ones leave less than this share of the variance unexplained."""
@@ -51,7 +54,10 @@ class LinearTerm(Term):
         self.centre = float(values.mean()) if self.numbers and not self.factors else 0.0
         self.scale = float(np.sqrt(np.mean((values - self.centre) ** 2))) or 1.0
         """A coefficient multiplies (the product of the numbers - centre) / scale."""
-        self.sds = np.full(self.size, _WIDTH * context.spread / context.unit)
+        # A few far values set the sd of a skewed column, while its effect shows among the rest.
+        usual = _SD_PER_DEVIATION * spread(values[:: 1 + len(values) // _SAMPLED]) if self.numbers else 0.0
+        self.skew = max(1.0, float(values.std()) / usual) if usual else 1.0
+        self.sds = np.full(self.size, self.skew * _WIDTH * context.spread / context.unit)
 
     def _product(self, x: Array) -> Array:
         return np.prod([np.ones(len(x)), *(self.context.columns.numbers(v, x) for v in self.numbers)], axis=0)
@@ -73,6 +79,7 @@ def linear_terms(context: Context, products: Sequence[Product]) -> list[LinearTe
     terms = [LinearTerm(context, variables, products) for variables in [(), *products]]
     if not products:
         return terms
+    terms[0].sds *= max(term.skew for term in terms)  # the intercept stands at the columns' means
     ends = np.cumsum([0, *(term.size for term in terms)])
     runs = [term.runs(context.x)[0].moved(first) for term, first in zip(terms, ends, strict=False)]
     matrix = Design(runs).matrix(ends[-1])

@@ -15,18 +15,20 @@ from spdebayes.models.formula.axis import Axis
 from spdebayes.models.likelihoods.likelihood import RowData
 from spdebayes.models.likelihoods.poisson import poisson_law
 
-_ROUNDING, _EXACT = 5e-7, 3e-5
+_PLAIN_ROUNDING, _ROUNDING, _EXACT = 5e-8, 5e-7, 3e-5
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(4)
 _TO_NODES = np.linalg.inv(np.vander(_NODES, increasing=True))
 """The powers of a place in a cell, times this, interpolate a cubic from its values at the nodes."""
 
 
-def least_noise(weights: Array) -> float:
+def least_noise(weights: Array, has_splines: bool) -> float:
     """In sds of y. Below this, rounding swamps the evidence, and exact data would drive the noise to zero.
 
     Rounding comes from the heaviest rows, while a typical row shows whether the data are exact.
     """
     heavy, usual = np.sqrt([weights.mean(), np.median(weights)])
+    if not has_splines:  # whose own errors, and whose precision's rounding, are far larger
+        return float(_PLAIN_ROUNDING * math.sqrt(len(weights)) * heavy)
     return float(max(_ROUNDING * math.sqrt(len(weights)) * heavy, _EXACT * min(usual, heavy)))
 
 
@@ -39,13 +41,16 @@ def gaussian_squares(
     memory: Unknown | None,
     unit: float,
     power: float,
+    least: float,
 ) -> tuple[list[Squares], Log]:
     """Minus the log-likelihood of Gaussian noise, and its normaliser. y is in `unit`s, and the noise is not.
+
+    A free noise stays above `least` units.
 
     With a memory, the errors e are correlated by rho from row to row, and the sum of squares is
     (sum e[i]**2 - rho sum e[i - 1]**2) / (1 + rho) + rho sum (e[i] - e[i - 1])**2 / (1 - rho**2).
     """
-    rows, floor = len(y), least_noise(weights) if isinstance(noise, Hyperparameter) else 0.0
+    rows, floor = len(y), least if isinstance(noise, Hyperparameter) else 0.0
     log_sd = prior.log(noise, lambda value: np.log(np.hypot(value / unit, floor)))
     normaliser = rows * log_sd + float(
         rows * math.log(math.sqrt(2 * math.pi) * unit) - np.log(weights).sum() / 2
@@ -92,15 +97,16 @@ class Nodes:
     def _events(self, x: Array, weights: Array) -> Array:
         """(cells, node): counts at the nodes, over which any cubic has the sum that it has over the points.
 
-        A negative count would reward a spike between the nodes without end. In a cell that would need one,
-        each point is shared between its two nearest nodes instead.
+        A negative count rewards a spike between the nodes. The prior outweighs that for a few points, but not
+        for a crowd. So in a cell that would need a count below -1, each point is shared between its two
+        nearest nodes instead, which blurs it slightly.
         """
         place, cells = self.axis.place(x), self.axis.cells
         cell = np.clip(place.astype(int), 0, cells - 1)
         within = 2 * (place - cell) - 1
         moments = [np.bincount(cell, weights * within**power, cells) for power in range(len(_NODES))]
         exact = np.transpose(moments) @ _TO_NODES
-        is_unfit = (exact < 0).any(1)
+        is_unfit = (exact < -1).any(1)
         chosen = is_unfit[cell]
         cell, within, weights = cell[chosen], within[chosen], weights[chosen]
         for node, hat in enumerate(np.eye(len(_NODES))):

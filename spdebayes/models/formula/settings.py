@@ -1,6 +1,6 @@
 """The keys of [model] for a formula. `fit` and `run` choose those left out, and a run keeps them all."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -74,8 +74,8 @@ class FormulaSettings(Settings, frozen=True, kw_only=True):
     priors: dict[str, float | HyperPrior] | None = None
     """Hyperparameters by their full names. These come before the keys above."""
 
-    uneven: bool | None = None
-    """Whether the noise, or the dispersion, is a function of the columns too."""
+    uneven: bool | Literal["linear"] | None = None
+    """Whether the noise, or the dispersion, is a function of the columns too, or a log-linear one."""
     adaptive: bool | None = None
     """Whether a smooth may be rougher in some places than in others."""
     warped: bool | None = None
