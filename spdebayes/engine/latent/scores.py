@@ -26,7 +26,8 @@ def _root(potential: Potential, scores: Array, gradient: Array) -> Array:
     nudged = _energy(potential, scores[:, None] + _NUDGE * np.eye(len(scores)))[1]
     hessian = np.nan_to_num((nudged - gradient[:, None]) / _NUDGE, posinf=0, neginf=0)
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-    root = np.linalg.qr((axes / np.sqrt(np.maximum(np.abs(curvatures), _FLATTEST))).T, mode="r").T
+    scaled = axes / np.sqrt(np.maximum(np.abs(curvatures), _FLATTEST))
+    root = np.transpose(np.linalg.qr(scaled.T, mode="r"))
     return root * np.sign(np.diag(root))
 
 

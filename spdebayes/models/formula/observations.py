@@ -106,7 +106,7 @@ class Nodes:
         within = 2 * (place - cell) - 1
         moments = [np.bincount(cell, weights * within**power, cells) for power in range(len(_NODES))]
         exact = np.transpose(moments) @ _TO_NODES
-        is_unfit = (exact < -1).any(1)
+        is_unfit = exact.min(1) < -1
         chosen = is_unfit[cell]
         cell, within, weights = cell[chosen], within[chosen], weights[chosen]
         for node, hat in enumerate(np.eye(len(_NODES))):
